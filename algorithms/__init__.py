@@ -1,0 +1,1 @@
+"""The mathematics, on arrays. Nothing here imports an engine or reads a file."""

@@ -1,0 +1,108 @@
+"""What an algorithm is: three functions on plain data, which every engine and estimator calls."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .columns import Columns
+
+NOISE = -1
+
+
+class SihdError(ValueError):
+    """A fault in the input or the settings. Its message is all that the user needs to see."""
+
+
+class Record:
+    """Base of the dataclasses that are saved or sent between workers, which is done by class name.
+
+    Fields hold arrays, JSON values, bytes, other records, and tuples, lists or str-keyed dicts of those.
+    """
+
+    kinds: ClassVar[dict[str, type[Record]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if Record.kinds.setdefault(cls.__name__, cls).__module__ != cls.__module__:
+            raise TypeError(f"two records are named {cls.__name__}")
+
+
+def stable_hash(*parts: object) -> int:
+    """63 bits that are the same in every process."""
+    return int.from_bytes(hashlib.blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest()) >> 1
+
+
+@dataclass(frozen=True)
+class Rows(Record):
+    """One window of one source, in time order. There is at least one row and one column."""
+
+    source: str
+    window: int
+    columns: Columns
+    values: np.ndarray  # float32 [row, column], C order, maybe read-only: NaN is missing, all else within ±1e30
+
+
+@dataclass(frozen=True)
+class Summary(Record):
+    """A source's local clusters in one window, in the user's units. Its size does not grow with the rows."""
+
+    source: str
+    window: int
+    columns: Columns
+    size: np.ndarray  # float64 [cluster]: rows, faded by age under a sliding or damped window
+    centre: np.ndarray  # float32 [cluster, column], NaN where unknown
+    spread: np.ndarray  # float32 [cluster, column]: standard deviation
+    detail: Any = None  # whatever else the algorithm's merge needs
+
+
+@dataclass(frozen=True)
+class Clustering(Record):
+    """A window's final clusters, in the user's units. There may be none."""
+
+    columns: Columns
+    size: np.ndarray  # float64 [cluster]
+    centre: np.ndarray  # float32 [cluster, column], NaN where unknown
+    spread: np.ndarray  # float32 [cluster, column]
+    weight: np.ndarray  # float32 [cluster, column]: how telling each column is, 0 outside the subspace; rows sum to 1
+    metric: np.ndarray | None = None  # [column, axis]: (a - b) @ metric compares centres, if the algorithm learns that
+    detail: Any = None  # whatever else the algorithm needs to label rows
+
+
+@dataclass(frozen=True)
+class Algorithm(ABC):
+    """The fields are the parameters. Methods are pure: they never change their arguments, which may be read-only.
+
+    Columns differ between sources and between windows, and are matched by name.
+    """
+
+    clusters: int | None = None
+
+    @abstractmethod
+    def step(self, state: Any, rows: Rows, rng: np.random.Generator) -> tuple[Any, Summary, Any]:
+        """Learn one window of one source. `state` starts as None.
+
+        Returns the new state, the summary for `merge`, and what `label` needs to know about these rows.
+        """
+
+    @abstractmethod
+    def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[Any, Clustering]:
+        """Combine a bounded sample of the sources' summaries. `memory` starts as None and goes from window to window.
+
+        Under a sliding or damped window, the sample includes faded summaries of earlier windows.
+        """
+
+    @abstractmethod
+    def label(self, clustering: Clustering, local: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's index in `clustering`, or NOISE, and its outlier score in [0, 1].
+
+        `local` comes from `step`. Its summary may not have been in the sample.
+        """
+
+    @abstractmethod
+    def predict(self, clustering: Clustering, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Like `label`, for rows that were not learnt from. `state` is None for an unknown source."""

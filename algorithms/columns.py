@@ -1,0 +1,71 @@
+"""Feature names. A number column keeps its name; a text column becomes one 0/1 indicator a category."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+Columns = tuple[str, ...]
+
+MAX_CATEGORIES = 64
+_SEPARATOR = "\x1f"
+
+
+def indicator(column: str, category: str) -> str:
+    return f"{column}{_SEPARATOR}{category}"
+
+
+def parse(feature: str) -> tuple[str, str | None]:
+    """The user's column, and the category if the feature is an indicator."""
+    column, separator, category = feature.partition(_SEPARATOR)
+    return column, category if separator else None
+
+
+def display(feature: str) -> str:
+    return feature.replace(_SEPARATOR, "=", 1)
+
+
+@lru_cache(maxsize=64)
+def is_indicator(columns: Columns) -> np.ndarray:
+    return np.array([_SEPARATOR in feature for feature in columns], bool)
+
+
+def union(many: Iterable[Columns]) -> Columns:
+    """All the features, sorted, less the rarest categories of a column that has too many."""
+    layouts = Counter(many)
+    if len(layouts) == 1:
+        return next(iter(layouts))
+    seen: Counter[str] = Counter()
+    for columns, count in layouts.items():
+        seen.update(dict.fromkeys(columns, count))
+    taken: Counter[str] = Counter()
+    kept = []
+    for feature in sorted(seen, key=lambda feature: (-seen[feature], feature)):
+        column, category = parse(feature)
+        taken[column] += category is not None
+        if category is None or taken[column] <= MAX_CATEGORIES:
+            kept.append(feature)
+    return tuple(sorted(kept))
+
+
+@lru_cache(maxsize=256)
+def _places(have: Columns, want: Columns) -> tuple[np.ndarray, np.ndarray]:
+    place = {feature: index for index, feature in enumerate(have)}
+    texts = {parse(feature)[0] for feature in have if _SEPARATOR in feature}
+    index = np.array([place.get(feature, -1) for feature in want], np.intp)
+    unseen_category = np.array([_SEPARATOR in feature and parse(feature)[0] in texts for feature in want], bool)
+    return index, unseen_category & (index < 0)
+
+
+def align(values: np.ndarray, have: Columns, want: Columns, fill: float = np.nan) -> np.ndarray:
+    """Rearrange the last axis by name. An absent column gets `fill`, and an absent category of a present one 0."""
+    if have == want:
+        return values
+    index, unseen_category = _places(have, want)
+    aligned = np.full((*values.shape[:-1], len(want)), fill, values.dtype)
+    aligned[..., index >= 0] = values[..., index[index >= 0]]
+    aligned[..., unseen_category] = 0
+    return aligned

@@ -1,0 +1,1 @@
+"""The jobs, their options and the command line."""

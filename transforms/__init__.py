@@ -1,0 +1,1 @@
+"""Beam transforms, and the plain stages that they wire."""

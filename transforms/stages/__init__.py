@@ -1,0 +1,1 @@
+"""The job's stages as plain code, which Beam and PyFlink both wire."""
