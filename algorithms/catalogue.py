@@ -1,0 +1,73 @@
+"""The algorithms by name. Each is imported on first use, so that start-up stays fast."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from difflib import get_close_matches
+from importlib import import_module
+from numbers import Integral, Real
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from .base import Algorithm, SihdError
+
+ALGORITHMS: dict[str, str] = {
+    "sihd": "default:Sihd",
+}
+
+_TRUTH = {"true": True, "false": False}
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+def algorithm_class(name: str) -> type[Algorithm]:
+    if name not in ALGORITHMS:
+        raise SihdError(f"there is no algorithm {name!r}: {_hint(name, ALGORITHMS)}")
+    module, _, class_name = ALGORITHMS[name].partition(":")
+    return getattr(import_module(f".{module}", __package__), class_name)
+
+
+def parameters(name: str) -> dict[str, Any]:
+    """The type of each of an algorithm's `--param`s."""
+    kind = algorithm_class(name)
+    hints = get_type_hints(kind)
+    return {field.name: hints[field.name] for field in fields(kind) if field.name != "clusters"}
+
+
+def make_algorithm(name: str, clusters: int | None, params: Mapping[str, object]) -> Algorithm:
+    """The algorithm with these parameters, which may be strings as typed."""
+    types = parameters(name)
+    for key in params:
+        if key not in types:
+            raise SihdError(f"{name} has no parameter {key!r}: {_hint(key, types)}")
+    values = {key: _convert(key, value, types[key]) for key, value in params.items()}
+    return algorithm_class(name)(clusters=clusters, **values)
+
+
+def _hint(word: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    if close := get_close_matches(word.lower(), choices, 1):
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {', '.join(choices)}" if choices else "it takes none"
+
+
+def _convert(key: str, value: object, annotation: Any) -> Any:
+    if get_origin(annotation) is Literal:
+        if value in get_args(annotation):
+            return value
+        raise SihdError(f"{key} cannot be {value!r}: {_hint(str(value), get_args(annotation))}")
+    kind, *optional = get_args(annotation) or (annotation,)
+    if optional and (value is None or value == "auto"):
+        return None
+    try:
+        if isinstance(value, str):
+            value = _TRUTH[value.lower()] if kind is bool else kind(value)
+        if isinstance(value, {int: Integral, float: Real}.get(kind, kind)) and (kind is bool) == isinstance(
+            value, bool
+        ):
+            converted = kind(value)
+            if kind is not float or math.isfinite(converted):
+                return converted
+    except (KeyError, ValueError):
+        pass
+    raise SihdError(f"{key} must be {_KINDS.get(kind, kind.__name__)}, not {value!r}")
