@@ -1,79 +1,95 @@
-"""Fill holes from a source's nearest rows."""
+"""Fill a source's holes from its own rows, of this window and earlier ones."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from .base import Record, Rows
 from .columns import Columns, align, union
-from .jit import kernel
+from .neighbours import borrow, pooled
+from .regression import refine
 
-NEIGHBOURS = 6
 _DONOR_ROWS = 512
 _DONOR_CELLS = 1 << 19
+_WITNESSES = 32  # rows kept because they hold columns that the others lack
 
 
 @dataclass(frozen=True)
 class Donors(Record):
+    """A bounded sample of a source's earlier rows, in which recent windows have the larger share."""
+
     columns: Columns
-    values: np.ndarray
+    values: np.ndarray  # float32 [row, column], the most recent window first
 
 
 @dataclass(frozen=True)
 class Imputed(Record):
-    values: np.ndarray
-    low: np.ndarray
+    values: np.ndarray  # float32 [row, column]. Observed cells are untouched, and a hole with no neighbour stays NaN
+    low: np.ndarray  # float32 [hole], in row-major order: the neighbours' interval, which holds the estimate
     high: np.ndarray
 
 
 def remember(donors: Donors | None, rows: Rows, rng: np.random.Generator) -> Donors:
     columns = rows.columns if donors is None else union((donors.columns, rows.columns))
-    room = max(8, min(_DONOR_ROWS, _DONOR_CELLS // len(columns)))
-    values = align(rows.values[rng.permutation(len(rows.values))[:room]], rows.columns, columns)
+    room = max(2, min(_DONOR_ROWS, _DONOR_CELLS // len(columns)))
+    earlier = 0 if donors is None else len(donors.values)
+    drawn = rng.choice(len(rows.values), min(len(rows.values), max(room // 2, room - earlier)), replace=False)
+    values = align(rows.values[drawn], rows.columns, columns)
     if donors is not None:
-        values = np.concatenate((values, align(donors.values, donors.columns, columns)))[:room]
-    return Donors(columns, values)
-
-
-@kernel
-def _from_neighbours(values, pool, order, count, low, high):  # noqa: ANN001, ANN202
-    for row in range(len(values)):
-        for column in range(values.shape[1]):
-            if np.isnan(values[row, column]):
-                total, found, least, most = 0.0, 0, np.inf, -np.inf
-                for donor in order[row, : count[row]]:
-                    value = pool[donor, column]
-                    if not np.isnan(value):
-                        total, found, least, most = total + value, found + 1, min(least, value), max(most, value)
-                        if found == NEIGHBOURS:
-                            break
-                if found:
-                    values[row, column], low[row, column], high[row, column] = total / found, least, most
-
-
-def impute(donors: Donors | None, rows: Rows) -> Imputed:
-    holes = np.isnan(rows.values)
-    values = rows.values.copy()
-    low, high = np.full_like(values, np.nan), np.full_like(values, np.nan)
-    pool = rows.values[:: -(-len(values) // 1024)]
-    if donors is not None:
-        pool = np.concatenate((pool, align(donors.values, donors.columns, rows.columns)))
-    least = np.fmin.reduce(pool)
-    span = np.fmax.reduce(pool) - least
-    span[~(span > 0)] = 1
-    theirs, has = np.nan_to_num((pool - least) / span), (~np.isnan(pool)).astype(np.float32)
-    for start in range(0, len(values), 1024):
-        part = slice(start, start + 1024)
-        ours = np.nan_to_num((values[part] - least) / span).clip(-4, 5)
-        seen = (~holes[part]).astype(np.float32)
-        common = seen @ has.T
-        distance = (ours**2 @ has.T + seen @ (theirs**2).T - 2 * ours @ theirs.T) / np.maximum(common, 1)
-        distance[common == 0] = np.inf
-        _from_neighbours(values[part], pool, distance.argsort(1), (common > 0).sum(1), low[part], high[part])
-    return Imputed(values, low[holes], high[holes])
+        values = _extended(values, align(donors.values, donors.columns, columns), room - len(values))
+    held = ~np.isnan(values).all(axis=0)
+    if held.all():
+        return Donors(columns, values)
+    return Donors(tuple(name for name, kept in zip(columns, held, strict=True) if kept), values[:, held])
 
 
 def fill(donors: Donors | None, rows: Rows) -> np.ndarray:
-    return impute(donors, rows).values if np.isnan(rows.values).any() else rows.values
+    """The neighbours' mean at each hole: quicker and rougher than `impute`. Complete rows come back as they are."""
+    if not np.isnan(rows.values).any():
+        return rows.values
+    filled = rows.values.copy()
+    for part, values in _pools(donors, rows, longest=384):
+        borrow(pooled(values, subspaces=2), filled[None, part], compared=64)
+    return filled
+
+
+def impute(donors: Donors | None, rows: Rows) -> Imputed:
+    """The best estimate for each hole, and the interval of its neighbours."""
+    filled = rows.values.copy()
+    lows, highs = [np.empty(0, np.float32)], [np.empty(0, np.float32)]
+    for part, values in _pools(donors, rows, longest=2048):
+        pool = pooled(values, subspaces=8)
+        found = np.stack([values] * 4)
+        borrow(pool, found, compared=64)
+        mean, low, high, deviation = found
+        holes = np.flatnonzero(np.isnan(filled[part]))
+        lows.append(low.take(holes))
+        highs.append(high.take(holes))
+        filled[part].put(holes, refine(pool, mean, deviation).take(holes).clip(lows[-1], highs[-1]))
+    return Imputed(filled, np.concatenate(lows), np.concatenate(highs))
+
+
+def _pools(donors: Donors | None, rows: Rows, longest: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """Each run of at most `longest` rows that has a hole, followed by the other rows that may lend to it."""
+    count = len(rows.values)
+    runs = -(-count // longest)
+    others = rows.values[:0] if donors is None else align(donors.values, donors.columns, rows.columns)
+    if runs > 1:
+        first_with_column = np.unique(np.isnan(rows.values).argmin(axis=0))
+        others = np.concatenate((rows.values[np.union1d(np.arange(0, count, runs), first_with_column)], others))
+    for run in range(runs):
+        part = slice(run * count // runs, (run + 1) * count // runs)
+        if np.isnan(own := rows.values[part]).any():
+            yield part, _extended(own, others, max(longest // 16, min(longest, _DONOR_ROWS, 8 * len(own)) - len(own)))
+
+
+def _extended(values: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
+    """`values`, then the first `count` of `others`, then a few more of them for any column that is still scarce."""
+    values, rest = np.concatenate((values, others[:count])), others[count:]
+    scarce = np.flatnonzero(np.isnan(values).sum(axis=0) > len(values) - _WITNESSES)
+    holds = (~np.isnan(rest[:, scarce])).sum(axis=1)
+    witnesses = np.argsort(-holds, kind="stable")[: min(_WITNESSES, np.count_nonzero(holds))]
+    return np.concatenate((values, rest[witnesses])) if len(witnesses) else values
