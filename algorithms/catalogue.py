@@ -14,6 +14,19 @@ from .base import Algorithm, SihdError
 
 ALGORITHMS: dict[str, str] = {
     "sihd": "default:Sihd",
+    "sihd-paper": "papers.sihd_paper:SihdPaper",
+    "e-stream": "papers.e_stream:EStream",
+    "e-cauchy": "papers.e_cauchy:ECauchy",
+    "mutual-kmedoids": "papers.mutual_kmedoids:MutualKMedoids",
+    "adaptive-kmeans": "papers.adaptive_kmeans:AdaptiveKMeans",
+    "feac-stream": "papers.feac_stream:FeacStream",
+    "mudi-stream": "papers.mudi_stream:MuDiStream",
+    "cedas": "papers.cedas:Cedas",
+    "improved-density": "papers.improved_density:ImprovedDensity",
+    "dbiecm": "papers.dbiecm:Dbiecm",
+    "i-hastream": "papers.i_hastream:IHastream",
+    "denstream": "papers.denstream:DenStream",
+    "clustream": "papers.clustream:CluStream",
 }
 
 _TRUTH = {"true": True, "false": False}

@@ -1,0 +1,1 @@
+"""Published stream clustering algorithms, one a file, and the parts that they share."""

@@ -1,0 +1,121 @@
+"""CluStream (Aggarwal, Han, Wang and Yu, 2003): a fixed number of micro-clusters, grouped by k-means."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import NOISE
+from ..jit import kernel, vector_kernel
+from .base import Batch, Found, around_pieces
+from .geometry import assign
+from .micro import (
+    ANY,
+    FREE,
+    MicroAlgorithm,
+    MicroClusters,
+    absorb,
+    horizon,
+    nearest,
+    pack_slots,
+    pull,
+    refresh_gaps,
+    start,
+    unpack_slots,
+    variances,
+)
+from .partition import partition
+
+
+@vector_kernel
+def _closest_pair(gaps: np.ndarray) -> tuple[int, int]:
+    # Distances are not negative, so their bits order as integers do, and a minimum of integers vectorises.
+    bits = gaps.view(np.int32)
+    first, least = 1, bits[1, 0]
+    for index in range(2, len(gaps)):
+        gap = least
+        for other in range(index):
+            gap = min(gap, bits[index, other])
+        if gap < least:
+            first, least = index, gap
+    second = 0
+    while bits[first, second] != least:
+        second += 1
+    return first, second
+
+
+@kernel
+def _make_room(centres: np.ndarray, slots: np.ndarray, gaps: np.ndarray, moved: np.ndarray, expired: float) -> None:
+    """Free a slot: that of a micro-cluster that has expired, or else one of the closest two."""
+    oldest = 0
+    for index in range(len(slots)):
+        if slots[index].kind == FREE:
+            return
+        if slots[index].touched < slots[oldest].touched:
+            oldest = index
+    if slots[oldest].touched < expired:
+        slots[oldest].kind = FREE
+        return
+    refresh_gaps(centres, slots, gaps, moved)
+    first, second = _closest_pair(gaps)
+    kept, lost = slots[first], slots[second]
+    share = lost.weight / (kept.weight + lost.weight)
+    pull(centres, first, centres, second, share)
+    kept.scatter += lost.scatter + gaps[first, second] * kept.weight * share
+    kept.touched += (lost.touched - kept.touched) * share
+    kept.weight += lost.weight
+    lost.kind, moved[first] = FREE, True
+
+
+@kernel
+def _stream(
+    centres: np.ndarray, slots: np.ndarray, points: np.ndarray, now: float, boundary: float, span: float, last: float
+) -> float:
+    gaps, moved = np.empty((len(slots), len(slots)), np.float32), np.ones(len(slots), np.bool_)
+    filling = 0
+    for slot in slots:
+        filling += slot.kind == FREE
+    for row in range(len(points)):
+        now += 1
+        index, gap = nearest(centres, slots, ANY, points, row)
+        limit = 0.0
+        if index != NOISE and not filling:
+            limit = boundary**2 * slots[index].scatter / slots[index].weight
+            if slots[index].weight == 1:  # a lone row reaches as far as the next micro-cluster
+                refresh_gaps(centres, slots, gaps, moved)
+                limit = gaps[index].min()
+        if gap <= limit:
+            absorb(centres, slots, index, points, row, gap)
+            # The relevance stamp: the mean time of about the last rows.
+            slots[index].touched += (now - slots[index].touched) / min(slots[index].weight, last)
+        else:
+            _make_room(centres, slots, gaps, moved, now - span)
+            index = start(centres, slots, points, row, now)
+            filling = max(filling - 1, 0)
+        moved[index] = True
+    return now
+
+
+@dataclass(frozen=True)
+class CluStream(MicroAlgorithm):
+    """Round clusters, by k-means over micro-clusters."""
+
+    capacity: int = 100
+    boundary: float = 2.0  # a micro-cluster takes rows within this many of its root mean square radii
+    horizon: float | None = None  # in rows: a micro-cluster that is older may be replaced
+    last: int = 8  # a micro-cluster's age is that of this many of its latest rows
+
+    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+        centres, slots, now = unpack_slots(model, self.capacity, batch)
+        span = horizon(self.horizon, batch)
+        now = _stream(centres, slots, batch.points, now, float(self.boundary), span, float(self.last))
+        model, centres, slots = pack_slots(centres, slots, now)
+
+        # The paper subtracts an old snapshot to see recent rows alone. The sample is of just those rows.
+        recent = np.bincount(assign(batch.sample, centres)[0], minlength=len(centres)).astype(np.float64)
+        seen, variance = recent > 0, variances(slots)
+        means = partition(centres[seen], recent[seen], self.clusters, rng, variance[seen])
+        cluster = np.where(seen | (slots["weight"] >= self.dense(batch)), assign(centres, means)[0], NOISE)
+        radius = max(batch.grain, np.sqrt(np.average(variance, weights=recent)))
+        return model, around_pieces(batch, centres, cluster, radius)

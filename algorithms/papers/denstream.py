@@ -1,0 +1,99 @@
+"""DenStream (Cao, Ester, Qian and Zhou, 2006): fading potential and outlier micro-clusters, joined by DBSCAN."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import NOISE
+from ..jit import kernel
+from .base import Batch, Found, around_pieces
+from .geometry import components, distances
+from .micro import (
+    CANDIDATE,
+    CORE,
+    FREE,
+    MicroAlgorithm,
+    MicroClusters,
+    absorb,
+    fade,
+    fade_all,
+    horizon,
+    nearest,
+    pack_slots,
+    start,
+    unpack_slots,
+)
+
+
+@kernel
+def _stream(
+    centres: np.ndarray,
+    slots: np.ndarray,
+    points: np.ndarray,
+    now: float,
+    radius: float,
+    dense: float,
+    half_life: float,
+) -> float:
+    period = np.ceil(half_life * np.log2(dense / (dense - 1))) if dense > 1 else np.ceil(half_life)
+    for row in range(len(points)):
+        now += 1
+        for kind in (CORE, CANDIDATE):
+            index, gap = nearest(centres, slots, kind, points, row)
+            if index == NOISE:
+                continue
+            fade(slots, index, now, half_life)
+            slot = slots[index]
+            if slot.scatter + gap * slot.weight / (slot.weight + 1) <= radius**2 * (slot.weight + 1):
+                absorb(centres, slots, index, points, row, gap)
+                if slot.weight >= dense:
+                    slot.kind = CORE
+                break
+        else:
+            start(centres, slots, points, row, now)
+        if now % period == 0:
+            fade_all(slots, now, half_life)
+            for slot in slots:
+                # The least weight of a candidate of this age that could still become dense.
+                least = (0.5 ** ((now - slot.born + period) / half_life) - 1) / (0.5 ** (period / half_life) - 1)
+                if slot.weight < (dense if slot.kind == CORE else least):
+                    slot.kind = FREE
+    fade_all(slots, now, half_life)
+    return now
+
+
+@dataclass(frozen=True)
+class FadingMicroAlgorithm(MicroAlgorithm):
+    """DenStream's online phase."""
+
+    radius: float | None = None  # the greatest root mean square radius of a micro-cluster
+    half_life: float | None = None  # in rows
+
+    def summarise(
+        self, model: MicroClusters | None, batch: Batch
+    ) -> tuple[MicroClusters, np.ndarray, np.ndarray, float]:
+        """The new model, the centres and slots of its potential micro-clusters, and their greatest radius."""
+        radius = self.radius or 0.8 * batch.grain
+        centres, slots, now = unpack_slots(model, self.capacity, batch)
+        now = _stream(
+            centres, slots, batch.points, now, float(radius), self.dense(batch), horizon(self.half_life, batch)
+        )
+        model, centres, slots = pack_slots(centres, slots, now)
+        potential = slots["kind"] == CORE
+        return model, centres[potential], slots[potential], radius
+
+
+@dataclass(frozen=True)
+class DenStream(FadingMicroAlgorithm):
+    """Density-based clusters of any shape, from micro-clusters that fade."""
+
+    link: float = 3.5  # micro-clusters within this many radii are neighbours
+    beta: float = 0.5  # a potential micro-cluster has this share of the weight of a core one
+
+    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+        model, centres, slots, radius = self.summarise(model, batch)
+        core = slots["weight"] >= self.dense(batch) / self.beta
+        cluster = components(distances(centres) <= self.link * radius, core)
+        return model, around_pieces(batch, centres, cluster, 1.25 * radius)

@@ -1,0 +1,84 @@
+"""I-HASTREAM (Hassani, Spaus, Cuzzocrea and Seidl, 2015): the stablest clusters in a hierarchy of micro-clusters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import NOISE
+from .base import Batch, Found, around_pieces
+from .denstream import FadingMicroAlgorithm
+from .geometry import distances
+from .micro import MicroClusters, variances
+
+
+def spanning_tree(gaps: np.ndarray) -> list[tuple[float, int, int]]:
+    """Prim's minimum spanning tree, shortest edge first."""
+    edges, node = [], 0
+    outside, least, link = np.ones(len(gaps), bool), np.full(len(gaps), np.inf), np.zeros(len(gaps), int)
+    for _ in range(len(gaps) - 1):
+        outside[node], least[node] = False, np.inf
+        closer = outside & (gaps[node] < least)
+        least[closer], link[closer] = gaps[node, closer], node
+        node = int(least.argmin())
+        edges.append((float(least[node]), int(link[node]), node))
+    return sorted(edges)
+
+
+@dataclass
+class _Branch:
+    members: list[int]
+    weight: float
+    lived: float  # the sum over rows of the density at which each leaves
+    below: list[list[int]]  # the best clusters among its descendants
+    below_stability: float = 0.0
+
+    def best(self, birth: float) -> tuple[float, list[list[int]]]:
+        own = self.lived - self.weight * birth
+        return (
+            (self.below_stability, self.below) if self.below and self.below_stability > own else (own, [self.members])
+        )
+
+
+def stable_clusters(
+    edges: list[tuple[float, int, int]], weight: np.ndarray, width: np.ndarray, least: float
+) -> np.ndarray:
+    """Climb the dendrogram, keeping a cluster if it outlasts its children. Density is one over distance."""
+    branch = [_Branch([node], weight[node], weight[node] / width[node], []) for node in range(len(weight))]
+    density = 0.0
+    for length, a, b in edges:
+        density = 1 / length
+        small, large = sorted((branch[a], branch[b]), key=lambda side: side.weight)
+        joined = _Branch(large.members + small.members, large.weight + small.weight, 0.0, [])
+        if small.weight >= least:
+            (first, these), (second, those) = large.best(density), small.best(density)
+            joined.below, joined.below_stability = these + those, first + second
+        if large.weight >= least > small.weight:
+            joined.below, joined.below_stability = large.below, large.below_stability
+            joined.lived = large.lived + small.weight * density
+        else:
+            joined.lived = joined.weight * density
+        for node in joined.members:
+            branch[node] = joined
+    cluster = np.full(len(weight), NOISE)
+    if branch and branch[0].weight >= least:
+        # The root has no parent to be born from. It is taken to be born at twice its longest edge.
+        for number, members in enumerate(branch[0].best(density / 2)[1]):
+            cluster[members] = number
+    return cluster
+
+
+@dataclass(frozen=True)
+class IHastream(FadingMicroAlgorithm):
+    """Clusters of any shape and density, from a spanning tree of DenStream's micro-clusters."""
+
+    min_share: float = 0.02  # of the weight, that a cluster needs
+
+    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+        model, centres, slots, radius = self.summarise(model, batch)
+        width = np.maximum(np.sqrt(12 * variances(slots)), radius / 4)  # the length of an even stretch of rows
+        reachability = np.maximum(distances(centres), np.maximum.outer(width, width))
+        least = max(self.dense(batch), self.min_share * slots["weight"].sum())
+        cluster = stable_clusters(spanning_tree(reachability), slots["weight"], width, least)
+        return model, around_pieces(batch, centres, cluster, 1.25 * radius)

@@ -1,0 +1,147 @@
+"""A fixed number of slots for micro-clusters, and what the online algorithms do to them.
+
+Time is counted in rows. A weight is faded when its micro-cluster is touched, so that a row costs one search.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ..base import NOISE, Record
+from ..jit import kernel, vector_kernel
+from .base import Batch, PaperAlgorithm
+from .geometry import squared_distance
+
+# A slot's kind is one bit, so that a search can ask for several. The papers have many names for these three.
+FREE, CANDIDATE, CORE, WEAK = 0, 1, 2, 4
+ANY = CANDIDATE | CORE | WEAK
+
+# `scatter` is the sum of squared distances from the centre. The last three belong to the algorithm.
+SLOT = np.dtype(
+    [("kind", "i8"), *((name, "f8") for name in ("weight", "scatter", "born", "touched", "radius", "energy", "extra"))]
+)
+
+
+@dataclass(frozen=True)
+class MicroClusters(Record):
+    POINTS: ClassVar[tuple[str, ...]] = ("centre",)
+
+    centre: np.ndarray  # float32 [micro-cluster, column]
+    table: np.ndarray  # the slots, as bytes
+    clock: float
+
+
+def unpack_slots(model: MicroClusters | None, capacity: int, batch: Batch) -> tuple[np.ndarray, np.ndarray, float]:
+    """Writable centres and slots, and the time."""
+    centres, slots = np.zeros((capacity, len(batch.columns)), np.float32), np.zeros(capacity, SLOT)
+    if model is None:
+        return centres, slots, 0.0
+    count = min(capacity, len(model.centre))
+    centres[:count], slots[:count] = model.centre[:count], model.table.view(SLOT)[:count]
+    return centres, slots, model.clock
+
+
+def pack_slots(centres: np.ndarray, slots: np.ndarray, clock: float) -> tuple[MicroClusters, np.ndarray, np.ndarray]:
+    """The model to save, and the centres and slots that are in use."""
+    used = slots["kind"] != FREE
+    centres, slots = centres[used], slots[used]
+    return MicroClusters(centres, slots.view(np.uint8), clock), centres, slots
+
+
+def variances(slots: np.ndarray) -> np.ndarray:
+    return slots["scatter"] / np.maximum(slots["weight"], 1e-300)
+
+
+@dataclass(frozen=True)
+class MicroAlgorithm(PaperAlgorithm):
+    LIMITS: ClassVar[dict[str, tuple[float, float]]] = {"capacity": (2, 4096)}
+
+    min_weight: float | None = None  # the rows that make a micro-cluster dense
+    capacity: int = 256  # when all slots are taken, a new micro-cluster replaces the lightest
+
+    def dense(self, batch: Batch) -> float:
+        return float(self.min_weight or max(3.0, len(batch.points) / 250))
+
+
+def horizon(given: float | None, batch: Batch) -> float:
+    """Rows are labelled when their window closes, so by default nothing fades much within one."""
+    return float(given or max(1000, len(batch.points)))
+
+
+@kernel
+def nearest(centres: np.ndarray, slots: np.ndarray, kinds: int, points: np.ndarray, row: int) -> tuple[int, float]:
+    """The nearest micro-cluster of these kinds, and its squared distance."""
+    best, least = NOISE, np.inf
+    for index in range(len(slots)):
+        if slots[index].kind & kinds:
+            gap = squared_distance(points, row, centres, index)
+            if gap < least:
+                best, least = index, gap
+    return best, least
+
+
+@vector_kernel
+def pull(centres: np.ndarray, index: int, points: np.ndarray, row: int, share: float) -> None:
+    """Move a centre this share of the way to a point."""
+    step = np.float32(share)
+    for column in range(centres.shape[1]):
+        centres[index, column] += step * (points[row, column] - centres[index, column])
+
+
+@kernel
+def absorb(centres: np.ndarray, slots: np.ndarray, index: int, points: np.ndarray, row: int, gap: float) -> None:
+    """Welford's update, with a row at squared distance `gap`."""
+    slot = slots[index]
+    slot.scatter += gap * slot.weight / (slot.weight + 1)
+    slot.weight += 1
+    pull(centres, index, points, row, 1 / slot.weight)
+
+
+@kernel
+def fade(slots: np.ndarray, index: int, now: float, half_life: float) -> None:
+    slot = slots[index]
+    kept = 0.5 ** ((now - slot.touched) / half_life)
+    slot.weight *= kept
+    slot.scatter *= kept
+    slot.touched = now
+
+
+@kernel
+def fade_all(slots: np.ndarray, now: float, half_life: float) -> None:
+    for index in range(len(slots)):
+        if slots[index].kind != FREE:
+            fade(slots, index, now, half_life)
+
+
+@kernel
+def start(centres: np.ndarray, slots: np.ndarray, points: np.ndarray, row: int, now: float) -> int:
+    """A candidate of one row, in a free slot or in place of the lightest micro-cluster."""
+    index = 0
+    for other in range(len(slots)):
+        if slots[other].kind == FREE:
+            index = other
+            break
+        if (slots[other].weight, slots[other].touched) < (slots[index].weight, slots[index].touched):
+            index = other
+    for column in range(centres.shape[1]):
+        centres[index, column] = points[row, column]
+    slot = slots[index]
+    slot.kind, slot.weight, slot.born, slot.touched = CANDIDATE, 1.0, now, now
+    slot.scatter = slot.radius = slot.energy = slot.extra = 0.0
+    return index
+
+
+@kernel
+def refresh_gaps(centres: np.ndarray, slots: np.ndarray, gaps: np.ndarray, moved: np.ndarray) -> None:
+    """Bring the squared distances between micro-clusters up to date for those that moved."""
+    for index in range(len(slots)):
+        if moved[index]:
+            moved[index] = False
+            for other in range(len(slots)):
+                if not moved[other]:
+                    both = other != index and slots[index].kind != FREE and slots[other].kind != FREE
+                    gap = squared_distance(centres, index, centres, other) if both else np.inf
+                    gaps[index, other] = gaps[other, index] = gap

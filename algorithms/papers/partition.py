@@ -1,0 +1,140 @@
+"""Weighted k-means, Ward's hierarchy, and the choice of k by silhouette."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..jit import kernel, vector_kernel
+from .geometry import assign, squared_distance
+
+MOST_CLUSTERS = 20
+_TRIALS = 4
+
+
+@kernel
+def _seeds(points: np.ndarray, weight: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    chosen = np.empty(len(chances), np.int64)
+    gap = np.empty(len(points))
+    gap[:] = 1e20
+    total = 1e20 * weight.sum()
+    for seed in range(len(chances)):
+        least = np.inf
+        for chance in chances[seed]:
+            trial, passed = 0, gap[0] * weight[0]
+            while passed <= chance * total and trial < len(points) - 1:
+                trial += 1
+                passed += gap[trial] * weight[trial]
+            cost = 0.0
+            for row in range(len(points)):
+                cost += weight[row] * min(gap[row], squared_distance(points, row, points, trial))
+            if cost < least:
+                chosen[seed], least = trial, cost
+        for row in range(len(points)):
+            gap[row] = min(gap[row], squared_distance(points, row, points, chosen[seed]))
+        total = least
+    return chosen
+
+
+def seeds(points: np.ndarray, weight: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Greedy k-means++. The first k of the seeds are a seeding for k."""
+    return points[_seeds(points, weight, rng.random((min(count, len(points)), _TRIALS)))]
+
+
+@vector_kernel
+def _sums(points: np.ndarray, weight: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    sums = np.zeros((count, points.shape[1]))
+    for row in range(len(points)):
+        for column in range(points.shape[1]):
+            sums[groups[row], column] += weight[row] * points[row, column]
+    return sums
+
+
+def centroids(points: np.ndarray, weight: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The weighted mean of each group that has any weight."""
+    mass = np.bincount(groups, weight)
+    return (_sums(points, weight, groups, len(mass))[mass > 0] / mass[mass > 0, None]).astype(np.float32)
+
+
+def kmeans(points: np.ndarray, weight: np.ndarray, centres: np.ndarray, rounds: int = 10) -> np.ndarray:
+    """Lloyd's rounds from these centres. Those that win no point are dropped."""
+    for _ in range(rounds):
+        before, centres = centres, centroids(points, weight, assign(points, centres)[0])
+        if np.array_equal(before, centres):
+            break
+    return centres
+
+
+@kernel
+def silhouettes(points: np.ndarray, variance: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The simplified silhouette, which measures to centres. A point may stand for rows with some variance."""
+    widths = np.zeros(len(points))
+    for row in range(len(points)):
+        own = other = np.inf
+        for index in range(len(centres)):
+            gap = squared_distance(points, row, centres, index) + variance[row]
+            own, other = min(own, gap), min(other, max(own, gap))
+        if 0 < other < np.inf:
+            widths[row] = 1 - np.sqrt(own / other)
+    return widths
+
+
+def best_of(
+    candidates: Iterable[np.ndarray], points: np.ndarray, weight: np.ndarray, variance: np.ndarray | None = None
+) -> np.ndarray:
+    """The centres with the best silhouette."""
+    variance = np.zeros(len(points)) if variance is None else variance
+    return max(candidates, key=lambda centres: weight @ silhouettes(points, variance, centres))
+
+
+def partition(
+    points: np.ndarray,
+    weight: np.ndarray,
+    clusters: int | None,
+    rng: np.random.Generator,
+    variance: np.ndarray | None = None,
+) -> np.ndarray:
+    """k-means centres: the tightest of three tries for a known k, or else those of the k with the best silhouette."""
+    if clusters:
+        tries = (kmeans(points, weight, seeds(points, weight, clusters, rng)) for _ in range(3))
+        return min(tries, key=lambda centres: weight @ assign(points, centres)[1] ** 2)
+    start = seeds(points, weight, most_clusters(weight.sum()), rng)
+    tries = (kmeans(points, weight, start[:k], 3) for k in range(min(2, len(start)), len(start) + 1))
+    return kmeans(points, weight, best_of(tries, points, weight, variance))
+
+
+def most_clusters(rows: float) -> int:
+    return max(1, min(MOST_CLUSTERS, int(rows**0.5)))
+
+
+@kernel
+def _ward(cost: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    merges = np.empty((max(len(weight) - 1, 0), 2), np.int64)
+    for step in range(len(merges)):
+        a, b, least = 0, 0, np.inf
+        for i in range(len(weight)):
+            if weight[i] > 0:
+                for j in range(i):
+                    if cost[i, j] < least and weight[j] > 0:
+                        a, b, least = j, i, cost[i, j]
+        for k in range(len(weight)):
+            joined = (weight[a] + weight[k]) * cost[a, k] + (weight[b] + weight[k]) * cost[b, k] - weight[k] * least
+            cost[a, k] = cost[k, a] = joined / (weight[a] + weight[b] + weight[k])
+        weight[a], weight[b] = weight[a] + weight[b], 0
+        merges[step, 0], merges[step, 1] = a, b
+    return merges
+
+
+def ward(gaps: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Ward's merges of weighted points at finite distances, cheapest first, as (kept, absorbed)."""
+    weight = np.maximum(weight, 1e-12)
+    return _ward(gaps**2 * np.outer(weight, weight) / np.add.outer(weight, weight), weight)
+
+
+def cut(merges: np.ndarray, clusters: int) -> np.ndarray:
+    """Each point's group when this many are left."""
+    group = np.arange(len(merges) + 1)
+    for kept, absorbed in merges[: max(0, len(group) - clusters)][::-1].tolist():
+        group[absorbed] = group[kept]
+    return np.unique(group, return_inverse=True)[1]

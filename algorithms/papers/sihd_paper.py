@@ -1,0 +1,168 @@
+"""SIHD as printed: subspaces from dense units, cells filled from their neighbours' intervals, DBSCAN per subspace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ..base import NOISE
+from ..jit import kernel, vector_kernel
+from .base import Batch, Found, PaperAlgorithm, outlier_score
+from .geometry import components
+from .scaling import SAMPLE, draw
+from .subscale import columns_of, count_units, dense_units, most_units
+
+_MOST_CLUSTERS = 256
+
+
+@vector_kernel
+def _partial_distances(points: np.ndarray, row: int, donors: np.ndarray, used: np.ndarray, gaps: np.ndarray) -> None:
+    """Formula 1, squared, over the `used` columns. A donor with none of them in common is infinitely far."""
+    for donor in range(len(donors)):
+        total = shared = np.float32(0)
+        for column in range(points.shape[1]):
+            gap = points[row, column] - donors[donor, column]
+            total += used[column] * gap * gap if gap == gap else np.float32(0)
+            shared += used[column] if gap == gap else np.float32(0)
+        gaps[donor] = total / shared if shared else np.inf
+
+
+@kernel
+def _intervals(row: np.ndarray, donors: np.ndarray, order: np.ndarray, count: int, bounds: np.ndarray) -> None:
+    """Write the range of each missing cell's nearest donors that have it."""
+    for column in range(len(row)):
+        if np.isnan(row[column]):
+            taken, low, high = 0, np.inf, -np.inf
+            for donor in order:
+                value = donors[donor, column]
+                if not np.isnan(value):
+                    taken, low, high = taken + 1, min(low, value), max(high, value)
+                    bounds[0, column], bounds[1, column] = low, high
+                    if taken == count:
+                        break
+
+
+def neighbour_intervals(points: np.ndarray, donors: np.ndarray, subspaces: np.ndarray, count: int) -> np.ndarray:
+    """[row, low or high, column] for the missing cells, judged in the subspaces that hold a row's missing cells."""
+    bounds = np.full((len(points), 2, points.shape[1]), np.nan, np.float32)
+    missing, gaps = np.isnan(points), np.empty(len(donors))
+    incomplete = np.flatnonzero(missing.any(axis=1))
+    spaces = subspaces.astype(np.float32)
+    used = ((missing[incomplete] @ spaces.T > 0) @ spaces > 0) & ~missing[incomplete]
+    used[~used.any(axis=1)] = True
+    for row, columns in zip(incomplete.tolist(), used.astype(np.float32), strict=True):
+        _partial_distances(points, row, donors, columns, gaps)
+        order = gaps.argsort(kind="stable")[: np.isfinite(gaps).sum()]
+        _intervals(points[row], donors, order, count, bounds[row])
+    return bounds
+
+
+@vector_kernel
+def _mean_gaps(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The L1 distance over the number of columns."""
+    gaps = np.empty((len(points), len(others)), np.float32)
+    for row in range(len(points)):
+        for other in range(len(others)):
+            total = np.float32(0)
+            for column in range(points.shape[1]):
+                total += abs(points[row, column] - others[other, column])
+            gaps[row, other] = total / points.shape[1]
+    return gaps
+
+
+def dbscan(points: np.ndarray, chosen: np.ndarray, radius: float, tau: int) -> tuple[np.ndarray, np.ndarray]:
+    """DBSCAN on the `chosen` rows. Returns each row's cluster, and its distance from the nearest core row."""
+    near = _mean_gaps(points[chosen], points[chosen]) <= radius
+    core = near.sum(axis=1) > tau
+    labels, distance = np.full(len(points), NOISE), np.full(len(points), np.inf)
+    if core.any():
+        cluster, cores = components(near, core)[core], points[chosen[core]]
+        for first in range(0, len(points), 4096):
+            part = slice(first, first + 4096)
+            gaps = _mean_gaps(points[part], cores)
+            labels[part], distance[part] = cluster[gaps.argmin(axis=1)], gaps.min(axis=1)
+    return np.where(distance <= radius, labels, NOISE), distance
+
+
+@dataclass(frozen=True)
+class SihdPaper(PaperAlgorithm):
+    """Density-based clusters in maximal subspaces, within a budget. Each window stands alone."""
+
+    LIMITS: ClassVar[dict[str, tuple[float, float]]] = {"tau": (1, 8), "budget": (1, 10**8), "subspaces": (1, 10**4)}
+
+    epsilon: float | None = None  # the width of a dense unit, as a share of a column's range
+    tau: int = 3  # a dense row has this many neighbours
+    neighbours: int = 6  # that give a missing cell its interval
+    radius: float = 0.5  # DBSCAN's, in L1, as a share of ε times the subspace's columns
+    budget: int = 1_000_000  # dense units for one source and window
+    subspaces: int = 32  # the most that DBSCAN runs in
+
+    def learn(self, model: None, batch: Batch, rng: np.random.Generator) -> tuple[None, Found]:
+        width = len(batch.columns)
+        epsilon = float(self.epsilon or 2 * batch.grain / np.sqrt(width))
+        missing = np.isnan(batch.given)
+        holed = np.where(missing, np.float32(np.nan), batch.points)
+        notes = []
+
+        complete = np.flatnonzero(~missing.any(axis=1))
+        if len(complete) < min(len(holed) / 4, SAMPLE):
+            notes.append(f"only {len(complete)} of {len(holed)} rows are complete, so it learnt from observed cells")
+            complete = np.arange(len(holed))
+        donors = rng.permutation(complete)[:SAMPLE]
+        searched = donors
+        while most_units(holed[searched], epsilon, self.tau) > self.budget:
+            searched = searched[: len(searched) * 4 // 5]
+        if len(searched) < len(complete):
+            listed = count_units(holed[donors], epsilon, self.tau)
+            notes.append(
+                f"{len(donors)} rows hold {listed:.3g} dense units and the budget is {self.budget:,}, "
+                f"so it sought subspaces in {len(searched)} of {len(complete)} rows"
+            )
+        units, subspaces = dense_units(holed[searched], epsilon, self.tau)
+        order = np.argsort(-np.bitwise_count(subspaces).sum(axis=1, dtype=np.int16), kind="stable")
+        units, subspaces = searched[units[order]], subspaces[order]
+
+        points = batch.points
+        if missing.any():
+            highest = columns_of(subspaces[: 8 * self.subspaces], width)
+            low, high = neighbour_intervals(holed, holed[donors], highest, self.neighbours).transpose(1, 0, 2)
+            points = np.where(
+                np.isnan(low), points, low + rng.random(low.shape, np.float32) * (high - low)
+            )  # formula 4
+        chosen = draw(len(points), SAMPLE, rng)
+        if len(chosen) < len(points):
+            notes.append(f"DBSCAN ran on {SAMPLE} of {len(points)} rows, and the others joined their nearest core row")
+        labels, distance, spaces, left = self._cluster(points, chosen, units, subspaces, self.radius * epsilon)
+        if left:
+            notes.append(f"it stopped at {self.subspaces} subspaces, with {left:,} dense units not clustered")
+        score = outlier_score(distance, self.radius * epsilon)
+        return None, Found(labels, score, np.arange(len(spaces)), batch.grain, spaces, "; ".join(notes))
+
+    def _cluster(
+        self, points: np.ndarray, chosen: np.ndarray, units: np.ndarray, subspaces: np.ndarray, radius: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        """Subspace clusters overlap and a row has one label, so the highest subspace that holds a row claims it."""
+        labels, least = np.full(len(points), NOISE), np.full(len(points), np.inf)
+        spaces: list[np.ndarray] = []
+        for _ in range(self.subspaces):
+            if not len(units):
+                break
+            columns = columns_of(subspaces[0], points.shape[1])
+            found, distance = dbscan(points.compress(columns, axis=1), chosen, radius, self.tau)
+            free = labels == NOISE
+            for number in range(found.max() + 1):
+                members = found == number
+                claimed = np.bincount(labels[members & ~free], minlength=1)
+                if claimed.sum() < members.sum() / 2 and (members & free).sum() > self.tau:
+                    if len(spaces) < _MOST_CLUSTERS:
+                        labels[members & free] = len(spaces)
+                        spaces.append(columns)
+                elif claimed.max() > 0.9 * claimed.sum():  # the same cluster, seen in fewer columns
+                    labels[members & free] = claimed.argmax()
+            least = np.where(free & (labels != NOISE), distance, np.where(free, np.minimum(least, distance), least))
+            waiting = (labels[units] == NOISE).all(axis=1)
+            waiting[waiting] = (subspaces[waiting] != subspaces[0]).any(axis=1)
+            units, subspaces = units[waiting], subspaces[waiting]
+        return labels, least, np.array(spaces, np.float32).reshape(-1, points.shape[1]), len(units)
