@@ -9,7 +9,7 @@ import numpy as np
 
 from .base import Record, Rows
 from .columns import Columns, align, union
-from .neighbours import borrow, pooled
+from .neighbours import borrow, pooled, similar_groups
 from .regression import refine
 
 _DONOR_ROWS = 512
@@ -51,39 +51,43 @@ def fill(donors: Donors | None, rows: Rows) -> np.ndarray:
     if not np.isnan(rows.values).any():
         return rows.values
     filled = rows.values.copy()
-    for part, values in _pools(donors, rows, longest=384):
-        borrow(pooled(values, subspaces=2), filled[None, part], compared=64)
+    for group, values in _pools(donors, rows, largest=384):
+        mean = values[None, : len(group)].copy()
+        borrow(pooled(values, subspaces=2), mean, compared=64)
+        filled[group] = mean[0]
     return filled
 
 
 def impute(donors: Donors | None, rows: Rows) -> Imputed:
     """The best estimate for each hole, and the interval of its neighbours."""
-    filled = rows.values.copy()
-    lows, highs = [np.empty(0, np.float32)], [np.empty(0, np.float32)]
-    for part, values in _pools(donors, rows, longest=2048):
-        pool = pooled(values, subspaces=8)
-        found = np.stack([values] * 4)
+    filled, missing = rows.values.copy(), np.isnan(rows.values)
+    counts = missing.sum(axis=1)
+    ends = counts.cumsum()
+    lows, highs = np.empty((2, ends[-1]), np.float32)
+    for group, values in _pools(donors, rows, largest=2048):
+        pool, found = pooled(values, subspaces=8), np.stack([values] * 4)
         borrow(pool, found, compared=64)
         mean, low, high, deviation = found
-        holes = np.flatnonzero(np.isnan(filled[part]))
-        lows.append(low.take(holes))
-        highs.append(high.take(holes))
-        filled[part].put(holes, refine(pool, mean, deviation).take(holes).clip(lows[-1], highs[-1]))
-    return Imputed(filled, np.concatenate(lows), np.concatenate(highs))
+        holes = np.flatnonzero(missing[group])
+        places = np.repeat(ends[group] - counts[group].cumsum(), counts[group]) + np.arange(len(holes))
+        lows[places], highs[places] = low, high = low.take(holes), high.take(holes)
+        mean.put(holes, refine(pool, mean, deviation).take(holes).clip(low, high))
+        filled[group] = mean[: len(group)]
+    return Imputed(filled, lows, highs)
 
 
-def _pools(donors: Donors | None, rows: Rows, longest: int) -> Iterator[tuple[slice, np.ndarray]]:
-    """Each run of at most `longest` rows that has a hole, followed by the other rows that may lend to it."""
-    count = len(rows.values)
-    runs = -(-count // longest)
+def _pools(donors: Donors | None, rows: Rows, largest: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each group of similar rows that has a hole: its indices, and its values followed by those of further lenders."""
+    groups = similar_groups(rows.values, largest)
     others = rows.values[:0] if donors is None else align(donors.values, donors.columns, rows.columns)
-    if runs > 1:
-        first_with_column = np.unique(np.isnan(rows.values).argmin(axis=0))
-        others = np.concatenate((rows.values[np.union1d(np.arange(0, count, runs), first_with_column)], others))
-    for run in range(runs):
-        part = slice(run * count // runs, (run + 1) * count // runs)
-        if np.isnan(own := rows.values[part]).any():
-            yield part, _extended(own, others, max(longest // 16, min(longest, _DONOR_ROWS, 8 * len(own)) - len(own)))
+    if len(groups) > 1:
+        spread_out = np.arange(0, len(rows.values), len(groups))
+        first_with_column = np.isnan(rows.values).argmin(axis=0)
+        others = np.concatenate((rows.values[np.union1d(spread_out, first_with_column)], others))
+    for group in groups:
+        if np.isnan(own := rows.values[group]).any():
+            wanted = min(largest, _DONOR_ROWS, 8 * len(own))
+            yield group, _extended(own, others, max(wanted - len(own), largest // 16))
 
 
 def _extended(values: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:

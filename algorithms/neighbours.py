@@ -10,11 +10,11 @@ from .jit import kernel
 
 NEIGHBOURS = 8
 WILD = 12.0  # standard deviations from a column's centre
-_RANK_WEIGHTS = 1 / (3 + np.arange(NEIGHBOURS))
 _GAP_LIMIT = 6.0  # standard deviations, so that a spike does not choose the neighbours
 _WHOLE_ROW = 0.3  # weight of the distance over all subspaces beside that over the hole's own
-_SUBSPACE_COLUMNS = 8  # at least, on average
+_SUBSPACE_COLUMNS = 16  # at least, on average
 _SAMPLE_ROWS = 128
+_AXES = 12
 _BATCH_PAIRS = 1 << 16
 _CONSTANT = 1e-30  # the scale of a constant column: any other value in it is wild
 _STRANGER = 1e6  # the distance of a donor that shares none of the compared columns
@@ -35,10 +35,7 @@ def pooled(values: np.ndarray, subspaces: int) -> Pool:
     centre, scale, count = _moments(_sorted_columns(values[::step]))
     unsure = np.flatnonzero((count < _SAMPLE_ROWS // 8) | (scale <= _CONSTANT))
     centre[unsure], scale[unsure], count[unsure] = _moments(_sorted_columns(values[:, unsure]))
-    with np.errstate(over="ignore"):
-        standard = values - centre
-        standard /= scale
-    standard.clip(-WILD, WILD, out=standard)
+    standard = _standardised(values, centre, scale)
     return Pool(values, centre, scale, standard, _related(standard[::step], np.flatnonzero(count), subspaces))
 
 
@@ -61,13 +58,47 @@ def borrow(pool: Pool, out: np.ndarray, compared: int) -> None:
             np.matmul(has[batch], has.T, out=common[subspace])
         # The constants keep a donor with few columns in common from seeming near by luck.
         shared = common.sum(axis=0)
-        whole = (squares.sum(axis=0) + 2) / (shared + 1)
+        whole = (squares.sum(axis=0) + 0.5) / (shared + 0.5)
         whole[shared == 0] = _STRANGER
         for subspace, columns in enumerate(pool.subspaces):
-            donors = _sort_keys(squares[subspace], common[subspace], whole, index_bits)
-            donors.sort()
-            donors &= index_bits
-            _lend(pool.values, pool.standard, columns, batch, donors, whole, out)
+            keys = _sort_keys(squares[subspace], common[subspace], whole, index_bits)
+            keys.sort()
+            _lend(pool.values, pool.standard, columns, batch, keys, index_bits, out)
+
+
+def similar_groups(values: np.ndarray, largest: int) -> list[np.ndarray]:
+    """Split the rows into groups of similar ones, by halving each along its main axis until it is small enough."""
+    if len(values) <= largest:
+        return [np.arange(len(values))]
+    sample = pooled(values[:: -(-len(values) // 512)], subspaces=1)
+    known = _known(sample.standard)
+    axes = known[:: len(known) // _AXES].T
+    for _ in range(3):
+        axes = np.linalg.qr(known.T @ (known @ axes))[0]
+    parts = np.array_split(values, len(values) // largest)
+    position = np.concatenate([_known(_standardised(part, sample.centre, sample.scale)) @ axes for part in parts])
+    pending, groups = [np.arange(len(values))], []
+    while pending:
+        group = pending.pop()
+        if len(group) <= largest:
+            groups.append(group)
+            continue
+        points = position[group] - position[group].mean(axis=0)
+        main_axis = np.linalg.eigh(points.T @ points)[1][:, -1]
+        pending += np.array_split(group[np.argsort(points @ main_axis, kind="stable")], 2)
+    return groups
+
+
+def _standardised(values: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        standard = values - centre
+        standard /= scale
+    return standard.clip(-WILD, WILD, out=standard)
+
+
+def _known(standard: np.ndarray) -> np.ndarray:
+    """With the tails pulled in, and the centre in each hole."""
+    return np.fmax(standard, 0).clip(max=3) + np.fmin(standard, 0).clip(min=-3)
 
 
 def _sorted_columns(values: np.ndarray) -> np.ndarray:
@@ -81,8 +112,7 @@ def _related(standard: np.ndarray, columns: np.ndarray, most: int) -> list[np.nd
     count = min(most, len(columns) // _SUBSPACE_COLUMNS)
     if count < 2:
         return [columns] if len(columns) else []
-    standard = standard[:, columns].clip(-3, 3)
-    standard[np.isnan(standard)] = 0
+    standard = _known(standard[:, columns])
     axes = standard[:, np.linspace(0, len(columns) - 1, count).astype(np.intp)]
     group = np.zeros(len(columns), np.intp)
     for _ in range(3):
@@ -161,27 +191,31 @@ def _lend(
     standard: np.ndarray,
     columns: np.ndarray,
     batch: np.ndarray,
-    donors: np.ndarray,
-    whole: np.ndarray,
+    keys: np.ndarray,
+    index_bits: np.int32,
     out: np.ndarray,
 ) -> None:
     # Lists are built by writing every item and advancing past the wanted ones, since holes defeat branch prediction.
     lenders, holes = np.empty(NEIGHBOURS, np.uintp), np.empty(len(columns), np.uintp)
+    distances, distance = keys.view(np.float32), np.empty(NEIGHBOURS, np.float32)
     for index in range(len(batch)):
-        row, order, missing = np.uintp(batch[index]), donors[index], 0
+        row, order, missing = np.uintp(batch[index]), keys[index], 0
         for column in columns:
             holes[missing] = column
             missing += np.isnan(values[row, column])
         usable = len(order)
-        if missing and whole[index, order[-1]] == _STRANGER:
+        if missing and distances[index, -1] > _STRANGER / 10:
             usable = 0
-            for donor in order:
-                order[usable] = donor
-                usable += whole[index, donor] < _STRANGER or _overlap(standard[row], standard[donor])
+            for key in order:
+                order[usable] = key
+                usable += distances[index, usable] < _STRANGER / 10 or _overlap(
+                    standard[row], standard[key & index_bits]
+                )
         for column in holes[:missing]:
             found = wild = 0
             for rank in range(usable):
-                lenders[found] = donor = np.uintp(order[rank])
+                lenders[found] = donor = np.uintp(order[rank] & index_bits)
+                distance[found] = distances[index, rank]
                 found += not np.isnan(standard[donor, column])
                 wild += abs(standard[donor, column]) == WILD
                 if found == NEIGHBOURS:
@@ -193,7 +227,7 @@ def _lend(
                 # A wild value is a spike, unless most neighbours have one: then it is a rare state.
                 if 0 < 2 * wild <= found and abs(standard[lenders[rank], column]) == WILD:
                     continue
-                value, weight = values[lenders[rank], column], _RANK_WEIGHTS[rank]
+                value, weight = values[lenders[rank], column], 1 / ((NEIGHBOURS + rank) * distance[rank] ** 2 + 1e-12)
                 weights += weight
                 mean += weight * value
                 square += weight * value * value

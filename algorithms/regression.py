@@ -8,8 +8,8 @@ from .neighbours import WILD, Pool
 
 _BLOCK_COLUMNS = 768  # wider tables are regressed in blocks of related columns, which keeps the cost linear
 _ROUNDS = 2
-_STEPS = 3
-_TRUST = 2.5  # in the regression over the neighbours, when their variances are equal
+_STEPS = 2
+_TRUST = 1.8  # in the regression over the neighbours, when their variances are equal
 
 
 def refine(pool: Pool, estimate: np.ndarray, deviation: np.ndarray) -> np.ndarray:
