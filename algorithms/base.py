@@ -72,6 +72,11 @@ class Clustering(Record):
     metric: np.ndarray | None = None  # [column, axis]: (a - b) @ metric compares centres, if the algorithm learns that
     detail: Any = None  # whatever else the algorithm needs to label rows
 
+    def subspace(self, cluster: int) -> np.ndarray:
+        """The indices of the columns that define a cluster, most telling first."""
+        weight = self.weight[cluster]
+        return np.argsort(-weight, kind="stable")[: np.count_nonzero(weight > 0)]
+
 
 @dataclass(frozen=True)
 class Algorithm(ABC):

@@ -37,6 +37,9 @@ class Block(Record):
 
         return Block(taken(self.keys), self.times[rows], self.columns, self.values[rows], taken(self.texts))
 
+    def without_cells(self) -> Block:
+        return Block(self.keys, self.times, (), self.values[:, :0], pa.table({}))
+
     @staticmethod
     def concat(blocks: Sequence[Block]) -> Block:
         if len(blocks) == 1:

@@ -1,0 +1,142 @@
+"""A scikit-learn front for any algorithm. It calls the same model as the job does."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .base import Rows, SihdError
+from .catalogue import algorithm_class, make_algorithm
+from .columns import Columns, display
+from .frames import as_features
+from .model import Model
+from .sample import Sample
+from .threads import CORES, one_blas_thread
+
+_COMMON = {"n_clusters": None, "features": "raw", "half_life": None, "random_state": 0}
+
+
+class Estimator(ClusterMixin, BaseEstimator):
+    """`X` is an array or a data frame. It may hold NaN, and a frame may hold text. Each call to `partial_fit` is a window.
+
+    After fitting:
+      labels_, outlier_scores_   of the rows last fitted; -1 is noise, and a cluster keeps its number between windows
+      clusters_                  the numbers of the current clusters, which are the rows of the next two
+      cluster_centers_           in the units of `columns_`
+      subspaces_                 each cluster's defining columns, most telling first
+      events_                    what changed in the last window
+    """
+
+    algorithm: ClassVar[str]
+
+    def fit(self, X: Any, y: Any = None, sources: Sequence[Any] | None = None) -> Self:
+        for learnt in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, learnt)
+        return self.partial_fit(X, y, sources)
+
+    def partial_fit(self, X: Any, y: Any = None, sources: Sequence[Any] | None = None) -> Self:
+        model, states = self._model(), getattr(self, "source_states_", {})
+        stream = getattr(self, "stream_state_", None)
+        columns, values = self._features(X)
+        groups = _by_source(columns, values, sources, stream.window + 1 if stream else 0)
+        with one_blas_thread():
+            steps = _each(lambda rows: model.learn(states.get(rows.source), rows), [rows for rows, _ in groups])
+            stream = model.conclude(stream, Sample.merge(Sample.of(summary) for _, summary, _ in steps))
+            labelled = _each(lambda step: model.label(stream.verdict, step[2]), steps)
+        self.source_states_ = states | {rows.source: step[0] for (rows, _), step in zip(groups, steps, strict=True)}
+        self.stream_state_, self.n_features_in_ = stream, np.shape(X)[1]
+        self.labels_, self.outlier_scores_ = _gathered(groups, labelled)
+        found, order = stream.verdict.clustering, np.argsort(stream.verdict.numbers)
+        self.columns_, self.events_ = list(map(display, found.columns)), list(stream.verdict.events)
+        self.clusters_, self.cluster_centers_ = stream.verdict.numbers[order], found.centre[order]
+        self.subspaces_ = [[self.columns_[column] for column in found.subspace(index)] for index in order]
+        return self
+
+    def predict(self, X: Any, sources: Sequence[Any] | None = None) -> np.ndarray:
+        """The cluster of each new row. Nothing is learnt."""
+        return self._predict(X, sources)[0]
+
+    def outlier_score(self, X: Any, sources: Sequence[Any] | None = None) -> np.ndarray:
+        """From 0 for a typical row to 1 for one that fits no cluster."""
+        return self._predict(X, sources)[1]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _predict(self, X: Any, sources: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self)
+        model, verdict = self._model(), self.stream_state_.verdict
+        groups = _by_source(*self._features(X), sources, verdict.window + 1)
+        with one_blas_thread():
+            labelled = _each(lambda g: model.predict(verdict, self.source_states_.get(g[0].source), g[0]), groups)
+        return _gathered(groups, labelled)
+
+    def _features(self, X: Any) -> tuple[Columns, np.ndarray]:
+        columns, values = as_features(X)
+        width = getattr(self, "n_features_in_", None)
+        if not hasattr(X, "columns") and width not in (None, len(columns)):  # named columns may come and go
+            raise SihdError(
+                f"X has {len(columns)} features, but {type(self).__name__} is expecting {width} features as input"
+            )
+        return columns, values
+
+    def _model(self) -> Model:
+        params = self.get_params()
+        clusters, features, half_life, seed = map(params.pop, _COMMON)
+        if clusters is not None and clusters < 1:
+            raise SihdError("n_clusters must be 1 or more, or None")
+        return Model(make_algorithm(self.algorithm, clusters, params), seed or 0, features, half_life=half_life)
+
+
+def estimator_class(class_name: str, algorithm: str) -> type[Estimator]:
+    """scikit-learn reads an estimator's parameters from its signature, so each algorithm gets a class with its own."""
+    kind = algorithm_class(algorithm)
+    defaults = _COMMON | {field.name: field.default for field in fields(kind) if field.name != "clusters"}
+    if len(defaults) < len(_COMMON) + len(fields(kind)) - 1:
+        raise TypeError(f"a parameter of {algorithm} hides one of {', '.join(_COMMON)}")
+    parameter = inspect.Parameter
+    named = [parameter(name, parameter.POSITIONAL_OR_KEYWORD, default=value) for name, value in defaults.items()]
+    signature = inspect.Signature([parameter("self", parameter.POSITIONAL_OR_KEYWORD), *named])
+
+    def __init__(self: Estimator, *args: Any, **kwargs: Any) -> None:
+        given = signature.bind(self, *args, **kwargs).arguments
+        vars(self).update({name: given.get(name, default) for name, default in defaults.items()})
+
+    __init__.__signature__ = signature  # type: ignore[attr-defined]
+    members = {"__init__": __init__, "__module__": __package__, "__doc__": f"{kind.__doc__}\n\n{Estimator.__doc__}"}
+    return type(class_name, (Estimator,), members | {"algorithm": algorithm})
+
+
+Group = tuple[Rows, np.ndarray]  # a source's rows, and their places in X
+
+
+def _by_source(columns: Columns, values: np.ndarray, sources: Sequence[Any] | None, window: int) -> list[Group]:
+    if sources is None:
+        return [(Rows("", window, columns, values), np.arange(len(values)))]
+    if len(sources) != len(values):
+        raise SihdError(f"there are {len(sources)} sources for {len(values)} rows")
+    names, codes, counts = np.unique(np.asarray(sources).astype(str), return_inverse=True, return_counts=True)
+    places = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
+    return [(Rows(str(name), window, columns, values[rows]), rows) for name, rows in zip(names, places, strict=True)]
+
+
+def _each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    if len(items) == 1:
+        return [function(items[0])]
+    with ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(function, items))
+
+
+def _gathered(groups: list[Group], labelled: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(np.concatenate([places for _, places in groups]))
+    labels, scores = (np.concatenate(arrays)[order] for arrays in zip(*labelled, strict=True))
+    return labels, scores

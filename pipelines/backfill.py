@@ -1,0 +1,212 @@
+"""Cluster a range of time, continuing from the state saved in the output folder.
+
+  sihd backfill --start 2026-03-01 --end 2026-03-02 --input readings --output out \\
+      --source_column device --time_column at --window 1h
+
+The summary goes to standard output as JSON. Exit codes: 0 done, 1 failed, 2 wrong call, 3 too many rejects, 4 folder busy.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from apache_beam.io.filesystems import FileSystems
+
+from ..algorithms.base import SihdError
+from ..runners.engine import Engine
+from ..transforms.stages.folder import UNDATED, window_of
+from ..transforms.stages.settings import Settings
+from ..transforms.stages.state import Checkpoint
+from ..transforms.stages.windows import micros, moment
+from .errors import UsageError
+from .job import absolute, cluster_span, fingerprint, input_files
+from .ledger import Ledger, Span
+from .options import add_job_arguments, engine_from, settings_from
+from .progress import Progress
+from .summary import check_rejected, describe, summarise
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--start", required=True, metavar="TIME", help="the range's first instant, in ISO 8601")
+    parser.add_argument("--end", required=True, metavar="TIME", help="the first instant after it")
+    parser.add_argument("--allow_gap", action="store_true", help="go on although time before --start was left out")
+    parser.add_argument(
+        "--keep_states",
+        type=int,
+        default=14,
+        metavar="N",
+        help="the latest ranges whose states are kept, to make redoing them quick (default: %(default)s)",
+    )
+    add_job_arguments(parser, "a file, folder or glob on any Beam file system", max_rejected=0.1)
+
+
+def main(args: argparse.Namespace) -> None:
+    started, settings = time.perf_counter(), settings_from(args)
+    if settings.windows.by_count or not settings.layout.time_column:
+        raise UsageError("a backfill needs --time_column, and a length of time as --window")
+    start, end = (_window_at(getattr(args, name), name, settings) for name in ("start", "end"))
+    if end <= start:
+        raise UsageError("--end must be after --start")
+    with Progress() as progress, Ledger.writing(args.output) as ledger:
+        if ledger.job not in (None, "backfill"):
+            raise UsageError(
+                f"{args.output} holds the output of a {ledger.job}, not of a backfill: choose another folder"
+            )
+        ledger.check_settings(settings)
+        backfill = Backfill(ledger, settings, engine_from(args, progress), progress)
+        span = backfill.plan(start, end, args.input, allow_gap=args.allow_gap)
+        done = backfill.run()
+        backfill.tidy(max(args.keep_states, 1))
+        summary = backfill.summary(span, done, time.perf_counter() - started)
+    print(describe(summary), file=sys.stderr)
+    print(json.dumps(summary))
+    check_rejected(summary, args.max_rejected)
+
+
+def _window_at(text: str, flag: str, settings: Settings) -> int:
+    try:
+        when = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"--{flag} {text!r} is not a time such as 2026-03-01 or 2026-03-01T06:00+01:00") from None
+    zone, step = settings.layout.time_zone, settings.windows.step
+    window, rest = divmod(micros(when.replace(tzinfo=ZoneInfo(zone)) if zone and not when.tzinfo else when), step)
+    if rest:
+        before, after = (moment(edge * step).isoformat() for edge in (window, window + 1))
+        raise UsageError(f"--{flag} {text} would cut a window in two: use {before} or {after}")
+    return window
+
+
+@dataclass
+class Backfill:
+    """A folder's spans form a chain: each stands as long as it started from the state that the one before ended with."""
+
+    ledger: Ledger
+    settings: Settings
+    engine: Engine
+    progress: Progress
+
+    def plan(self, start: int, end: int, pattern: str, *, allow_gap: bool) -> Span:
+        """Lay the range over the spans that the folder has."""
+        old = self.spans = list(self.ledger.spans)
+        new = Span(start, end, absolute(pattern), fingerprint(input_files(pattern, self.ledger.folder)))
+        if same := [s for s in old if (s.start, s.end, s.fingerprint) == (start, end, new.fingerprint)]:
+            return same[0]
+        before = [_cut(span, span.start, start) for span in old if _bounds(span)[0] < start]
+        after = [_cut(span, end, span.end) for span in old if _bounds(span)[1] > end]
+        self.spans = [*before, new, *after]
+        is_inside = old and _bounds(old[0])[0] <= start and end <= _bounds(old[-1])[1]
+        for left, right in pairwise([*before[-1:], new, *after[:1]]):
+            if left.end != right.start and not (allow_gap or is_inside):
+                gap = self._when(Span(left.end, right.start, ""))
+                raise UsageError(
+                    f"this would leave a gap {gap} in {self.ledger.folder.root}: backfill that first, or give --allow_gap"
+                )
+        return new
+
+    def run(self) -> list[Span]:
+        """Bring every span up to date. Returns those that had to be clustered."""
+        first = next((index for index in range(len(self.spans)) if not self._stands(index)), len(self.spans))
+        for span in self.spans[self._restart(first) :] if first < len(self.spans) else ():
+            self._check_input(span)
+        done, index = [], 0
+        while index < len(self.spans):
+            if not self._stands(index):
+                for step in range(self._restart(index), index + 1):
+                    self._cluster(step)
+                    done.append(self.spans[step])
+            index += 1
+        return done
+
+    def tidy(self, keep_states: int) -> None:
+        ledger = self.ledger
+        for span in ledger.spans[:-keep_states]:
+            span.checkpoint = None
+        ledger.commit()
+        wanted = {name for span in ledger.spans for name in span.undated}
+        ledger.folder.delete(n for n in ledger.folder.list("rejected") if window_of(n) == UNDATED and n not in wanted)
+        ledger.collect_garbage()
+
+    def summary(self, span: Span, done: list[Span], seconds: float) -> dict[str, Any]:
+        summary = {
+            "status": "done" if done else "unchanged",
+            **self._range(span),
+            **summarise(self.ledger, span, seconds),
+        }
+        later = self.spans[self.spans.index(span) + 1 :]
+        redone = [other for other in later if other in done]
+        if not done:
+            summary["notes"].append("this range was already done, from the same files")
+        elif redone:
+            stretch = self._when(Span(redone[0].start, redone[-1].end, ""))
+            summary["notes"].append(f"the later windows {stretch} follow from these, so they were clustered again")
+        elif later:
+            summary["notes"].append("the later windows stand, since the state that they started from has not changed")
+        return summary | {"later_redone": [self._range(other) for other in redone]}
+
+    def _basis(self, index: int) -> int | None:
+        return self.spans[index - 1].digest if index else Checkpoint().digest()
+
+    def _stands(self, index: int) -> bool:
+        return self.spans[index].digest is not None and self.spans[index].basis == self._basis(index)
+
+    def _restart(self, index: int) -> int:
+        """The nearest span whose starting state is still kept."""
+        while index and self.spans[index - 1].checkpoint is None:
+            index -= 1
+        return index
+
+    def _check_input(self, span: Span) -> None:
+        for path in span.inputs:
+            if not FileSystems.exists(path):
+                raise SihdError(
+                    f"the windows {self._when(span)} may have to be clustered again, but {path} is gone\n{_REMEDY}"
+                )
+
+    def _cluster(self, index: int) -> None:
+        span, ledger = self.spans[index], self.ledger
+        files = input_files(span.input, ledger.folder, self.settings.layout)
+        had = span.counts.get("rows_in", 0) if span.digest is not None else 0
+        if span.reached is None or (span.basis, span.fingerprint) != (self._basis(index), fingerprint(files)):
+            span.reached, span.digest, span.checkpoint = None, None, None
+            span.basis, span.fingerprint = self._basis(index), fingerprint(files)
+            span.counts, span.notes, span.undated = {}, [], []
+
+        def begin(rows: int | None) -> None:
+            if rows is not None and rows < had:
+                raise SihdError(
+                    f"the windows {self._when(span)} had {had:,} records, and {span.input} now has {rows:,}\n{_REMEDY}"
+                )
+            ledger.begin("backfill", self.settings, self.spans)
+
+        previous = self.spans[index - 1] if index else None
+        cluster_span(ledger, self.settings, self.engine, span, previous, files, begin, self.progress)
+
+    def _range(self, span: Span) -> dict[str, str]:
+        start, end = (moment(window * self.settings.windows.step).isoformat() for window in _bounds(span))
+        return {"start": start, "end": end}
+
+    def _when(self, span: Span) -> str:
+        return "from {start} to {end}".format(**self._range(span))
+
+
+_REMEDY = "Put the input back, or backfill that range with the --input that it has now."
+
+
+def _bounds(span: Span) -> tuple[int, int]:
+    assert span.start is not None and span.end is not None
+    return span.start, span.end
+
+
+def _cut(span: Span, start: int | None, end: int | None) -> Span:
+    """The part of a span inside these bounds. A true part has no state of its own yet."""
+    assert start is not None and end is not None
+    bounds = max(start, _bounds(span)[0]), min(end, _bounds(span)[1])
+    return span if bounds == _bounds(span) else Span(*bounds, span.input, inputs=span.inputs)

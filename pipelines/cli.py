@@ -1,0 +1,141 @@
+"""Continuous subspace clustering for wide, incomplete streams from many sources.
+
+  sihd demo
+  sihd run --input 'readings/*.parquet' --output out --source_column device --time_column at --window 10m
+
+`sihd COMMAND --help` describes a command.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from difflib import get_close_matches
+from importlib import import_module
+from importlib.metadata import version
+from typing import NoReturn
+
+from ..algorithms.base import SihdError
+from .errors import UsageError
+
+COMMANDS = {
+    "run": "cluster files, or a live stream",
+    "backfill": "cluster a range of time, continuing from the last one",
+    "assign": "label new rows with a saved run's clusters",
+    "demo": "cluster a generated sensor fleet",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str | None) -> None:
+        super().__init__(
+            prog,
+            "%(prog)s [options]",
+            description,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        return _fail("interrupted; no window was left half written", 128 + signal.SIGINT)
+    except Exception as error:
+        if os.environ.get("SIHD_TRACEBACK") or (cause := _known_cause(error)) is None:
+            raise
+        return _fail(str(cause).partition(" [while running")[0], getattr(cause, "exit_code", 1))
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    name = argv[0] if argv else "--help"
+    if name in ("-h", "--help"):
+        print(__doc__, "commands:", *(f"  {command:10}{text}" for command, text in COMMANDS.items()), sep="\n")
+    elif name == "--version":
+        print("sihd", version("sihd"))
+    elif name not in COMMANDS:
+        raise UsageError(f"there is no command {name!r}{_did_you_mean(name, list(COMMANDS))}")
+    else:
+        import_module(f".{name}", __package__).main(parse(command_parser(name), argv[1:]))
+
+
+def command_parser(name: str) -> Parser:
+    command = import_module(f".{name}", __package__)
+    parser = Parser(f"sihd {name}", command.__doc__)
+    command.add_arguments(parser)
+    parser.add_argument("--config", metavar="FILE.toml", help="options as `name = value`; flags override them")
+    return parser
+
+
+def parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
+    """`rest` holds the flags that are Beam's."""
+    argv = _with_config(argv)
+    known = list(parser._option_string_actions)
+    unknown = [
+        flag for flag in (word.partition("=")[0] for word in argv) if flag.startswith("--") and flag not in known
+    ]
+    if unknown and parser.get_default("passes_through"):
+        known += _beam_flags()
+    for flag in unknown:
+        if flag not in known:
+            raise UsageError(f"there is no flag {flag}{_did_you_mean(flag, known)}")
+    args, args.rest = parser.parse_known_args(argv)  # type: ignore[has-type]
+    if args.rest and not args.rest[0].startswith("--"):
+        raise UsageError(f"{args.rest[0]!r} belongs to no flag; if it comes from a glob, put the glob in quotes")
+    return args
+
+
+def _with_config(argv: list[str]) -> list[str]:
+    """The flags, with those that the --config file adds."""
+    import tomllib
+
+    finder = Parser("sihd", None)
+    finder.add_argument("--config")
+    path = finder.parse_known_args([word for word in argv if word not in ("-h", "--help")])[0].config
+    if path is None:
+        return argv
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            config = tomllib.loads(file.read())
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read --config {path}: {error}") from None
+    given, flags = {word.partition("=")[0] for word in argv}, []
+    for name, value in config.items():
+        if f"--{name}" not in given and value is not False:
+            values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
+            for item in values if isinstance(values, list) else [values]:
+                flags.append(f"--{name}" if item is True else f"--{name}={item}")
+    return [*flags, *argv]
+
+
+def _beam_flags() -> list[str]:
+    from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+
+    parser = _BeamArgumentParser(conflict_handler="resolve")
+    for options in PipelineOptions.__subclasses__():
+        options._add_argparse_args(parser)
+    return list(parser._option_string_actions)
+
+
+def _did_you_mean(word: str, known: list[str]) -> str:
+    return "".join(f": did you mean {close}?" for close in get_close_matches(word, known, n=1))
+
+
+def _known_cause(error: BaseException | None) -> BaseException | None:
+    """Beam wraps what a stage raises."""
+    while error is not None and not isinstance(error, (SihdError, OSError)):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"sihd: {message}", file=sys.stderr)
+    return code

@@ -1,0 +1,76 @@
+"""Generate a fleet of sensors with holes and drift, cluster it, and show what was found.
+
+sihd demo --output sihd-demo
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..runners.local import LocalEngine
+from ..transforms.stages.settings import Settings
+from .fleet import FLEET_WINDOW, fleet
+from .ledger import Ledger
+from .progress import Progress
+from .run import run_files
+from .summary import describe
+
+FLEET_OPTIONS = {
+    "source_column": "device",
+    "time_column": "at",
+    "id_column": "id",
+    "label_column": "mode",
+    "window": FLEET_WINDOW,
+}
+_SLICE_MB = 6  # small, so that the progress bar has something to show
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", default="sihd-demo", metavar="FOLDER", help="default: %(default)s")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the fleet (default: %(default)s)")
+    parser.add_argument("--save_input", metavar="FILE", help="keep the fleet's readings, as Parquet")
+
+
+def main(args: argparse.Namespace) -> None:
+    readings = fleet(args.seed)
+    devices = len(readings["device"].unique())
+    print(
+        f"{len(readings):,} readings of {readings.num_columns - 4} sensors from {devices} devices, with holes and drift"
+    )
+    with tempfile.TemporaryDirectory() as scratch, Progress() as progress:
+        path = args.save_input or os.path.join(scratch, "fleet.parquet")
+        with open(path, "xb") as file:
+            pq.write_table(readings, file)
+        engine = LocalEngine(_SLICE_MB, progress.advance)
+        summary = run_files(path, args.output, Settings.of(**FLEET_OPTIONS), engine, progress)
+    ledger = Ledger(args.output)
+    print(
+        "", *_clusters(ledger.table("clusters")), "", *_changes(ledger.table("events")), "", describe(summary), sep="\n"
+    )
+
+
+def _clusters(clusters: pa.Table) -> list[str]:
+    lines = ["cluster    rows  defined by"]
+    for number in sorted(clusters["cluster"].unique().to_pylist()):
+        windows = clusters.filter(pc.field("cluster") == number).to_pylist()
+        typical = max(windows, key=lambda window: window["size"])
+        columns = [
+            f"{name} ≈ {value:.3g}" for name, value in zip(typical["subspace"][:3], typical["centre"], strict=False)
+        ]
+        lines.append(f"{number:7} {sum(window['size'] for window in windows):7,}  {', '.join(columns)}")
+    return lines
+
+
+def _changes(events: pa.Table) -> list[str]:
+    records = events.to_pylist()
+    return [
+        f"{e['window_start']:%H:%M}  cluster {e['cluster']} {e['kind']}"
+        for e in records
+        if e["window"] > records[0]["window"]
+    ]

@@ -1,0 +1,75 @@
+"""Clustering one span of files into an output folder, slice by slice. `run` and `backfill` are both this."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from ..algorithms.base import SihdError, stable_hash
+from ..runners.engine import Engine, Reader, Task
+from ..transforms.reading.files import InputFile, find_files
+from ..transforms.reading.files import _surveyed as surveyed
+from ..transforms.reading.layout import Layout
+from ..transforms.stages.folder import EMPTY, UNDATED, Folder, window_of
+from ..transforms.stages.settings import Settings
+from .ledger import Ledger, Span
+from .progress import Progress
+
+
+def input_files(pattern: str, output: Folder, layout: Layout | None = None) -> list[InputFile]:
+    """The job's own output is never its input, even where it lies inside the input folder."""
+    own = output.path("")
+    files = [file for file in find_files(pattern) if not absolute(file.path).startswith(own)]
+    if not files:
+        raise SihdError(f"{pattern} lies inside the output folder: choose another --output")
+    return files if layout is None else surveyed(files, layout)
+
+
+def absolute(path: str) -> str:
+    return path if "://" in path else os.path.abspath(path)
+
+
+def fingerprint(files: list[InputFile]) -> int:
+    return stable_hash(*((absolute(file.path), file.size, file.modified) for file in files))
+
+
+def cluster_span(
+    ledger: Ledger,
+    settings: Settings,
+    engine: Engine,
+    span: Span,
+    previous: Span | None,
+    files: list[InputFile],
+    begin: Callable[[int | None], None],
+    progress: Progress,
+) -> None:
+    """Take `span` from where it stands to its end.
+
+    `begin` is told the number of records, if known, once the input has proved readable and before anything is written.
+    """
+    windows, resumed = settings.windows, span.reached is not None
+    since = span.reached if resumed else span.start
+    start, end = (None if window is None else window * windows.step for window in (since, span.end))
+    checkpoint = ledger.checkpoint(span if resumed else previous)
+    work = engine(Task(Reader(settings, start, end, resumed), files, ledger.folder, checkpoint))
+    begin(work.rows)
+    progress.clustering(work.rows)
+    old = {name: window_of(name) or "" for name in ledger.table_files() if window_of(name) not in (EMPTY, UNDATED)}
+    for done in work.slices:
+        receipt, until = done.receipt, span.end if done.until is None else done.until
+        check_nothing_lost(receipt.counts)
+        if since is not None and until is not None:  # what an earlier attempt wrote here, and this one did not
+            first, stop, written = windows.name(since), windows.name(until), set(receipt.files)
+            ledger.folder.delete(name for name, window in old.items() if first <= window < stop and name not in written)
+        checkpoint = checkpoint.after(receipt, settings.expire_after)
+        span.reached, span.digest = done.until, checkpoint.digest() if done.until is None else None
+        span.undated += [name for name in receipt.files if window_of(name) == UNDATED]
+        ledger.record(span, checkpoint, receipt)
+        progress.advance(receipt.counts.get("rows_in", 0))
+        since = until
+
+
+def check_nothing_lost(counts: dict[str, int]) -> None:
+    out = sum(counts.get(way, 0) for way in ("assigned", "rejected", "joined", "redelivered"))
+    if counts.get("rows_in", 0) != out:
+        raise RuntimeError(f"rows went missing inside the job, so it was not committed: {counts}")

@@ -1,0 +1,192 @@
+"""An output folder's record of what it holds. Replacing that one file is what commits work."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import pyarrow as pa
+from filelock import FileLock, Timeout
+
+from ..algorithms.base import SihdError
+from ..transforms.stages.codec import FORMAT, pack, unpack
+from ..transforms.stages.folder import EMPTY, PRIVATE, SCRATCH, Folder, parquet_bytes, window_of
+from ..transforms.stages.receipt import Receipt
+from ..transforms.stages.settings import Settings
+from ..transforms.stages.state import STATE, Checkpoint
+from ..transforms.stages.tables import SCHEMAS, conformed, widest
+from .errors import FolderBusy, UsageError
+
+MANIFEST = f"{PRIVATE}/run.json"
+_LOCK = f"{PRIVATE}/lock"
+
+
+@dataclass
+class Span:
+    """A range of windows, and how far it has been clustered. A plain run has one, with no bounds."""
+
+    start: int | None
+    end: int | None
+    input: str
+    fingerprint: int | None = None  # of the input's file names, sizes and dates
+    inputs: list[str] = field(default_factory=list)  # the files that held its rows
+    basis: int | None = None  # digest of the state that it started from
+    reached: int | None = None  # the first window not yet done, while it is under way
+    digest: int | None = None  # of the state that it ended with, once it is done
+    checkpoint: str | None = None
+    counts: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    undated: list[str] = field(default_factory=list)  # files of its rejects that have no window
+
+
+class Ledger:
+    def __init__(self, root: str) -> None:
+        self.folder = Folder(root if "://" in root else os.path.abspath(root))
+        self._seen = self._manifest()
+        manifest = json.loads(self._seen or "{}")
+        if manifest.get("format", FORMAT) != FORMAT:
+            raise SihdError(
+                f"{root} has format {manifest['format']}, and this sihd reads format {FORMAT}: upgrade sihd"
+            )
+        self.job: str | None = manifest.get("job")
+        self.options: dict[str, Any] = manifest.get("options", {})
+        self.spans = [Span(**span) for span in manifest.get("spans", [])]
+        self._checkpoint_files: dict[str, set[str]] = {}
+
+    @staticmethod
+    def existing(root: str) -> Ledger:
+        ledger = Ledger(root)
+        if ledger.job is None:
+            raise SihdError(f"{root} is not an output folder of sihd")
+        return ledger
+
+    @staticmethod
+    @contextmanager
+    def writing(root: str) -> Iterator[Ledger]:
+        """The folder, for this process alone. Object stores have no locks: there `commit` notices another writer."""
+        folder = Ledger(root).folder
+        names = folder.list() if not folder.exists(MANIFEST) else []
+        if any(not name.startswith(f"{PRIVATE}/") for name in names) or os.path.isfile(root):
+            raise UsageError(f"{root} holds something that sihd did not write: choose a new or empty folder")
+        if not folder.is_local:
+            yield Ledger(root)
+            return
+        is_new = not os.path.exists(root)
+        os.makedirs(folder.path(PRIVATE), exist_ok=True)
+        try:
+            lock = FileLock(folder.path(_LOCK), blocking=False).acquire()
+        except Timeout:
+            raise FolderBusy(f"another sihd is writing to {root}: try again when it has finished") from None
+        with lock:
+            try:
+                yield Ledger(root)
+            finally:
+                if is_new and not folder.exists(MANIFEST):
+                    with suppress(OSError):
+                        folder.delete(folder.list(PRIVATE))
+                        os.rmdir(folder.path(PRIVATE))
+                        os.rmdir(folder.root)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.of(**self.options)
+
+    def check_settings(self, settings: Settings) -> None:
+        """Work that continues a folder must be done the same way."""
+        if self.job is None:
+            return
+        old, new = self.settings.options(), settings.options()
+        changed = [
+            f"--{name} was {old[name]}, now {new[name]}"
+            for name in new
+            if old[name] != new[name] and name != "allowed_lateness"
+        ]
+        if changed:
+            raise UsageError(
+                f"the settings differ from those that {self.folder.root} was made with: {'; '.join(changed)}\n"
+                "Use the same ones, or a new output folder."
+            )
+
+    def begin(self, job: str, settings: Settings, spans: list[Span], *, afresh: bool = False) -> None:
+        """Record what is about to be done. With `afresh`, the folder's earlier output goes."""
+        self.job, self.options, self.spans = job, settings.options(), spans
+        self.commit()
+        if afresh:
+            self.folder.delete(self.table_files())
+        for table in ("assignments", "clusters", "events", "rejected", *settings.emit):
+            if not self.folder.exists(name := f"{table}/{EMPTY}.parquet"):
+                self.folder.write_table(name, SCHEMAS[table].empty_table())
+
+    def table_files(self) -> list[str]:
+        return [name for table in SCHEMAS for name in self.folder.list(table) if window_of(name)]
+
+    def table(self, name: str) -> pa.Table:
+        return pa.concat_tables(self.folder.read_table(file) for file in self.folder.list(name) if window_of(file))
+
+    def files_of(self, table: str, span: Span) -> list[str]:
+        """A table's files for the span's windows, in order."""
+        name = self.settings.windows.name
+        first, stop = "0" if span.start is None else name(span.start), "A" if span.end is None else name(span.end)
+        return [file for file in self.folder.list(table) if first <= (window_of(file) or "") < stop]
+
+    def checkpoint(self, span: Span | None) -> Checkpoint:
+        return unpack(self.folder.read(span.checkpoint)) if span and span.checkpoint else Checkpoint()
+
+    def latest(self) -> Checkpoint:
+        """The state after all of the folder's windows."""
+        if not self.spans or any(span.digest is None and span is not self.spans[-1] for span in self.spans):
+            raise SihdError(f"{self.folder.root} has unfinished work: run its last command again first")
+        return self.checkpoint(self.spans[-1])
+
+    def record(self, span: Span, checkpoint: Checkpoint, receipt: Receipt) -> None:
+        """Commit a slice: what it wrote, and the state after it."""
+        self._align_imputed([name for name in receipt.files if name.startswith("imputed/")])
+        total = Receipt.total([Receipt(span.counts, tuple(span.notes), inputs=tuple(span.inputs)), receipt])
+        span.counts, span.notes, span.inputs = total.counts, list(total.notes), list(total.inputs)
+        span.checkpoint = f"{STATE}/{uuid.uuid4().hex}.checkpoint"
+        self._checkpoint_files[span.checkpoint] = checkpoint.files()
+        self.folder.write(span.checkpoint, pack(checkpoint))
+        self.folder.sync([*receipt.files, span.checkpoint])
+        self.commit()
+        self.collect_garbage()
+
+    def commit(self) -> None:
+        if self._manifest() != self._seen:
+            raise FolderBusy(f"another sihd has written to {self.folder.root} meanwhile: run one at a time")
+        manifest = {"format": FORMAT, "job": self.job, "options": self.options, "spans": list(map(asdict, self.spans))}
+        data = json.dumps(manifest, indent=1).encode()
+        self.folder.write(MANIFEST, data, durable=True)
+        self._seen = data
+
+    def collect_garbage(self) -> None:
+        """Remove the states that no checkpoint needs, and the drafts of a job that was killed."""
+        known = self._checkpoint_files
+        self._checkpoint_files = {
+            span.checkpoint: known.get(span.checkpoint) or self.checkpoint(span).files()
+            for span in self.spans
+            if span.checkpoint
+        }
+        needed = set(self._checkpoint_files).union(*self._checkpoint_files.values())
+        self.folder.delete([*(set(self.folder.list(STATE)) - needed), *self.folder.list(SCRATCH)])
+
+    def _align_imputed(self, new: list[str]) -> None:
+        """Give every file of `imputed` all the columns, because readers take the table's schema from one file."""
+        if not new:
+            return
+        marker = f"imputed/{EMPTY}.parquet"
+        known = self.folder.read_schema(marker)
+        schemas = {name: self.folder.read_schema(name) for name in new}
+        schema = widest([known, *schemas.values()])
+        if schema != known:
+            schemas = {name: self.folder.read_schema(name) for name in self.folder.list("imputed") if window_of(name)}
+        for name in sorted(schemas, key=lambda name: name == marker):
+            if schemas[name] != schema:
+                self.folder.write(name, parquet_bytes(conformed(self.folder.read_table(name), schema)), durable=True)
+
+    def _manifest(self) -> bytes | None:
+        return self.folder.read(MANIFEST) if self.folder.exists(MANIFEST) else None

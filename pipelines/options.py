@@ -1,0 +1,105 @@
+"""The flags that the jobs share, derived from the settings' own fields."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import Field, fields
+from typing import Any
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.runner import create_runner
+
+from ..algorithms.base import SihdError
+from ..runners.engine import Engine
+from ..runners.local import SLICE_MB, LocalEngine
+from ..runners.portable import BeamEngine
+from ..transforms.reading.layout import Layout
+from ..transforms.stages.settings import Settings, suggestion
+from .errors import UsageError
+from .progress import Progress
+
+_LOCAL_RUNNERS = ("direct", "directrunner", "fnapirunner", "bundlebaseddirectrunner", "switchingdirectrunner")
+
+
+def add_flags(parser: argparse.ArgumentParser, kind: type, title: str, skip: tuple[str, ...] = ()) -> None:
+    """A flag that is not given stays out of the namespace, so that the field's default holds."""
+    group = parser.add_argument_group(title)
+    for field in fields(kind):
+        if field.metadata and field.name not in skip:
+            group.add_argument(f"--{field.name}", default=argparse.SUPPRESS, **_argument(field))
+
+
+def _argument(field: Field[Any]) -> dict[str, Any]:
+    help_, choices = field.metadata["help"].replace("%", "%%"), field.metadata["choices"]
+    if isinstance(field.default, bool):
+        return {"help": help_, "action": "store_true"}
+    metavar = field.metadata["metavar"] or (choices and f"{{{','.join(choices)}}}")
+    if isinstance(field.default, tuple):
+        split = (lambda text: [text]) if field.name == "param" else (lambda text: text.split(","))
+        return {"help": help_, "metavar": metavar, "action": "extend", "type": split}
+    default = "" if field.default is None else f" (default: {field.default})"
+    kind = int if str(field.type).startswith("int") else str
+    return {"help": help_ + default, "metavar": metavar, "type": kind, "choices": choices}
+
+
+def add_job_arguments(parser: argparse.ArgumentParser, input_help: str, max_rejected: float) -> None:
+    parser.add_argument("--input", required=True, metavar="PATH", help=input_help)
+    parser.add_argument("--output", required=True, metavar="FOLDER", help="a folder on any Beam file system")
+    add_flags(parser, Layout, "how the input is laid out")
+    add_flags(parser, Settings, "clustering")
+    group = parser.add_argument_group("running", "Beam's own pipeline options pass through.")
+    group.add_argument(
+        "--runner", default="DirectRunner", metavar="NAME", help="default: DirectRunner, on this machine"
+    )
+    group.add_argument(
+        "--slice_mb",
+        type=float,
+        default=SLICE_MB,
+        metavar="MB",
+        help="input in memory at a time, on this machine (default: %(default)s)",
+    )
+    group.add_argument(
+        "--max_rejected",
+        type=float,
+        default=max_rejected,
+        metavar="SHARE",
+        help="exit with 3 if a larger share of the records is rejected (default: %(default)s)",
+    )
+    parser.set_defaults(passes_through=True)
+
+
+def settings_from(args: argparse.Namespace, **base: Any) -> Settings:
+    names = {field.name for kind in (Layout, Settings) for field in fields(kind) if field.metadata}
+    try:
+        return Settings.of(**base | {name: value for name, value in vars(args).items() if name in names})
+    except SihdError as error:
+        raise UsageError(str(error)) from None
+
+
+def check_file_windows(settings: Settings) -> None:
+    if not settings.windows.by_count and not settings.layout.time_column:
+        raise UsageError(
+            f"--window {settings.window} needs --time_column; without one, give rows, as in --window 1000rows"
+        )
+
+
+def is_local(args: argparse.Namespace) -> bool:
+    return args.runner.lower().rpartition(".")[2] in _LOCAL_RUNNERS
+
+
+def beam_options(args: argparse.Namespace) -> PipelineOptions:
+    return PipelineOptions([*args.rest, f"--runner={args.runner}"])
+
+
+def engine_from(args: argparse.Namespace, progress: Progress) -> Engine:
+    options = beam_options(args)
+    if is_local(args):
+        FileSystems.set_options(options)  # such as credentials for S3
+        return LocalEngine(args.slice_mb, progress.advance)
+    try:
+        create_runner(args.runner)
+    except (ValueError, ImportError):
+        known = ("DirectRunner", "DataflowRunner", "PyFlink", "FlinkRunner", "PrismRunner")
+        raise UsageError(f"there is no runner {args.runner!r}{suggestion(args.runner, known)}") from None
+    return BeamEngine(options)

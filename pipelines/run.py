@@ -1,0 +1,52 @@
+"""Cluster files, or a live stream, window by window.
+
+sihd run --input 'readings/*.parquet' --output out --source_column device --time_column at --window 10m
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import time
+from typing import Any
+
+from ..runners.engine import Engine
+from ..transforms.stages.settings import Settings
+from .errors import UsageError
+from .job import absolute, cluster_span, input_files
+from .ledger import Ledger, Span
+from .options import add_job_arguments, check_file_windows, engine_from, settings_from
+from .progress import Progress
+from .summary import check_rejected, describe, summarise
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_job_arguments(parser, "a file, folder or glob on any Beam file system", max_rejected=1.0)
+    parser.add_argument("--json", action="store_true", help="print the closing summary as JSON")
+
+
+def main(args: argparse.Namespace) -> None:
+    settings = settings_from(args)
+    with Progress() as progress:
+        summary = run_files(args.input, args.output, settings, engine_from(args, progress), progress)
+    print(json.dumps(summary) if args.json else describe(summary))
+    check_rejected(summary, args.max_rejected)
+
+
+def run_files(pattern: str, output: str, settings: Settings, engine: Engine, progress: Progress) -> dict[str, Any]:
+    """The output of an earlier plain run in the folder is replaced."""
+    started = time.perf_counter()
+    check_file_windows(settings)
+    with Ledger.writing(output) as ledger:
+        if ledger.job not in (None, "run"):
+            raise UsageError(
+                f"{output} holds the output of a {ledger.job}, which a plain run would replace: choose another folder"
+            )
+        span = Span(None, None, absolute(pattern))
+        files = input_files(pattern, ledger.folder, settings.layout)
+
+        def begin(_: int | None) -> None:
+            ledger.begin("run", settings, [span], afresh=True)
+
+        cluster_span(ledger, settings, engine, span, None, files, begin, progress)
+        return summarise(ledger, span, time.perf_counter() - started)

@@ -1,0 +1,92 @@
+"""What a job asks of an engine: to cluster a range of some files, from saved state to saved state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ..algorithms.base import SihdError
+from ..transforms.graph import Wiring
+from ..transforms.reading.files import InputFile, read_file
+from ..transforms.stages.block import Block, Rejects
+from ..transforms.stages.folder import Folder
+from ..transforms.stages.receipt import Receipt
+from ..transforms.stages.settings import Settings
+from ..transforms.stages.state import Checkpoint
+from ..transforms.stages.windows import moment
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads the rows of a half-open range of time, in microseconds."""
+
+    settings: Settings
+    start: int | None = None
+    end: int | None = None
+    resumed: bool = False  # if so, the records that have no time are already in `rejected`
+
+    def __call__(self, file: InputFile) -> Iterator[Block | Rejects]:
+        for decoded in read_file(file, self.settings.layout, exact=self.settings.exact, start=self.start, end=self.end):
+            if self.resumed and isinstance(decoded, Rejects):
+                decoded = Rejects(decoded.table.filter(decoded.table["time"].is_valid()))
+            if len(decoded):
+                yield decoded
+
+    def counted(self, file: InputFile) -> Iterator[Block | Rejects | Receipt]:
+        """Rows are counted as they come in, apart from how they go out, so that a loss would show."""
+        for decoded in self(file):
+            yield decoded
+            yield Receipt({"rows_in": len(decoded)}, inputs=(file.path,) if isinstance(decoded, Block) else ())
+
+    def wiring(self, **choices: int) -> Wiring:
+        layout = self.settings.layout
+        return Wiring(False, bool(layout.time_column), "reject" if layout.id_column else "keep", **choices)
+
+
+@dataclass(frozen=True)
+class Task:
+    reader: Reader
+    files: list[InputFile]
+    folder: Folder
+    checkpoint: Checkpoint
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Finished windows, ready to be committed."""
+
+    until: int | None  # the first window that is not done, or None when all are
+    receipt: Receipt
+
+
+@dataclass(frozen=True)
+class Work:
+    """Nothing is written until `slices` is iterated."""
+
+    slices: Iterator[Slice]
+    rows: int | None = None  # records in the range, where the engine knows that beforehand
+
+
+Engine = Callable[[Task], Work]
+
+
+def check_readable(task: Task) -> None:
+    """Read as far as the first usable row, so that a wrong call fails here and not on a cluster."""
+    rejects = None
+    for file in task.files:
+        for decoded in task.reader(file):
+            if isinstance(decoded, Block):
+                return
+            rejects = rejects or decoded
+    if not task.reader.resumed:
+        raise no_usable_row(task, rejects)
+
+
+def no_usable_row(task: Task, rejects: Rejects | None = None) -> SihdError:
+    files, start, end = task.files, task.reader.start, task.reader.end
+    message = f"no usable row in {files[0].path}" + (f" and {len(files) - 1} more files" if len(files) > 1 else "")
+    if start is not None and end is not None:
+        message += f" from {moment(start).isoformat()} to {moment(end).isoformat()}"
+    if rejects is not None:
+        message += ": {origin} was refused: {reason}".format(**rejects.table[:1].to_pylist()[0])
+    return SihdError(message)

@@ -1,0 +1,58 @@
+"""Any other Beam runner: the whole range is one job, whose workers read the files themselves."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from ..algorithms.base import Record, SihdError
+from ..transforms.coders import Only
+from ..transforms.files import WriteOutput
+from ..transforms.graph import ClusterBlocks
+from ..transforms.stages.block import Block, Rejects
+from ..transforms.stages.codec import pack, unpack
+from ..transforms.stages.folder import SCRATCH
+from ..transforms.stages.receipt import Receipt
+from .engine import Slice, Task, Work, check_readable
+
+
+def build_batch(pipeline: beam.Pipeline, task: Task, receipt_file: str) -> None:
+    """The job's graph. It ends by writing its receipt."""
+    settings, folder = task.reader.settings, task.folder
+    decoded = (
+        pipeline
+        | "Files" >> beam.Create(task.files)
+        | "Read" >> beam.FlatMap(task.reader.counted).with_output_types(Record)
+    )
+    states = pipeline | "States" >> beam.Create(task.checkpoint.stored(folder.root)).with_output_types(Record)
+    outputs = (decoded | Only(Block), states) | beam.Flatten() | ClusterBlocks(settings, task.reader.wiring())
+    _ = (
+        (*outputs, decoded | Only(Rejects, Receipt))
+        | WriteOutput(folder, settings.windows)
+        | beam.CombineGlobally(Receipt.total)
+        | "WriteReceipt" >> beam.Map(lambda receipt: folder.write(receipt_file, pack(receipt)))
+    )
+
+
+@dataclass(frozen=True)
+class BeamEngine:
+    options: PipelineOptions
+
+    def __call__(self, task: Task) -> Work:
+        check_readable(task)
+        return Work(self._slices(task))
+
+    def _slices(self, task: Task) -> Iterator[Slice]:
+        receipt_file = f"{SCRATCH}/{uuid.uuid4().hex}.receipt"
+        pipeline = beam.Pipeline(options=self.options)
+        build_batch(pipeline, task, receipt_file)
+        state = pipeline.run().wait_until_finish()
+        if not task.folder.exists(receipt_file):
+            raise SihdError(
+                f"the job ended ({state}) without finishing {task.folder.root}, which its workers must share"
+            )
+        yield Slice(None, unpack(task.folder.read(receipt_file)))

@@ -1,0 +1,107 @@
+"""Input, read once and set aside, then handed back a few windows at a time. Files may be in any order."""
+
+from __future__ import annotations
+
+import mmap
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ..transforms.stages.block import Block
+from ..transforms.stages.codec import pack, unpack
+from ..transforms.stages.windows import Part, Rank, Windows
+
+_HELD_BYTES = 256 << 20
+_ROW_BYTES, _PART_BYTES = 200, 20_000  # what a row's keys, and a source's window, take inside the graph
+_SLICE_WINDOWS = 500
+
+
+@dataclass(frozen=True)
+class _Entry:
+    first: int
+    last: int
+    content: Block | tuple[int, int]  # the block, sorted by time, or its offset and length on disk
+
+
+class Spool:
+    def __init__(self, windows: Windows) -> None:
+        self.windows = windows
+        self.entries: list[_Entry] = []
+        self.held = 0
+        # Nameless, so that it is gone however the process ends.
+        self.file = tempfile.TemporaryFile(prefix="sihd-")  # noqa: SIM115
+        self.edges: list[Rank] | None = None
+        self.counts: Counter[int] = Counter()
+
+    def add(self, block: Block) -> None:
+        if (np.diff(block.times) < 0).any():
+            block = block.take(np.argsort(block.times, kind="stable"))
+        content: Block | tuple[int, int] = block
+        self.held += block.values.nbytes + block.texts.nbytes + _ROW_BYTES * len(block)
+        if self.held > _HELD_BYTES:
+            content = (self.file.tell(), self.file.write(pack(block)))
+            self.file.seek(-self.file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
+        self.entries.append(_Entry(int(block.times[0]), int(block.times[-1]), content))
+
+    def slices(self, budget: int) -> list[range]:
+        """Ranges of windows that hold about `budget` bytes each, and at least one window. Call after the last `add`."""
+        self.file.flush()
+        if self.windows.by_count:
+            self.edges = self.windows.edges(lambda: map(self._load, self.entries))
+        costs: Counter[int] = Counter()
+        for block in map(self._load, self.entries):
+            windows, rows = np.unique(self.windows.index(block, self.edges), return_counts=True)
+            parts = np.minimum(rows, pc.count_distinct(block.keys["source"]).as_py())  # type: ignore[attr-defined]
+            row_bytes = block.values[0].nbytes + block.texts.nbytes // len(block) + _ROW_BYTES
+            self.counts.update(dict(zip(windows.tolist(), rows.tolist(), strict=True)))
+            costs.update(dict(zip(windows.tolist(), (rows * row_bytes + parts * _PART_BYTES).tolist(), strict=True)))
+        slices, used, count = [], 0, 0
+        for window, cost in sorted(costs.items()):
+            used, count = used + cost, count + 1
+            if slices and used <= budget and count <= _SLICE_WINDOWS:
+                slices[-1] = range(slices[-1].start, window + 1)
+            else:
+                slices.append(range(window, window + 1))
+                used, count = cost, 1
+        return slices
+
+    def rows(self, windows: range) -> int:
+        return sum(rows for window, rows in self.counts.items() if window in windows)
+
+    def parts(self, windows: range) -> Iterator[Part]:
+        first, last = self._times(windows)
+        pieces = defaultdict(list)
+        for entry in self.entries:
+            if entry.first <= last and entry.last >= first:
+                block = self._load(entry)
+                block = block.take(slice(block.times.searchsorted(first), block.times.searchsorted(last, "right")))
+                index = self.windows.index(block, self.edges)
+                inside = (index >= windows.start) & (index < windows.stop)
+                pieces[block.columns].append(block if inside.all() else block.take(np.flatnonzero(inside)))
+        for blocks in pieces.values():
+            # Pieces of shuffled input each hold a few rows of every window, and must be joined to give parts of any size.
+            scattered = sum(int(b.times[-1] - b.times[0]) for b in blocks if len(b)) > 2 * _extent(blocks)
+            for block in [Block.concat(blocks)] if scattered else blocks:
+                yield from self.windows.split(block, self.edges)
+
+    def _times(self, windows: range) -> tuple[int, int]:
+        if self.edges is None:
+            return windows.start * self.windows.step, windows.stop * self.windows.step - 1
+        bounds = [-(1 << 63), *(edge[0] for edge in self.edges), (1 << 63) - 1]
+        return bounds[windows.start], bounds[windows.stop]
+
+    def _load(self, entry: _Entry) -> Block:
+        if isinstance(entry.content, Block):
+            return entry.content
+        offset, length = entry.content
+        # Mapped, so that only the rows that are used are read.
+        return unpack(memoryview(mmap.mmap(self.file.fileno(), length, offset=offset, access=mmap.ACCESS_READ)))
+
+
+def _extent(blocks: list[Block]) -> int:
+    times = [int(time) for block in blocks for time in (*block.times[:1], *block.times[-1:])]
+    return max(times, default=0) - min(times, default=0)

@@ -1,0 +1,53 @@
+"""Files in and out, as Beam transforms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
+
+from ..algorithms.base import Record
+from .stages.block import Rejects
+from .stages.folder import Folder, write_rejects, write_window
+from .stages.receipt import Receipt
+from .stages.state import Saved, StateWriter
+from .stages.tables import WindowOutput
+from .stages.windows import Windows
+
+
+class WriteOutput(beam.PTransform):
+    """Writes the collections that the graph gives. Gives the receipts, and passes on any that it is given."""
+
+    def __init__(self, folder: Folder, windows: Windows) -> None:
+        self.folder, self.windows = folder, windows
+
+    def expand(self, outputs: Any) -> beam.PCollection:
+        return [
+            records | f"Write{index}" >> beam.ParDo(_Write(self.folder, self.windows)).with_output_types(Record)
+            for index, records in enumerate(outputs)
+        ] | beam.Flatten()
+
+
+class _Write(beam.DoFn):
+    def __init__(self, folder: Folder, windows: Windows) -> None:
+        self.folder, self.windows = folder, windows
+
+    def start_bundle(self) -> None:
+        self.states = StateWriter(self.folder)
+
+    def process(self, record: Record) -> Iterator[Receipt]:
+        match record:
+            case WindowOutput():
+                yield write_window(self.folder, self.windows, record)
+            case Rejects():
+                yield write_rejects(self.folder, self.windows, record)
+            case Saved():
+                yield from self.states.add(record)
+            case Receipt():
+                yield record
+
+    def finish_bundle(self) -> Iterator[Any]:
+        for receipt in self.states.flush():
+            yield GlobalWindows.windowed_value_at_end_of_window(receipt)

@@ -1,0 +1,184 @@
+"""The one graph, from blocks of rows to each window's tables. Every Beam runner gets this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms import trigger
+from apache_beam.transforms.window import GlobalWindows, TimestampedValue
+from apache_beam.utils.windowed_value import PaneInfoTiming
+
+from ..algorithms.base import Record, SihdError, stable_hash
+from ..algorithms.model import Verdict
+from ..algorithms.sample import Sample
+from .coders import Only
+from .combine import SampleSummaries
+from .ordered import Clock, InWindowOrder
+from .stages.block import Block, Rejects
+from .stages.merge import MergeStage
+from .stages.settings import Settings
+from .stages.source import Closed, Repeats, SourceStage, labelled
+from .stages.state import Saved, Stored
+from .stages.tables import window_output
+from .stages.windows import Part
+
+_CENTURY_SECONDS = 100 * 365 * 86400
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """How the graph is run. None of this changes the clusters."""
+
+    streaming: bool = False
+    timed: bool = True  # false when rows have only their place in a file
+    repeats: Repeats = "keep"
+    shards: int = 16  # of a window's rows, for relabelling
+    threads: int = 1
+
+
+class ClusterBlocks(beam.PTransform):
+    """Takes Block, Part and Stored records. Gives WindowOutput, Rejects and, on bounded input, Saved records.
+
+    They come in several collections, because the local runner would hold a flattened one in memory.
+    """
+
+    def __init__(self, settings: Settings, wiring: Wiring) -> None:
+        if wiring.streaming and settings.windows.by_count:
+            raise SihdError("this runner cuts a live stream by time, not by rows: give a window such as 10m")
+        self.settings, self.wiring = settings, wiring
+        self.clock = Clock(settings.windows.tick, settings.lateness if wiring.streaming else 0)
+
+    def expand(self, records: beam.PCollection) -> Any:
+        settings, wiring, clock = self.settings, self.wiring, self.clock
+        sources = SourceStage(settings, wiring.repeats)
+        stored = records | Only(Stored)
+        parts = records | Only(Block, Part) | Split(settings)
+        outputs = []
+        if wiring.streaming:
+            gated = parts | _AwaitWindow(sources, clock, wiring.shards)
+            parts, outputs = gated | Only(Part), [gated | Only(Rejects)]
+
+        by_source = (
+            (parts, stored | "SourceStates" >> beam.Filter(lambda state: state.source is not None))
+            | "WithSourceStates" >> beam.Flatten()
+            | "KeyBySource" >> beam.Map(lambda record: (record.source, record)).with_output_types(tuple[str, Record])
+            | "ClusterSources" >> InWindowOrder(sources, clock, streaming=wiring.streaming, threads=wiring.threads)
+        )
+        samples = (
+            by_source
+            | Only(Sample)
+            | "WindowSummaries" >> beam.WindowInto(clock.fixed_windows())
+            | beam.CombineGlobally(SampleSummaries()).without_defaults().with_output_types(Record)
+            | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
+        )
+        merged = (
+            (samples, stored | "StreamState" >> beam.Filter(lambda state: state.source is None))
+            | "WithStreamState" >> beam.Flatten()
+            | "OneKey" >> beam.Map(lambda record: ("", record)).with_output_types(tuple[str, Record])
+            | "MergeAndTrack" >> InWindowOrder(MergeStage(settings), clock, streaming=wiring.streaming)
+        )
+        tables = (by_source | Only(Closed), merged | Only(Verdict)) | _Relabel(settings, wiring, clock)
+        return (tables, by_source | Only(Rejects, Saved), merged | Only(Saved), *outputs)
+
+
+class Split(beam.PTransform):
+    """Blocks into parts, each of one source and one window."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.windows = settings.windows
+
+    def expand(self, blocks: beam.PCollection) -> beam.PCollection:
+        windows, edges = self.windows, None
+        if windows.by_count:
+            keys = beam.pvalue.AsList(
+                blocks | Only(Block) | beam.Map(lambda block: block.without_cells()).with_output_types(Record)
+            )
+            found = blocks.pipeline | beam.Impulse() | beam.Map(lambda _, keys: windows.edges(lambda: keys), keys)
+            edges = beam.pvalue.AsSingleton(found)
+
+        def split(block: Any, edges: Any) -> Iterable[Part]:
+            return [block] if isinstance(block, Part) else windows.split(block, edges)
+
+        return blocks | beam.FlatMap(split, edges).with_output_types(Record)
+
+
+class _AwaitWindow(beam.PTransform):
+    """Holds a stream's parts until their window ends, and refuses those that come after that.
+
+    A stateful DoFn cannot read the watermark, but a pane knows whether it is late.
+    """
+
+    def __init__(self, stage: SourceStage, clock: Clock, shards: int) -> None:
+        self.stage, self.clock, self.shards = stage, clock, shards
+
+    def expand(self, parts: beam.PCollection) -> beam.PCollection:
+        stage, clock, shards = self.stage, self.clock, self.shards
+
+        def keyed(part: Any) -> TimestampedValue:
+            return TimestampedValue((stable_hash(part.source) % shards, part), clock.last_instant(part.window))
+
+        def judged(group: tuple[int, Iterable[Any]], pane: Any = beam.DoFn.PaneInfoParam) -> Iterator[Record]:
+            for part in group[1]:
+                yield from stage.late(part) if pane.timing == PaneInfoTiming.LATE else [part]
+
+        late_panes = beam.WindowInto(
+            clock.fixed_windows(),
+            trigger.AfterWatermark(late=trigger.AfterCount(1)),
+            trigger.AccumulationMode.DISCARDING,
+            allowed_lateness=_CENTURY_SECONDS,  # Beam drops what is later still, and no row may be dropped
+        )
+        return (
+            parts
+            | beam.Map(keyed).with_output_types(tuple[int, Record])
+            | late_panes
+            | beam.GroupByKey()
+            | beam.FlatMap(judged).with_output_types(Record)
+            | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
+        )
+
+
+class _Relabel(beam.PTransform):
+    """Joins each source's rows with their window's verdict, then gathers the window's tables."""
+
+    def __init__(self, settings: Settings, wiring: Wiring, clock: Clock) -> None:
+        self.settings, self.wiring, self.clock = settings, wiring, clock
+
+    def expand(self, inputs: Any) -> beam.PCollection:
+        settings, shards, timed = self.settings, self.wiring.shards, self.wiring.timed
+
+        def sharded(record: Any) -> list[tuple[int, Record]]:
+            if isinstance(record, Closed):
+                return [(stable_hash(record.source) % shards, record)]
+            return [(shard, record) for shard in range(shards)]
+
+        def relabelled(shard: int, records: Iterable[Record]) -> Iterator[tuple[int, Record]]:
+            verdict, sources = _separated(records)
+            yield from ((closed.window, labelled(settings, closed, verdict)) for closed in sources)
+            if verdict is not None and shard == 0:
+                yield verdict.window, verdict
+
+        def gathered(_: int, records: Iterable[Record]) -> Record:
+            verdict, sources = _separated(records)
+            return window_output(settings, sources, verdict, timed)
+
+        pairs = tuple[int, Record]
+        return (
+            inputs
+            | beam.Flatten()
+            | beam.WindowInto(self.clock.fixed_windows())
+            | beam.FlatMap(sharded).with_output_types(pairs)
+            | "ByShard" >> beam.GroupByKey()
+            | beam.FlatMapTuple(relabelled).with_output_types(pairs)
+            | "ByWindow" >> beam.GroupByKey()
+            | beam.MapTuple(gathered).with_output_types(Record)
+            | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
+        )
+
+
+def _separated(records: Iterable[Record]) -> tuple[Verdict | None, list[Closed]]:
+    records = list(records)
+    verdict = next((record for record in records if isinstance(record, Verdict)), None)
+    return verdict, [record for record in records if isinstance(record, Closed)]

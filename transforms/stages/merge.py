@@ -1,0 +1,24 @@
+"""The stage that all sources share: one window's sample of summaries becomes numbered clusters."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...algorithms.model import StreamState, Verdict
+from ...algorithms.sample import Sample
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class MergeStage:
+    settings: Settings
+    expiry = None  # cluster numbers outlast any silence
+
+    def advance(self, state: StreamState | None, samples: Sequence[Sample]) -> tuple[StreamState, list[Verdict]]:
+        state = self.settings.model.conclude(state, Sample.merge(samples))
+        return state, [state.verdict]
+
+    def late(self, sample: Sample) -> list[Any]:
+        return []  # a summary holds no rows: its source's rows are labelled without it

@@ -1,0 +1,178 @@
+"""The stage per source: close one of its windows."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ...algorithms.base import NOISE, Record, Rows
+from ...algorithms.columns import display, is_indicator
+from ...algorithms.impute import Donors, Imputed, impute, remember
+from ...algorithms.model import Verdict
+from ...algorithms.sample import Sample
+from .block import REJECTED, Block, Rejects
+from .features import Kinds, count_missing, encode, filled_table, pivot
+from .settings import Settings
+from .windows import Part
+
+# What becomes of a row that equals another in id, source, time and every cell.
+Repeats = Literal["keep", "reject", "drop"]
+
+
+@dataclass(frozen=True)
+class SourceState(Record):
+    window: int  # the last one closed
+    kinds: Kinds | None = None
+    model: Any = None
+    donors: Donors | None = None
+
+
+@dataclass(frozen=True)
+class Closed(Record):
+    """A source's window on its way to the output. `labelled` trades `local` for clusters and scores."""
+
+    source: str
+    window: int
+    keys: pa.Table
+    times: np.ndarray
+    missing: np.ndarray
+    counts: dict[str, int]
+    notes: tuple[str, ...]
+    local: Any = None  # None too when no column is a feature
+    extras: dict[str, pa.Table] = field(default_factory=dict)
+    cluster: np.ndarray | None = None
+    score: np.ndarray | None = None
+
+
+class Prepared(NamedTuple):
+    block: Block
+    kinds: Kinds
+    rows: Rows
+    closed: Closed
+    rejects: list[Rejects]
+
+
+@dataclass(frozen=True)
+class SourceStage:
+    settings: Settings
+    repeats: Repeats
+
+    @property
+    def expiry(self) -> int:
+        return self.settings.expire_after
+
+    def advance(self, state: SourceState | None, parts: Sequence[Part]) -> tuple[SourceState, list[Any]]:
+        """Given all the parts of the source's next window: its new state, and a Closed, a Sample and any Rejects."""
+        source, window, model = parts[0].source, parts[0].window, self.settings.model
+        if state is None or window - state.window > self.expiry:
+            state = SourceState(window)
+        block, kinds, rows, closed, rejects = self.prepare(state, parts)
+        state = replace(state, window=window, kinds=kinds)
+        if not rows.columns:
+            return state, [*rejects, closed]
+        learnt, summary, local = model.learn(state.model, rows)
+        state, closed = replace(state, model=learnt), replace(closed, local=local)
+        if self.settings.emit:
+            closed = replace(closed, extras=self._extras(block, rows, impute(state.donors, rows)))
+            state = replace(state, donors=remember(state.donors, rows, model.rng("donors", source, window)))
+        return state, [*rejects, closed, Sample.of(summary)]
+
+    def prepare(self, state: SourceState, parts: Sequence[Part]) -> Prepared:
+        """The window's features, before anything is learnt from them."""
+        source, window = parts[0].source, parts[0].window
+        block, counts, rejects = self._gather(parts)
+        kinds, columns, values, notes = encode(state.kinds, block)
+        closed = Closed(source, window, block.keys, block.times, count_missing(columns, values), counts, notes)
+        return Prepared(block, kinds, Rows(source, window, columns, values), closed, rejects)
+
+    def late(self, part: Part) -> list[Rejects]:
+        return [reject(part.block, LATE)]
+
+    def _gather(self, parts: Sequence[Part]) -> tuple[Block, dict[str, int], list[Rejects]]:
+        """The window's rows in an order that does not depend on how they arrived, and what was taken out."""
+        block = Block.concat([part.block for part in parts])
+        counts = {}
+        if self.settings.layout.long_form:
+            partial, block = len(block), pivot(block)
+            counts["joined"] = partial - len(block)
+        block, repeated = _in_order(block)
+        if self.repeats == "keep" or not repeated.any():
+            return block, counts, []
+        kept, repeats = block.take(np.flatnonzero(~repeated)), block.take(np.flatnonzero(repeated))
+        if self.repeats == "drop":
+            return kept, counts | {"redelivered": len(repeats)}, []
+        return kept, counts, [reject(repeats, "duplicate: the same id, source, time and cells as another row")]
+
+    def _extras(self, block: Block, rows: Rows, imputed: Imputed) -> dict[str, pa.Table]:
+        extras, ids = {}, block.keys["id"]
+        if "imputed" in self.settings.emit:
+            table = filled_table(block, rows.columns, imputed.values)
+            names = ["id (feature)" if name.lower() == "id" else name for name in table.column_names]
+            extras["imputed"] = table.rename_columns(names).add_column(0, "id", ids)
+        if "intervals" in self.settings.emit:
+            row, column = np.nonzero(np.isnan(rows.values))
+            filled = ~np.isnan(imputed.low) & ~is_indicator(rows.columns)[column]
+            row, column = row[filled], column[filled]
+            extras["intervals"] = pa.table({
+                "id": ids.take(row),
+                "column": pa.array(map(display, rows.columns)).take(column),
+                "value": imputed.values[row, column],
+                "low": imputed.low[filled],
+                "high": imputed.high[filled],
+            })  # fmt: skip
+        return extras
+
+
+LATE = "late: its window had closed"
+
+
+def labelled(settings: Settings, closed: Closed, verdict: Verdict | None) -> Closed:
+    """The rows with their final clusters. There is no verdict for a window in which no source had a feature."""
+    if verdict is None or closed.local is None:
+        cluster, score = np.full(len(closed.times), NOISE), np.ones(len(closed.times), np.float32)
+    else:
+        cluster, score = settings.model.label(verdict, closed.local)
+    return replace(closed, local=None, cluster=cluster, score=score)
+
+
+def reject(block: Block, reason: str) -> Rejects:
+    """Refuse rows that were already decoded. Their records are written again as JSON."""
+    records = [
+        json.dumps({name: cell for name, cell in row if cell is not None and cell == cell}, ensure_ascii=False)
+        for row in _cells(block)
+    ]
+    return Rejects(pa.table([records, block.keys["origin"], [reason] * len(block), block.times], schema=REJECTED))
+
+
+def _cells(block: Block) -> list[list[tuple[str, Any]]]:
+    keys = block.keys.drop_columns("origin").to_pylist()
+    texts = block.texts.to_pylist() or [{}] * len(block)
+    numbers = block.values.astype(str).astype(float).tolist()  # through text, so that float32 0.1 stays 0.1
+    return [
+        [*key.items(), *zip(block.columns, number, strict=True), *text.items()]
+        for key, number, text in zip(keys, numbers, texts, strict=True)
+    ]
+
+
+def _in_order(block: Block) -> tuple[Block, np.ndarray]:
+    """Sorted by time, then id, then content; and which rows repeat the one before."""
+    order, repeated = np.argsort(block.times, kind="stable"), np.zeros(len(block), bool)
+    if not np.diff(block.times[order]).all():
+        ids = [
+            (time, len(id_), id_) for time, id_ in zip(block.times.tolist(), block.keys["id"].to_pylist(), strict=True)
+        ]
+        ranks: list[Any] = ids
+        if len(set(ids)) < len(ids):
+            numbers = np.where(np.isnan(block.values), np.nan, block.values)  # one bit pattern for every NaN
+            texts = block.texts.to_pylist() or [{}] * len(block)
+            ranks = [(id_, row.tobytes(), str(text)) for id_, row, text in zip(ids, numbers, texts, strict=True)]
+        origins = block.keys["origin"].to_pylist()
+        order = np.array(sorted(range(len(block)), key=lambda row: (ranks[row], len(origins[row]), origins[row])))
+        repeated[1:] = [ranks[a] == ranks[b] for a, b in pairwise(order)]
+    return (block if (np.diff(order) == 1).all() else block.take(order)), repeated
