@@ -151,11 +151,11 @@ def _select(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nda
 def _complete(donors: Donors, rows: Rows, columns: Columns, given: np.ndarray) -> tuple[np.ndarray, ...]:
     """The filled cells of the rows and columns that have any, and masks of those rows and columns."""
     if not np.isnan(given.min()):
-        return np.require(given, np.float32, "CW"), np.ones(len(given), bool), np.ones(len(columns), bool)
+        return np.require(given, np.float32, ["C", "W"]), np.ones(len(given), bool), np.ones(len(columns), bool)
     values = align(fill(donors, rows), rows.columns, columns)
-    usable = ~np.isnan(rows.values).all(axis=1)
-    known = ~np.isnan(values[usable]).all(axis=0)
-    values = np.require(_select(values, usable, known), np.float32, "CW")
+    usable = np.isfinite(rows.values).sum(axis=1) > 0
+    known = np.isfinite(values[usable]).sum(axis=0) > 0
+    values = np.require(_select(values, usable, known), np.float32, ["C", "W"])
     return (_or_mean(values, values) if values.size else values), usable, known
 
 

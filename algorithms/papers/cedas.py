@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import NOISE
 from ..jit import kernel
 from .base import Batch, Found, around_pieces
-from .geometry import components, distances
+from .geometry import components
 from .micro import (
     ANY,
     FREE,
@@ -17,6 +16,7 @@ from .micro import (
     MicroClusters,
     absorb,
     horizon,
+    links,
     nearest,
     pack_slots,
     start,
@@ -56,5 +56,5 @@ class Cedas(MicroAlgorithm):
         now = _stream(centres, slots, batch.points, now, float(radius), 1 / (horizon(self.lifetime, batch) + 1))
         model, centres, slots = pack_slots(centres, slots, now)
         dense = slots["weight"] >= self.dense(batch)
-        cluster = components(distances(centres) <= 2 * radius, dense)
-        return model, around_pieces(batch, centres, np.where(dense, cluster, NOISE), radius)
+        cluster = components(links(centres[dense], 2 * radius, self.radius), dense[dense])
+        return model, around_pieces(batch, centres[dense], cluster, radius)

@@ -9,7 +9,7 @@ import numpy as np
 from ..base import NOISE
 from ..jit import kernel
 from .base import Batch, Found, around_pieces
-from .geometry import components, distances
+from .geometry import components
 from .micro import (
     CANDIDATE,
     CORE,
@@ -20,6 +20,7 @@ from .micro import (
     fade,
     fade_all,
     horizon,
+    links,
     nearest,
     pack_slots,
     start,
@@ -69,7 +70,7 @@ class FadingMicroAlgorithm(MicroAlgorithm):
     """DenStream's online phase."""
 
     radius: float | None = None  # the greatest root mean square radius of a micro-cluster
-    half_life: float | None = None  # in rows
+    half_life_rows: float | None = None
 
     def summarise(
         self, model: MicroClusters | None, batch: Batch
@@ -78,7 +79,7 @@ class FadingMicroAlgorithm(MicroAlgorithm):
         radius = self.radius or 0.8 * batch.grain
         centres, slots, now = unpack_slots(model, self.capacity, batch)
         now = _stream(
-            centres, slots, batch.points, now, float(radius), self.dense(batch), horizon(self.half_life, batch)
+            centres, slots, batch.points, now, float(radius), self.dense(batch), horizon(self.half_life_rows, batch)
         )
         model, centres, slots = pack_slots(centres, slots, now)
         potential = slots["kind"] == CORE
@@ -95,5 +96,5 @@ class DenStream(FadingMicroAlgorithm):
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
         model, centres, slots, radius = self.summarise(model, batch)
         core = slots["weight"] >= self.dense(batch) / self.beta
-        cluster = components(distances(centres) <= self.link * radius, core)
+        cluster = components(links(centres, self.link * radius, self.radius), core)
         return model, around_pieces(batch, centres, cluster, 1.25 * radius)

@@ -65,10 +65,10 @@ class ECauchy(MicroAlgorithm):
 
     sigma: float | None = None  # the width of the Cauchy kernel
     density: float = 0.4  # a row with less in every cluster starts a new one
-    half_life: float | None = None  # in rows
+    half_life_rows: float | None = None
 
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
-        sigma, half_life = float(self.sigma or batch.grain), horizon(self.half_life, batch)
+        sigma, half_life = float(self.sigma or batch.grain), horizon(self.half_life_rows, batch)
         centres, slots, now = unpack_slots(model, self.capacity, batch)
         now = _stream(centres, slots, batch.points, now, sigma, float(self.density), half_life)
         slots["kind"][slots["weight"] < 0.25] = FREE

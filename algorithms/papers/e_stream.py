@@ -11,7 +11,7 @@ from ..base import NOISE, SihdError
 from ..jit import kernel
 from .base import Batch, Found, around_pieces
 from .entropy import SHARE, entropies, most_informative
-from .geometry import components, distances, moments, squared_distance
+from .geometry import components, moments, squared_distance
 from .micro import (
     CANDIDATE,
     CORE,
@@ -20,6 +20,7 @@ from .micro import (
     MicroAlgorithm,
     MicroClusters,
     horizon,
+    links,
     pack_slots,
     pull,
     start,
@@ -112,7 +113,7 @@ class EStream(MicroAlgorithm):
 
         core = np.flatnonzero(slots["kind"] == CORE)
         radius = slots["radius"][core]
-        kernel_meets_sphere = distances(centres[core]) <= radius[:, None] / 2 + radius
+        kernel_meets_sphere = links(centres[core], radius[:, None] / 2 + radius, self.min_radius or self.max_radius)
         cluster = components(kernel_meets_sphere | kernel_meets_sphere.T, np.ones(len(core), bool))
         found = around_pieces(reduced, centres[core], cluster, least)
 

@@ -40,7 +40,7 @@ def _stream(
     half_life: float,
     quiet: int,
 ) -> tuple[int, int, float]:
-    """Learn rows until an alarm, not before row `quiet`. Returns the rows of the warning and the end, and the excess."""
+    """Learn until an alarm, but not before row `quiet`. Returns the rows of the warning and the end, and the excess."""
     (usual, excess, alarm), warned, kept = test, first, 0.5 ** (1 / half_life)
     for row in range(first, len(points)):
         best, least = 0, np.inf
@@ -80,7 +80,7 @@ class FeacStream(PaperAlgorithm):
 
     LIMITS: ClassVar[dict[str, tuple[float, float]]] = {"min_share": (0, 0.5), "generations": (1, 1000)}
 
-    half_life: float | None = None  # in rows
+    half_life_rows: float | None = None
     min_share: float = 0.01  # a cluster with less of the weight is deleted
     alarm: float = 50.0  # of the Page-Hinkley test, in mean distances
     generations: int = 20
@@ -93,7 +93,9 @@ class FeacStream(PaperAlgorithm):
             centres, weight = model.centre.copy(), model.weight.copy()
             test = model.usual, model.excess, float(self.alarm)
             quiet = row and row + max(SAMPLE, len(points) // 3)
-            warned, row, excess = _stream(centres, weight, points, row, test, horizon(self.half_life, batch), quiet)
+            warned, row, excess = _stream(
+                centres, weight, points, row, test, horizon(self.half_life_rows, batch), quiet
+            )
             kept = weight >= min(self.min_share * weight.sum(), weight.max())
             model = FeacClusters(centres[kept], weight[kept], model.usual, excess)
             if excess > self.alarm:

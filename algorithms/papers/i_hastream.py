@@ -63,8 +63,8 @@ def stable_clusters(
             branch[node] = joined
     cluster = np.full(len(weight), NOISE)
     if branch and branch[0].weight >= least:
-        # The root has no parent to be born from. It is taken to be born at twice its longest edge.
-        for number, members in enumerate(branch[0].best(density / 2)[1]):
+        # The root has no parent to be born from. It is taken to be born a little above its longest edge.
+        for number, members in enumerate(branch[0].best(0.9 * density)[1]):
             cluster[members] = number
     return cluster
 
@@ -78,7 +78,7 @@ class IHastream(FadingMicroAlgorithm):
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
         model, centres, slots, radius = self.summarise(model, batch)
         width = np.maximum(np.sqrt(12 * variances(slots)), radius / 4)  # the length of an even stretch of rows
-        reachability = np.maximum(distances(centres), np.maximum.outer(width, width))
+        reachability = np.maximum(distances(centres), np.maximum.outer(width, width) / 2)
         least = max(self.dense(batch), self.min_share * slots["weight"].sum())
         cluster = stable_clusters(spanning_tree(reachability), slots["weight"], width, least)
         return model, around_pieces(batch, centres, cluster, 1.25 * radius)

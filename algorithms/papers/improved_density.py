@@ -20,6 +20,7 @@ from .micro import (
     fade,
     fade_all,
     horizon,
+    links,
     nearest,
     pack_slots,
     start,
@@ -80,13 +81,13 @@ class ImprovedDensity(MicroAlgorithm):
     """Clusters of any shape, from major and critical micro-clusters, with a threshold that sets itself."""
 
     radius: float | None = None
-    half_life: float | None = None  # in rows
+    half_life_rows: float | None = None
     major: float = 0.1  # a major micro-cluster has this share of the mean weight, and at least `min_weight`
 
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
         radius, points = float(self.radius or batch.grain), batch.points
         centres, slots, now = unpack_slots(model, self.capacity, batch)
-        settings = radius, horizon(self.half_life, batch), float(self.major), float(self.min_weight or 3)
+        settings = radius, horizon(self.half_life_rows, batch), float(self.major), float(self.min_weight or 3)
         if model is None:  # DBSCAN's clusters lay down the first micro-clusters, and its noise comes last
             first, points = points[:SAMPLE], points[SAMPLE:]
             near = distances(first) <= radius
@@ -95,5 +96,5 @@ class ImprovedDensity(MicroAlgorithm):
             now = _stream(centres, slots, first[order], now, *settings)
         slots["radius"] = np.minimum(slots["radius"], radius)
         model, centres, slots = pack_slots(centres, slots, _stream(centres, slots, points, now, *settings))
-        linked = distances(centres) <= np.add.outer(slots["radius"], slots["radius"])
+        linked = links(centres, np.add.outer(slots["radius"], slots["radius"]), self.radius)
         return model, around_pieces(batch, centres, components(linked, slots["kind"] == CORE), radius)

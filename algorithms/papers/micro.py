@@ -13,7 +13,7 @@ import numpy as np
 from ..base import NOISE, Record
 from ..jit import kernel, vector_kernel
 from .base import Batch, PaperAlgorithm
-from .geometry import squared_distance
+from .geometry import distances, squared_distance
 
 # A slot's kind is one bit, so that a search can ask for several. The papers have many names for these three.
 FREE, CANDIDATE, CORE, WEAK = 0, 1, 2, 4
@@ -145,3 +145,15 @@ def refresh_gaps(centres: np.ndarray, slots: np.ndarray, gaps: np.ndarray, moved
                     both = other != index and slots[index].kind != FREE and slots[other].kind != FREE
                     gap = squared_distance(centres, index, centres, other) if both else np.inf
                     gaps[index, other] = gaps[other, index] = gap
+
+
+def links(centres: np.ndarray, reach: np.ndarray | float, radius: float | None) -> np.ndarray:
+    """Which micro-clusters lie within reach of each other.
+
+    In many columns a sphere that holds its own rows touches most others. So unless the user gave the `radius`, a link
+    must also be little longer than those between most micro-clusters and their two nearest.
+    """
+    gaps = distances(centres)
+    if radius is None and len(centres) > 3:
+        reach = np.minimum(reach, 1.3 * np.quantile(np.partition(gaps, 2, axis=1)[:, 2], 0.75))
+    return gaps <= reach

@@ -92,7 +92,7 @@ class MuDiStream(MicroAlgorithm):
     """Clusters of any shape that differ in density."""
 
     granularity: float | None = None  # grid cells across a column's range
-    half_life: float | None = None  # in rows
+    half_life_rows: float | None = None
     link: float = 6.0  # mini-clusters are neighbours within this many radii of the smaller
 
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
@@ -102,7 +102,7 @@ class MuDiStream(MicroAlgorithm):
         centres, slots, now = unpack_slots(model, self.capacity, batch)
         slots["extra"] = _cells(centres, axes, width)
         cells = _cells(batch.points, axes, width)
-        now = _stream(centres, slots, batch.points, cells, now, widest, dense, horizon(self.half_life, batch))
+        now = _stream(centres, slots, batch.points, cells, now, widest, dense, horizon(self.half_life_rows, batch))
         model, centres, slots = pack_slots(centres, slots, now)
 
         centres, slots = centres[slots["kind"] == CORE], slots[slots["kind"] == CORE]

@@ -59,11 +59,15 @@ def draw(count: int, most: int, rng: np.random.Generator) -> np.ndarray:
     return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
 
 
+def grain_of(gaps: np.ndarray) -> float:
+    """The distance within which nine rows in ten have a few neighbours, from each row's sorted distances to all."""
+    return float(np.quantile(gaps[:, min(NEIGHBOURS, max(1, len(gaps) // 8), len(gaps) - 1)], 0.9))
+
+
 def measure_grain(sample: np.ndarray, old: float | None = None) -> tuple[float, np.ndarray]:
-    """The distance within which nine rows in ten have a few neighbours, and the rows that are not isolated."""
-    rank = min(NEIGHBOURS, max(1, len(sample) // 8), len(sample) - 1)
+    """The sample's grain, and its rows that are not isolated."""
     gaps = np.sort(distances(sample).astype(np.float32), axis=1)
-    grain = float(np.quantile(gaps[:, rank], 0.9))
+    grain = grain_of(gaps)
     if grain < _FINEST:  # repeated rows say nothing about length
         grain = old or _FINEST
-    return grain, sample[gaps[:, min(rank, 3)] <= _ISOLATED * grain]
+    return grain, sample[gaps[:, min(3, len(gaps) // 8)] <= _ISOLATED * grain]

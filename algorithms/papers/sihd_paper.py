@@ -10,11 +10,12 @@ import numpy as np
 from ..base import NOISE
 from ..jit import kernel, vector_kernel
 from .base import Batch, Found, PaperAlgorithm, outlier_score
-from .geometry import components
-from .scaling import SAMPLE, draw
+from .geometry import assign, components
+from .partition import seeds
+from .scaling import SAMPLE, draw, grain_of
 from .subscale import columns_of, count_units, dense_units, most_units
 
-_MOST_CLUSTERS = 256
+_MOST_CLUSTERS, _ZONES = 64, 32
 
 
 @vector_kernel
@@ -72,9 +73,15 @@ def _mean_gaps(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     return gaps
 
 
-def dbscan(points: np.ndarray, chosen: np.ndarray, radius: float, tau: int) -> tuple[np.ndarray, np.ndarray]:
-    """DBSCAN on the `chosen` rows. Returns each row's cluster, and its distance from the nearest core row."""
-    near = _mean_gaps(points[chosen], points[chosen]) <= radius
+def dbscan(
+    points: np.ndarray, chosen: np.ndarray, radius: float, tau: int, tighten: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """DBSCAN on the `chosen` rows. Returns each row's cluster, and its distance from the nearest core row.
+
+    To `tighten` is to link rows no further apart than most are from their tenth neighbour.
+    """
+    gaps = _mean_gaps(points[chosen], points[chosen])
+    near = gaps <= (min(radius, grain_of(np.sort(gaps, axis=1)) or radius) if tighten else radius)
     core = near.sum(axis=1) > tau
     labels, distance = np.full(len(points), NOISE), np.full(len(points), np.inf)
     if core.any():
@@ -138,7 +145,14 @@ class SihdPaper(PaperAlgorithm):
         if left:
             notes.append(f"it stopped at {self.subspaces} subspaces, with {left:,} dense units not clustered")
         score = outlier_score(distance, self.radius * epsilon)
-        return None, Found(labels, score, np.arange(len(spaces)), batch.grain, spaces, "; ".join(notes))
+
+        # The merge of sources needs each cluster's shape, so it is cut into pieces.
+        zone = assign(points, seeds(batch.sample, np.ones(len(batch.sample)), _ZONES, rng))[0]
+        pieces, piece = np.unique(
+            np.append(np.where(labels == NOISE, NOISE, labels * _ZONES + zone), NOISE), return_inverse=True
+        )
+        cluster = pieces[1:] // _ZONES
+        return None, Found(piece[:-1] - 1, score, cluster, batch.grain, spaces[cluster], "; ".join(notes))
 
     def _cluster(
         self, points: np.ndarray, chosen: np.ndarray, units: np.ndarray, subspaces: np.ndarray, radius: float
@@ -150,7 +164,7 @@ class SihdPaper(PaperAlgorithm):
             if not len(units):
                 break
             columns = columns_of(subspaces[0], points.shape[1])
-            found, distance = dbscan(points.compress(columns, axis=1), chosen, radius, self.tau)
+            found, distance = dbscan(points.compress(columns, axis=1), chosen, radius, self.tau, self.epsilon is None)
             free = labels == NOISE
             for number in range(found.max() + 1):
                 members = found == number

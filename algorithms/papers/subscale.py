@@ -1,7 +1,8 @@
 """SUBSCALE's maximal subspaces (Kaur and Datta, 2015), found without listing each column's dense units.
 
-A dense unit is τ + 1 rows that lie within ε in a column, and its subspace is all the columns in which they do. Each pair
-of rows gets a bit mask of such columns, so a unit's subspace is the AND of its pairs' masks: what equal signatures give.
+A dense unit is τ + 1 rows that lie within ε in a column, and its subspace is all the columns in which they do. Each
+pair of rows gets a bit mask of such columns, and a unit's subspace is the AND of its pairs' masks. That is the
+result of the paper's signatures, without their chance of a collision.
 """
 
 from __future__ import annotations
