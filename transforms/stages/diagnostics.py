@@ -1,0 +1,187 @@
+"""The `diagnostics` table: for each window, its missing cells by column and a small sample of its rows.
+
+Every row has a priority, from a hash of its source, window and place. A source offers its rows of lowest priority, and
+the window keeps the lowest of those, which is a uniform sample whatever the order or the parallelism.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from math import isqrt
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ...algorithms.base import Record, Rows, stable_hash
+from ...algorithms.columns import Columns, align, indicator, parse, union
+from .block import TIME
+
+if TYPE_CHECKING:
+    from .source import Closed
+
+_TEXTS, _COUNTS = pa.list_(pa.string()), pa.list_(pa.int64())
+DIAGNOSTICS = pa.schema([
+    ("window_start", TIME), ("window", pa.int64()), ("rows", pa.int64()),
+    ("columns", _TEXTS), ("categories", _TEXTS), ("observed", _COUNTS), ("missing", _COUNTS),
+    ("sample_sources", _TEXTS), ("sample_clusters", _COUNTS),
+    ("sample_uniform", pa.list_(pa.bool_())), ("sample_cells", pa.list_(pa.float32())),
+])  # fmt: skip
+
+MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 1024, 24, 3 << 17
+_FREE_CELLS = 1 << 13  # an offer this small costs less than its envelope
+_FOLLOWED = 2  # sources of which more rows are kept, because imputation works source by source
+_RANGE = 1 << 64
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # its multiples spread evenly, and fall in step with no period in the data
+
+
+@dataclass(frozen=True)
+class Offer(Record):
+    """What one source gives to its window's diagnostics."""
+
+    columns: Columns
+    quota: int
+    values: np.ndarray  # of the rows offered
+    places: np.ndarray | None  # of those rows; None if they are all there, and the window can count the holes itself
+    holes: np.ndarray | None  # [column], over all of the source's rows
+
+
+class Sampled(NamedTuple):
+    """One window's sample. Rows are in order of source, then time."""
+
+    window: int
+    rows: int  # in the whole window
+    columns: Columns
+    values: np.ndarray  # float32 [row, column] as they were read: NaN is missing
+    sources: list[str]
+    clusters: np.ndarray
+    uniform: np.ndarray  # false for the further rows of the followed sources
+
+
+def offer(rows: Rows, age: int, missing: np.ndarray, alone: bool) -> Offer:
+    """`age` counts the source's earlier windows. The quota falls with it, so that a long run stays small on disk."""
+    total, width = rows.values.shape
+    quota = max(FEWEST_ROWS, _most(width) // (age + 1))
+    # A source cannot know its share of the window. One in eight offers plenty, and the followed are among those.
+    count = min(quota, max(4 * isqrt(total), _FREE_CELLS // width))
+    if count < total and (alone or stable_hash(rows.source) < _RANGE // 16):
+        count = quota
+    if count >= total:
+        return Offer(rows.columns, quota, rows.values, None, None)
+    priorities = _priorities(np.uint64(stable_hash(rows.source, rows.window)), np.arange(total))
+    places = np.sort(priorities.argpartition(count)[:count])
+    return Offer(rows.columns, quota, rows.values[places], places, _holes(rows.values) if missing.any() else None)
+
+
+def diagnostics(sources: Sequence[Closed], start: int) -> pa.Table | None:
+    """The window's one row, from its labelled sources in order. None if no source had a feature."""
+    offers = [(closed, closed.offer) for closed in sources if closed.offer is not None]
+    if not offers:
+        return None
+    window, columns = sources[0].window, union(offer.columns for _, offer in offers)
+    sizes = np.array([len(offer.values) for _, offer in offers])
+    owner = np.repeat(np.arange(len(offers)), sizes)
+    firsts = sizes.cumsum() - sizes
+    within = np.arange(len(owner)) - firsts[owner]
+    places = within.copy()
+    partial = {index: offer.places for index, (_, offer) in enumerate(offers) if offer.places is not None}
+    for index, offered in partial.items():
+        places[firsts[index] : firsts[index] + len(offered)] = offered
+    seeds = np.array([stable_hash(closed.source, window) for closed, _ in offers], np.uint64)
+    priorities = _priorities(seeds[owner], places)
+
+    quota = min(_most(len(columns)), *(offer.quota for _, offer in offers))
+    uniform = _lowest(priorities, quota)
+    if partial:  # past this priority, some source has held rows back
+        uniform &= priorities <= np.maximum.reduceat(priorities, firsts)[list(partial)].min()
+    kept = uniform.copy()
+    for index in np.argsort([stable_hash(closed.source) for closed, _ in offers])[:_FOLLOWED]:
+        own = slice(firsts[index], firsts[index] + sizes[index])
+        kept[own] |= _lowest(priorities[own], quota // _FOLLOWED)
+
+    chosen = np.flatnonzero(kept)
+    values, clusters = [], []
+    for rows in np.split(chosen, np.flatnonzero(np.diff(owner[chosen])) + 1):
+        closed, own_offer = offers[owner[rows[0]]]
+        assert closed.cluster is not None
+        values.append(align(own_offer.values[within[rows]], own_offer.columns, columns))
+        clusters.append(closed.cluster[places[rows]])
+    names, categories = _spelt(columns)
+    lists = [
+        names,
+        categories,
+        *_counts(offers, columns),
+        [offers[index][0].source for index in owner[chosen].tolist()],
+        np.concatenate(clusters),
+        uniform[chosen],
+        np.concatenate(values).ravel(),
+    ]
+    cells = [pa.ListArray.from_arrays([0, len(items)], items) for items in map(pa.array, lists)]
+    return pa.table([[start], [window], [sum(len(closed.times) for closed in sources)], *cells], schema=DIAGNOSTICS)
+
+
+def sampled(table: pa.Table) -> Sampled:
+    """The sample in one window's table."""
+
+    def items(name: str) -> pa.Array:
+        return table[name][0].values
+
+    spelt = zip(items("columns").to_pylist(), items("categories").to_pylist(), strict=True)
+    columns = tuple(name if category is None else indicator(name, category) for name, category in spelt)
+    return Sampled(
+        table["window"][0].as_py(),
+        table["rows"][0].as_py(),
+        columns,
+        items("sample_cells").to_numpy().reshape(-1, len(columns)),
+        items("sample_sources").to_pylist(),
+        items("sample_clusters").to_numpy(),
+        items("sample_uniform").to_numpy(zero_copy_only=False),
+    )
+
+
+def _most(width: int) -> int:
+    return max(FEWEST_ROWS, min(MOST_ROWS, MOST_CELLS // width))
+
+
+def _priorities(seeds: np.ndarray | np.uint64, places: np.ndarray) -> np.ndarray:
+    return (seeds << np.uint64(1)) + places.astype(np.uint64) * _GOLDEN
+
+
+def _lowest(priorities: np.ndarray, count: int) -> np.ndarray:
+    return priorities <= np.partition(priorities, last := min(count, len(priorities)) - 1)[last]
+
+
+def _holes(values: np.ndarray) -> np.ndarray:
+    narrowest = np.min_scalar_type(len(values))  # which sums several times as fast
+    return np.isnan(values).view(np.uint8).sum(axis=0, dtype=narrowest)
+
+
+def _counts(offers: Sequence[tuple[Closed, Offer]], columns: Columns) -> np.ndarray:
+    """Observed and missing cells of each feature's column. The rest are of sources that do not send that column."""
+    layouts = defaultdict(list)
+    for closed, own in offers:
+        layouts[own.columns].append((closed, own))
+    counts = np.zeros((2, len(columns)), np.int64)
+    for layout, group in layouts.items():
+        holes = [own.holes for _, own in group if own.holes is not None]
+        if whole := [own.values for _, own in group if own.places is None]:
+            holes += [_holes(np.concatenate(whole[first : first + 256])) for first in range(0, len(whole), 256)]
+        missing = np.sum([np.zeros(len(layout), np.int64), *holes], axis=0, dtype=np.int64)
+        place = _same_column(layout, columns)
+        counts += np.stack([sum(len(closed.times) for closed, _ in group) - missing, missing])[:, place] * (place >= 0)
+    return counts
+
+
+@lru_cache(maxsize=64)
+def _same_column(have: Columns, want: Columns) -> np.ndarray:
+    place = {parse(feature)[0]: index for index, feature in enumerate(have)}
+    return np.array([place.get(parse(feature)[0], -1) for feature in want])
+
+
+@lru_cache(maxsize=16)
+def _spelt(columns: Columns) -> tuple[pa.Array, pa.Array]:
+    names, categories = zip(*map(parse, columns), strict=True)
+    return pa.array(names, pa.string()), pa.array(categories, pa.string())
