@@ -58,6 +58,7 @@ class Summary(Record):
     centre: np.ndarray  # float32 [cluster, column], NaN where unknown
     spread: np.ndarray  # float32 [cluster, column]: standard deviation
     detail: Any = None  # whatever else the algorithm's merge needs
+    notes: tuple[str, ...] = ()  # for the user, such as what was left out. Equal ones are shown once
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ class Estimator(ClusterMixin, BaseEstimator):
       cluster_centers_           in the units of `columns_`
       subspaces_                 each cluster's defining columns, most telling first
       events_                    what changed in the last window
+      notes_                     what the algorithm says of that window, such as what it left out
     """
 
     algorithm: ClassVar[str]
@@ -52,6 +53,7 @@ class Estimator(ClusterMixin, BaseEstimator):
             labelled = _each(lambda step: model.label(stream.verdict, step[2]), steps)
         self.source_states_ = states | {rows.source: step[0] for (rows, _), step in zip(groups, steps, strict=True)}
         self.stream_state_, self.n_features_in_ = stream, np.shape(X)[1]
+        self.notes_ = sorted({note for _, summary, _ in steps for note in summary.notes})
         self.labels_, self.outlier_scores_ = _gathered(groups, labelled)
         found, order = stream.verdict.clustering, np.argsort(stream.verdict.numbers)
         self.columns_, self.events_ = list(map(display, found.columns)), list(stream.verdict.events)

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from .base import NOISE, Algorithm, Clustering, Record, Rows, Summary, stable_hash
+from .papers.entropy import EntropyFeatures
 from .sample import BUDGET_BYTES, Sample
+from .scores import Probe
 from .spectrum import log_spectrum
 from .tracking import Event, History, track
 
-FEATURES = ("raw", "spectrum")
+FEATURES = ("raw", "spectrum", "entropy")
 _FAINTEST = 1 / 16  # a damped window forgets what has faded below this
 
 
@@ -56,14 +58,14 @@ class Model:
 
     def learn(self, state: Any, rows: Rows) -> tuple[Any, Summary, Any]:
         """One window of one source: its new state, its summary, and what `label` needs."""
-        return self.algorithm.step(state, self._mapped(rows), self.rng("step", rows.source, rows.window))
+        return self._method.step(state, self._mapped(rows), self.rng("step", rows.source, rows.window))
 
     def conclude(self, state: StreamState | None, sample: Sample) -> StreamState:
         """One window of all sources."""
         window = sample.window
         memory, history, earlier = (state.memory, state.history, state.earlier) if state else (None, None, ())
         faded = [replace(old, size=old.size * weight) for old in earlier if (weight := self._weight(old, window))]
-        memory, clustering = self.algorithm.merge(memory, [*sample.summaries, *faded], self.rng("merge", window))
+        memory, clustering = self._method.merge(memory, [*sample.summaries, *faded], self.rng("merge", window))
         history, numbers, events = track(history, clustering, window)
         kept = [Sample.of(summary) for summary in (*sample.summaries, *earlier) if self._weight(summary, window + 1)]
         earlier = Sample.merge(kept, BUDGET_BYTES // 2).summaries if kept else ()
@@ -71,14 +73,22 @@ class Model:
 
     def label(self, verdict: Verdict, local: Any) -> tuple[np.ndarray, np.ndarray]:
         """Cluster numbers and outlier scores of rows that were learnt from."""
-        return verdict.numbered(*self.algorithm.label(verdict.clustering, local))
+        return verdict.numbered(*self._method.label(verdict.clustering, local))
 
     def predict(self, verdict: Verdict, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The same for new rows, which change nothing."""
-        return verdict.numbered(*self.algorithm.predict(verdict.clustering, state, self._mapped(rows)))
+        return verdict.numbered(*self._method.predict(verdict.clustering, state, self._mapped(rows)))
 
     def rng(self, *purpose: object) -> np.random.Generator:
         return np.random.default_rng(stable_hash(self.seed, *purpose))
+
+    def probe(self, rows: Rows) -> Probe:
+        """A sample of the rows for the silhouette."""
+        return Probe.of(self._mapped(rows), self.rng("probe", rows.source, rows.window))
+
+    @property
+    def _method(self) -> Algorithm:
+        return EntropyFeatures(inner=self.algorithm) if self.features == "entropy" else self.algorithm
 
     def _mapped(self, rows: Rows) -> Rows:
         return log_spectrum(rows) if self.features == "spectrum" else rows

@@ -82,10 +82,10 @@ class _Labeller:
 
     def _label(self, stage: SourceStage, source: str, parts: Iterable[Part]) -> Iterator[Closed]:
         state = self.sources[source].load() if source in self.sources else SourceState(0)
-        for group in by_window(parts).values():
-            prepared = stage.prepare(state, group)
+        for age, group in enumerate(by_window(parts).values()):
+            prepared = stage.prepare(replace(state, age=age), group)
             closed, rows = prepared.closed, prepared.rows
-            if not set(rows.columns) & set(self.verdict.clustering.columns) and stage.settings.features == "raw":
+            if not set(rows.columns) & set(self.verdict.clustering.columns) and stage.settings.features != "spectrum":
                 yield labelled(stage.settings, closed, None)
                 continue
             cluster, score = stage.settings.model.predict(self.verdict, state.model, rows)

@@ -25,6 +25,7 @@ COMMANDS = {
     "run": "cluster files, or a live stream",
     "backfill": "cluster a range of time, continuing from the last one",
     "assign": "label new rows with a saved run's clusters",
+    "compare": "measure several algorithms on the same windows",
     "demo": "cluster a generated sensor fleet",
 }
 

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import pyarrow as pa
 
+from ..algorithms.scores import label_scores
 from .ledger import Ledger, Span
 
 
 def scores(ledger: Ledger, span: Span) -> dict[str, float]:
-    from sklearn.metrics import adjusted_rand_score
-
-    tables = [
-        ledger.folder.read_table(name).select(["label", "cluster"]) for name in ledger.files_of("assignments", span)
-    ]
-    table = pa.concat_tables(tables).drop_null()
-    return {"adjusted_rand": adjusted_rand_score(table["label"].to_numpy(), table["cluster"].to_numpy())}
+    """Over all labelled rows at once, so a class must keep its cluster's number. Silhouettes go by window."""
+    files = ledger.files_of("assignments", span)
+    tables = [ledger.folder.read_table(name).select(["label", "cluster"]).drop_null() for name in files]
+    if not sum(map(len, tables)):
+        return {}
+    table = pa.concat_tables(tables)
+    labels = table["label"].combine_chunks().dictionary_encode().indices
+    found = label_scores(labels.to_numpy(), table["cluster"].to_numpy())
+    if rows := span.counts.get("silhouette_rows"):
+        found["silhouette"] = span.counts.get("silhouette_millionths", 0) / rows / 1e6
+    return found

@@ -40,7 +40,7 @@ class Found:
     cluster: np.ndarray  # [piece]
     radius: float
     subspace: np.ndarray | None = None  # [piece, column]
-    note: str = ""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class PaperAlgorithm(Algorithm):
         if not values.size:
             empty = np.empty((0, len(rows.columns)), np.float32)
             nowhere = np.full(len(rows.columns), np.nan)
-            detail = PieceDetail(UnitScale(rows.columns, nowhere, nowhere), 0.0, np.empty(0, np.int64), None, "")
+            detail = PieceDetail(UnitScale(rows.columns, nowhere, nowhere), 0.0, np.empty(0, np.int64), None)
             summary = Summary(rows.source, rows.window, rows.columns, np.empty(0), empty, empty, detail)
             return state, summary, PaperLocal(summary, np.full(len(usable), NOISE), np.ones(len(usable), np.float32))
         live = tuple(column for column, keep in zip(columns, known, strict=True) if keep)
@@ -194,6 +194,7 @@ def _summarise(
 
     bounds = UnitScale(columns, align(scale.low, scale.columns, columns), align(scale.high, scale.columns, columns))
     subspace = None if found.subspace is None else widen(found.subspace, 0)
-    detail = PieceDetail(bounds, found.radius, found.cluster[used], subspace, found.note)
-    summary = Summary(rows.source, rows.window, columns, size[used], widen(mean), widen(np.sqrt(variance)), detail)
+    detail = PieceDetail(bounds, found.radius, found.cluster[used], subspace)
+    centre, spread = widen(mean), widen(np.sqrt(variance))
+    summary = Summary(rows.source, rows.window, columns, size[used], centre, spread, detail, found.notes)
     return summary, look_up(np.cumsum(used) - 1, found.piece)

@@ -29,7 +29,6 @@ class PieceDetail(Record):
     radius: float  # the least reach of a piece, in that scale
     cluster: np.ndarray  # [piece]: the local cluster
     subspace: np.ndarray | None  # float32 [piece, column]: the algorithm's own weights, if it has any
-    note: str  # what the algorithm left out
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,6 @@ class Anchors(Record):
     centre: np.ndarray  # float32 [anchor, column], in that scale
     reach: np.ndarray  # [anchor]: root mean square over columns
     cluster: np.ndarray
-    notes: tuple[str, ...] = ()
 
 
 def _pieces(summary: Summary, scale: UnitScale) -> tuple[np.ndarray, np.ndarray]:
@@ -142,8 +140,7 @@ def merge_pieces(summaries: Sequence[Summary], clusters: int | None, ranked: boo
         high = np.fmax(high, align(summary.detail.scale.high, summary.columns, columns))
     anchors, rows = _anchor(summaries, UnitScale(columns, low, high))
     group = _regroup(anchors, rows, clusters) if clusters and len(rows) else anchors.cluster
-    notes = tuple(sorted(f"{summary.source}: {summary.detail.note}" for summary in summaries if summary.detail.note))
-    anchors = Anchors(anchors.scale, anchors.centre, anchors.reach, group, notes)
+    anchors = Anchors(anchors.scale, anchors.centre, anchors.reach, group)
     size, mean, variance, subspace = _pool(summaries, anchors)
     weight = subspace if ranked else (subspace > 0) * (telling(size, mean, variance) + 1e-9)
     weight = np.where(weight.any(axis=1, keepdims=True), weight, 1.0)

@@ -24,10 +24,12 @@ def find_views(views: str | None, columns: Columns) -> list[np.ndarray]:
     """Each view's column positions: as named, or by the start of the columns' names, or else the two halves."""
     names = [parse(column)[0] for column in columns]
     if views is None:
-        prefixes = np.array([re.split(r"[._]|\d*$", name, maxsplit=1)[0] for name in names])
-        groups = [np.flatnonzero(prefixes == prefix) for prefix in np.unique(prefixes)]
-        if 2 <= len(groups) <= 8 and min(map(len, groups)) > 1:
-            return groups
+        for end in (r"\.", "_", r"\d*$"):
+            prefixes = np.array([re.split(end, name, maxsplit=1)[0] for name in names])
+            groups = [np.flatnonzero(prefixes == prefix) for prefix in np.unique(prefixes)]
+            joined = all("." in name for name in names)  # as --join_sources names them
+            if 2 <= len(groups) <= (32 if joined else 8) and (joined or min(map(len, groups)) > 1):
+                return groups
         return np.array_split(np.arange(len(names)), min(2, len(names)))
     groups = []
     for view in views.split(";"):

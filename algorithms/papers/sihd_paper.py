@@ -13,9 +13,10 @@ from .base import Batch, Found, PaperAlgorithm, outlier_score
 from .geometry import assign, components
 from .partition import seeds
 from .scaling import SAMPLE, draw, grain_of
-from .subscale import columns_of, count_units, dense_units, most_units
+from .subscale import columns_of, dense_units, most_units
 
 _MOST_CLUSTERS, _ZONES = 64, 32
+_IMPUTING_UNITS = 256  # the highest units, whose subspaces guide the filling
 
 
 @vector_kernel
@@ -107,52 +108,44 @@ class SihdPaper(PaperAlgorithm):
     subspaces: int = 32  # the most that DBSCAN runs in
 
     def learn(self, model: None, batch: Batch, rng: np.random.Generator) -> tuple[None, Found]:
-        width = len(batch.columns)
+        width, notes = len(batch.columns), []
         epsilon = float(self.epsilon or 2 * batch.grain / np.sqrt(width))
         missing = np.isnan(batch.given)
         holed = np.where(missing, np.float32(np.nan), batch.points)
-        notes = []
 
         complete = np.flatnonzero(~missing.any(axis=1))
         if len(complete) < min(len(holed) / 4, SAMPLE):
-            notes.append(f"only {len(complete)} of {len(holed)} rows are complete, so it learnt from observed cells")
+            notes.append("found too few complete rows, and learnt from the observed cells of all")
             complete = np.arange(len(holed))
-        donors = rng.permutation(complete)[:SAMPLE]
-        searched = donors
-        while most_units(holed[searched], epsilon, self.tau) > self.budget:
-            searched = searched[: len(searched) * 4 // 5]
-        if len(searched) < len(complete):
-            listed = count_units(holed[donors], epsilon, self.tau)
-            notes.append(
-                f"{len(donors)} rows hold {listed:.3g} dense units and the budget is {self.budget:,}, "
-                f"so it sought subspaces in {len(searched)} of {len(complete)} rows"
-            )
-        units, subspaces = dense_units(holed[searched], epsilon, self.tau)
+        donors, allowed = rng.permutation(complete)[:SAMPLE], SAMPLE
+        while most_units(holed[donors[:allowed]], epsilon, self.tau) > self.budget:
+            allowed = allowed * 4 // 5
+        if allowed < len(donors):
+            notes.append(f"sought subspaces in {allowed} rows of a window, to stay within {self.budget:,} dense units")
+        units, subspaces = dense_units(holed[donors[:allowed]], epsilon, self.tau)
         order = np.argsort(-np.bitwise_count(subspaces).sum(axis=1, dtype=np.int16), kind="stable")
-        units, subspaces = searched[units[order]], subspaces[order]
+        units, subspaces = donors[units[order]], subspaces[order]
 
         points = batch.points
         if missing.any():
-            highest = columns_of(subspaces[: 8 * self.subspaces], width)
+            highest = columns_of(subspaces[:_IMPUTING_UNITS], width)
             low, high = neighbour_intervals(holed, holed[donors], highest, self.neighbours).transpose(1, 0, 2)
-            points = np.where(
-                np.isnan(low), points, low + rng.random(low.shape, np.float32) * (high - low)
-            )  # formula 4
+            drawn = low + rng.random(low.shape, np.float32) * (high - low)  # formula 4
+            points = np.ascontiguousarray(np.where(np.isnan(drawn), points, drawn))
+
         chosen = draw(len(points), SAMPLE, rng)
         if len(chosen) < len(points):
-            notes.append(f"DBSCAN ran on {SAMPLE} of {len(points)} rows, and the others joined their nearest core row")
+            notes.append(f"learnt from {SAMPLE} rows of a window, and gave each other row to its nearest core row")
         labels, distance, spaces, left = self._cluster(points, chosen, units, subspaces, self.radius * epsilon)
         if left:
-            notes.append(f"it stopped at {self.subspaces} subspaces, with {left:,} dense units not clustered")
-        score = outlier_score(distance, self.radius * epsilon)
+            notes.append(f"ran DBSCAN in the {self.subspaces} highest subspaces, and left out the others")
 
         # The merge of sources needs each cluster's shape, so it is cut into pieces.
         zone = assign(points, seeds(batch.sample, np.ones(len(batch.sample)), _ZONES, rng))[0]
-        pieces, piece = np.unique(
-            np.append(np.where(labels == NOISE, NOISE, labels * _ZONES + zone), NOISE), return_inverse=True
-        )
-        cluster = pieces[1:] // _ZONES
-        return None, Found(piece[:-1] - 1, score, cluster, batch.grain, spaces[cluster], "; ".join(notes))
+        pieces = np.unique((labels * _ZONES + zone)[labels != NOISE])
+        piece = np.where(labels == NOISE, NOISE, pieces.searchsorted(labels * _ZONES + zone))
+        score, cluster = outlier_score(distance, self.radius * epsilon), pieces // _ZONES
+        return None, Found(piece, score, cluster, batch.grain, spaces[cluster], tuple(f"sihd-paper {n}" for n in notes))
 
     def _cluster(
         self, points: np.ndarray, chosen: np.ndarray, units: np.ndarray, subspaces: np.ndarray, radius: float

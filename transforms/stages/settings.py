@@ -30,7 +30,10 @@ class Settings:
     clusters: int | None = flag(None, "the number of clusters, if you know it", "K")
     algorithm: str = flag("sihd", "the clustering algorithm", "NAME")
     param: tuple[str, ...] = flag((), "a parameter of the algorithm; may be repeated", "KEY=VALUE")
-    features: str = flag("raw", "`spectrum` takes each row as a waveform", choices=FEATURES)
+    features: str = flag(
+        "raw", "`spectrum` takes each row as a waveform; `entropy` drops the dullest columns", choices=FEATURES
+    )
+    join_sources: bool = flag(False, "the sources are views of the same objects: join their rows on the id")
     emit: tuple[str, ...] = flag((), "further tables to write", choices=EXTRAS)
     seed: int = flag(0, "the same input and seed give the same output", "N")
 
@@ -63,6 +66,8 @@ class Settings:
                 raise SihdError(f"--{name} must be a whole number, 1 or more")
         if self.slide and self.half_life:
             raise SihdError("a window slides or is damped: give --slide or --half_life, not both")
+        if self.join_sources and not (self.layout.id_column and self.layout.source_column):
+            raise SihdError("--join_sources needs --id_column and --source_column")
         _ = self.model, self.lateness  # so that a wrong call fails before any work is done
 
     @cached_property
@@ -71,7 +76,7 @@ class Settings:
         step = self._length("slide") if self.slide else length
         if length % step:
             raise SihdError(f"--slide {self.slide} does not divide --window {self.window}")
-        return Windows(step, length // step, _counts_rows(self.window))
+        return Windows(step, length // step, _counts_rows(self.window), self.join_sources)
 
     @cached_property
     def lateness(self) -> int:

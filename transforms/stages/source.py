@@ -16,9 +16,12 @@ from ...algorithms.columns import display, is_indicator
 from ...algorithms.impute import Donors, Imputed, impute, remember
 from ...algorithms.model import Verdict
 from ...algorithms.sample import Sample
+from ...algorithms.scores import Probe
 from .block import REJECTED, Block, Rejects
+from .diagnostics import Offer, offer
 from .features import Kinds, count_missing, encode, filled_table, pivot
 from .settings import Settings
+from .views import join_views
 from .windows import Part
 
 # What becomes of a row that equals another in id, source, time and every cell.
@@ -31,6 +34,7 @@ class SourceState(Record):
     kinds: Kinds | None = None
     model: Any = None
     donors: Donors | None = None
+    age: int = 0  # windows closed
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,10 @@ class Closed(Record):
     notes: tuple[str, ...]
     local: Any = None  # None too when no column is a feature
     extras: dict[str, pa.Table] = field(default_factory=dict)
+    offer: Offer | None = None
     cluster: np.ndarray | None = None
     score: np.ndarray | None = None
+    probe: Probe | None = None  # for the silhouette, when there are labels
 
 
 class Prepared(NamedTuple):
@@ -73,11 +79,12 @@ class SourceStage:
         if state is None or window - state.window > self.expiry:
             state = SourceState(window)
         block, kinds, rows, closed, rejects = self.prepare(state, parts)
-        state = replace(state, window=window, kinds=kinds)
+        state = replace(state, window=window, kinds=kinds, age=state.age + 1)
         if not rows.columns:
             return state, [*rejects, closed]
         learnt, summary, local = model.learn(state.model, rows)
-        state, closed = replace(state, model=learnt), replace(closed, local=local)
+        state, probe = replace(state, model=learnt), model.probe(rows) if self.settings.layout.label_column else None
+        closed = replace(closed, local=local, notes=closed.notes + summary.notes, probe=probe)
         if self.settings.emit:
             closed = replace(closed, extras=self._extras(block, rows, impute(state.donors, rows)))
             state = replace(state, donors=remember(state.donors, rows, model.rng("donors", source, window)))
@@ -87,9 +94,16 @@ class SourceStage:
         """The window's features, before anything is learnt from them."""
         source, window = parts[0].source, parts[0].window
         block, counts, rejects = self._gather(parts)
+        unjoined, records = (), len(block)
+        if self.settings.join_sources:
+            block, unjoined = join_views(block)
+            counts["joined"] = records - len(block)
         kinds, columns, values, notes = encode(state.kinds, block)
-        closed = Closed(source, window, block.keys, block.times, count_missing(columns, values), counts, notes)
-        return Prepared(block, kinds, Rows(source, window, columns, values), closed, rejects)
+        notes += unjoined
+        rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
+        offered = offer(rows, state.age, missing, not self.settings.layout.source_column) if columns else None
+        closed = Closed(source, window, block.keys, block.times, missing, counts, notes, offer=offered)
+        return Prepared(block, kinds, rows, closed, rejects)
 
     def late(self, part: Part) -> list[Rejects]:
         return [reject(part.block, LATE)]

@@ -12,7 +12,9 @@ import pyarrow as pa
 from ...algorithms.base import NOISE, Record
 from ...algorithms.columns import display
 from ...algorithms.model import Verdict
+from ...algorithms.scores import shape_scores
 from .block import REJECTED, TIME
+from .diagnostics import DIAGNOSTICS, diagnostics
 from .receipt import Receipt
 from .settings import Settings
 from .source import Closed
@@ -35,6 +37,7 @@ SCHEMAS = {
         ("id", pa.string()), ("column", pa.string()), ("value", pa.float32()), ("low", pa.float32()), ("high", pa.float32()),
     ]),
     "rejected": REJECTED,
+    "diagnostics": DIAGNOSTICS,
 }  # fmt: skip
 
 
@@ -64,6 +67,8 @@ def window_output(settings: Settings, sources: Iterable[Closed], verdict: Verdic
         for name, records in (("clusters", _clusters(verdict, sources)), ("events", events)):
             if records:
                 tables[name] = pa.Table.from_pylist([when | record for record in records], SCHEMAS[name])
+    if (table := diagnostics(sources, start)) is not None:
+        tables["diagnostics"] = table
     for name in settings.emit:
         if parts := [closed.extras[name] for closed in sources if name in closed.extras]:
             schema = widest([part.schema for part in parts])
@@ -74,6 +79,9 @@ def window_output(settings: Settings, sources: Iterable[Closed], verdict: Verdic
         "missing_cells": int(missing.sum()),
         "windows": 1,
     }
+    probed = [(c.probe, c.cluster) for c in sources if c.probe is not None and c.cluster is not None]
+    if probed and (shape := shape_scores(*zip(*probed, strict=True))):
+        counts |= {"silhouette_rows": rows, "silhouette_millionths": round(1e6 * rows * shape["silhouette"])}
     receipt = Receipt.total([Receipt(counts), *(Receipt(closed.counts, closed.notes) for closed in sources)])
     return WindowOutput(window, tables, receipt)
 

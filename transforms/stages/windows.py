@@ -11,10 +11,12 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from ...algorithms.base import Record, SihdError
 from .block import Block
 
+JOINED = "joined"
 SECOND = 1_000_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": 86400 * SECOND, "w": 604800 * SECOND}
@@ -54,6 +56,7 @@ class Windows:
     step: int  # microseconds, or rows
     span: int = 1
     by_count: bool = False
+    joined: bool = False  # all sources are one, named JOINED
 
     @property
     def tick(self) -> int:
@@ -100,7 +103,8 @@ class Windows:
     def split(self, block: Block, edges: list[Rank] | None = None) -> Iterator[Part]:
         if not len(block):
             return
-        coded = block.keys["source"].combine_chunks().dictionary_encode()
+        named = pa.repeat(JOINED, len(block)) if self.joined else block.keys["source"].combine_chunks()
+        coded = named.dictionary_encode()
         sources, windows = coded.indices.to_numpy(), self.index(block, edges)
         order = np.lexsort((sources, windows))
         if (np.diff(order) != 1).any():

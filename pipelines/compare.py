@@ -1,0 +1,163 @@
+"""Feed the same windows to several algorithms, and tabulate their quality, speed and memory.
+
+sihd compare --input readings.parquet --label_column activity --window 1000rows --hide 0,0.2 --repeats 3
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..algorithms.base import Rows, SihdError
+from ..algorithms.catalogue import ALGORITHMS, parameters
+from ..algorithms.model import Model
+from ..algorithms.threads import one_blas_thread
+from ..algorithms.trial import PATTERNS, Trial, hide, peak_bytes
+from ..runners.engine import Reader, Task
+from ..runners.intake import Intake
+from ..runners.local import SLICE_MB
+from ..transforms.reading.files import find_files
+from ..transforms.reading.layout import Layout
+from ..transforms.stages.folder import Folder
+from ..transforms.stages.order import by_window
+from ..transforms.stages.settings import Settings, suggestion
+from ..transforms.stages.source import SourceStage, SourceState
+from ..transforms.stages.state import Checkpoint
+from .comparison import COMPARISON, SIGNIFICANCE, averages, describe, tests
+from .errors import UsageError
+from .job import absolute, input_files
+from .options import add_flags, check_file_windows, settings_from
+from .progress import Progress
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--input", required=True, metavar="PATH", help="a file, folder or glob on any Beam file system")
+    parser.add_argument("--output", metavar="FOLDER", help="store each window's figures here, as Parquet")
+    parser.add_argument("--json", action="store_true", help="print the table as JSON")
+    group = parser.add_argument_group("what to compare")
+    listed: dict[str, Any] = {"action": "extend", "type": lambda text: text.split(",")}
+    group.add_argument("--algorithms", "--algorithm", metavar="NAMES", help="default: all", **listed)
+    group.add_argument(
+        "--param",
+        dest="params",
+        action="append",
+        metavar="[NAME.]KEY=VALUE",
+        help="a parameter of one algorithm, or of all that have it; may be repeated",
+    )
+    group.add_argument("--hide", metavar="RATES", help="shares of the cells to hide, as in 0,0.05,0.2", **listed)
+    group.add_argument("--pattern", metavar="uniform,column", help="where to hide them (default: uniform)", **listed)
+    group.add_argument("--repeats", type=int, default=1, metavar="N", help="each with the next seed (default: 1)")
+    add_flags(parser, Layout, "how the input is laid out")
+    add_flags(parser, Settings, "clustering", skip=("algorithm", "param", "emit", "allowed_lateness"))
+
+
+def main(args: argparse.Namespace) -> None:
+    if args.rest:
+        raise UsageError(f"there is no flag {args.rest[0]}")
+    settings = settings_from(args)
+    check_file_windows(settings)
+    models, holes = _models(settings, args.algorithms, args.params or []), _holes(args.hide, args.pattern)
+    if args.repeats < 1:
+        raise UsageError("--repeats must be 1 or more")
+    folder = Folder(absolute(args.output or "."))
+    layout = settings.layout
+    files = input_files(args.input, folder, layout) if args.output else find_files(args.input, layout)
+    with Progress() as progress, one_blas_thread():
+        intake = Intake(Task(Reader(settings), files, folder, Checkpoint()), progress.advance)
+        progress.clustering(intake.rows * len(models) * len(holes) * args.repeats)
+        table, notes = compare(intake, models, holes, args.repeats, progress)
+    means, tested = averages(table), tests(table)
+    if args.output:
+        folder.write_table("comparison/comparison.parquet", table)
+        folder.write_table("significance/significance.parquet", pa.Table.from_pylist(tested, SIGNIFICANCE))
+    print(
+        json.dumps({"results": means, "tests": tested, "notes": notes}) if args.json else describe(means, tested, notes)
+    )
+
+
+def compare(
+    intake: Intake, models: dict[str, Model], holes: list[tuple[float, str]], repeats: int, progress: Progress
+) -> tuple[pa.Table, list[str]]:
+    """A row of figures for each algorithm, way of hiding cells, repeat and window; and notes for the user."""
+    settings, slices = intake.settings, intake.spool.slices(SLICE_MB << 20)
+    records, peaks, notes = [], {}, set()
+    if refused := intake.rows - sum(map(intake.spool.rows, slices)):
+        notes.add(f"{refused:,} of {intake.rows:,} records could not be read: `sihd run` lists them, with reasons")
+    for (rate, pattern), repeat in product(holes, range(repeats)):
+        trials = {name: Trial(replace(model, seed=model.seed + repeat)) for name, model in models.items()}
+        for whole, labels in _windows(intake, slices, notes):
+            window = [hide(rows, rate, pattern, settings.seed + repeat) for rows in whole]
+            probes = [settings.model.probe(rows) for rows in whole]
+            for name, trial in trials.items():
+                case = {"algorithm": name, "missing_rate": rate, "pattern": pattern}
+                if (name, rate, pattern) not in peaks:
+                    peaks[name, rate, pattern] = peak_bytes(trial.model, window)
+                place = {"repeat": repeat, "window": whole[0].window, "peak_bytes": peaks[name, rate, pattern]}
+                records.append(case | place | trial.measure(window, probes, labels))
+                notes |= trial.notes
+                progress.advance(len(labels))
+    if not records:
+        raise SihdError("no column of the input is a feature")
+    return pa.Table.from_pylist(records, COMPARISON), sorted(notes)
+
+
+def _windows(intake: Intake, slices: list[range], notes: set[str]) -> Iterator[tuple[list[Rows], np.ndarray]]:
+    """Each window's rows by source, as the job would see them, and their classes as numbers."""
+    stage, states = SourceStage(intake.settings, intake.task.reader.wiring().repeats), {}
+    for windows in slices:
+        for window, parts in by_window(intake.spool.parts(windows)).items():
+            sources: dict[str, list[Any]] = {}
+            for part in parts:
+                sources.setdefault(part.source, []).append(part)
+            rows, labels = [], []
+            for source in sorted(sources):
+                prepared = stage.prepare(states.get(source) or SourceState(window), sources[source])
+                states[source] = SourceState(window, prepared.kinds)
+                notes.update(prepared.closed.notes)
+                if prepared.rows.columns:
+                    rows.append(prepared.rows)
+                    labels += prepared.closed.keys["label"].chunks
+            if rows:
+                yield rows, pa.concat_arrays(labels).dictionary_encode().indices.fill_null(-1).to_numpy()
+
+
+def _models(settings: Settings, names: list[str] | None, params: list[str]) -> dict[str, Model]:
+    try:
+        known = {name: parameters(name) for name in names or ALGORITHMS}
+        own: dict[str, list[str]] = {name: [] for name in known}
+        for param in params:
+            name, _, key = param.partition("=")[0].rpartition(".")
+            if name and name not in known:
+                raise SihdError(f"--param {param} is for {name}, which is not compared{suggestion(name, known)}")
+            takers = [name] if name else [other for other in known if key in known[other]]
+            if not takers:
+                keys = set().union(*known.values())
+                raise SihdError(f"none of the algorithms has a parameter {key!r}{suggestion(key, keys)}")
+            for taker in takers:
+                own[taker].append(param.removeprefix(f"{name}."))
+        return {name: replace(settings, algorithm=name, param=tuple(own[name])).model for name in known}
+    except SihdError as error:
+        raise UsageError(str(error)) from None
+
+
+def _holes(rates: list[str] | None, patterns: list[str] | None) -> list[tuple[float, str]]:
+    """Each distinct way of hiding cells."""
+    for pattern in set(patterns or ()) - set(PATTERNS):
+        raise UsageError(f"--pattern takes {' or '.join(PATTERNS)}, not {pattern!r}")
+    holes = []
+    for text in rates or ["0"]:
+        try:
+            rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        except ValueError:
+            rate = -1
+        if not 0 <= rate < 1:
+            raise UsageError(f"--hide takes shares from 0 to below 1, such as 0.2 or 20%, not {text!r}")
+        holes += [(rate, pattern) for pattern in (patterns if rate and patterns else ["uniform"])]
+    return list(dict.fromkeys(holes))
