@@ -5,10 +5,14 @@ from __future__ import annotations
 import gc
 import logging
 import os
+import re
 import signal
 import sys
 from importlib import import_module
 from typing import Any
+
+_MAYBE_REMOTE = re.compile(r"://|projects/|^--(runner|config|bigquery)")
+_UNUSED_LOCALLY = ("pandas", "pymongo", "bson", "apitools", "google.api_core", "google.auth", "google.cloud")
 
 
 def main() -> None:
@@ -19,6 +23,8 @@ def main() -> None:
     from . import cli
 
     if len(sys.argv) > 1 and sys.argv[1] in cli.COMMANDS:
+        if sys.argv[1] in ("run", "demo") and not any(map(_MAYBE_REMOTE.search, sys.argv)):
+            _import_lean_beam()
         import_module(f".{sys.argv[1]}", "sihd.pipelines")
         _announce_compiling()
     gc.freeze()
@@ -26,6 +32,19 @@ def main() -> None:
     for noisy in ("apache_beam.runners.common", "apache_beam.runners.worker.sdk_worker"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)  # they log a traceback for each error that they raise
     sys.exit(cli.main())
+
+
+def _import_lean_beam() -> None:
+    """Beam and Arrow import every optional library that they find, which doubles the time to start."""
+    sys.modules.update(dict.fromkeys(_UNUSED_LOCALLY))  # type: ignore[arg-type]  # None makes an import fail
+    logging.disable()
+    try:
+        import_module("apache_beam")
+        import_module("pyarrow").array([0])  # Arrow looks for pandas once, on first use
+    finally:
+        logging.disable(logging.NOTSET)
+        for name in _UNUSED_LOCALLY:
+            del sys.modules[name]
 
 
 def _announce_compiling() -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -69,7 +69,7 @@ class _Labeller:
         intake = Intake(task, self.progress.advance)
         return Work(self._slices(task, intake), intake.rows)
 
-    def _slices(self, task: Task, intake: Intake) -> Iterator[Slice]:
+    def _slices(self, task: Task, intake: Intake) -> Generator[Slice]:
         settings, timed = task.reader.settings, task.reader.wiring().timed
         for until, parts, read in intake.slices(SLICE_MB << 20):
             by_source = groupby(sorted(parts, key=lambda part: part.source), key=lambda part: part.source)

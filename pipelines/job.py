@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import closing
 
 from ..algorithms.base import SihdError, stable_hash
 from ..runners.engine import Engine, Reader, Task
@@ -55,18 +56,22 @@ def cluster_span(
     begin(work.rows)
     progress.clustering(work.rows)
     old = {name: window_of(name) or "" for name in ledger.table_files() if window_of(name) not in (EMPTY, UNDATED)}
-    for done in work.slices:
-        receipt, until = done.receipt, span.end if done.until is None else done.until
-        check_nothing_lost(receipt.counts)
-        if since is not None and until is not None:  # what an earlier attempt wrote here, and this one did not
-            first, stop, written = windows.name(since), windows.name(until), set(receipt.files)
-            ledger.folder.delete(name for name, window in old.items() if first <= window < stop and name not in written)
-        checkpoint = checkpoint.after(receipt, settings.expire_after)
-        span.reached, span.digest = done.until, checkpoint.digest() if done.until is None else None
-        span.undated += [name for name in receipt.files if window_of(name) == UNDATED]
-        ledger.record(span, checkpoint, receipt)
-        progress.advance(receipt.counts.get("rows_in", 0))
-        since = until
+    with closing(work.slices):  # so that no slice is still being written once the folder is unlocked
+        for done in work.slices:
+            receipt, until = done.receipt, span.end if done.until is None else done.until
+            check_nothing_lost(receipt.counts)
+            if since is not None and until is not None:  # what an earlier attempt wrote here, and this one did not
+                first, stop, written = windows.name(since), windows.name(until), set(receipt.files)
+                ledger.folder.delete(
+                    name for name, window in old.items() if first <= window < stop and name not in written
+                )
+            checkpoint = checkpoint.after(receipt, settings.expire_after)
+            span.reached, span.digest = done.until, checkpoint.digest() if done.until is None else None
+            span.undated += [name for name in receipt.files if window_of(name) == UNDATED]
+            ledger.record(span, checkpoint, receipt)
+            progress.advance(receipt.counts.get("rows_in", 0))
+            since = until
+    ledger.collect_garbage()
 
 
 def check_nothing_lost(counts: dict[str, int]) -> None:

@@ -118,7 +118,7 @@ class Ledger:
         self.commit()
         if afresh:
             self.folder.delete(self.table_files())
-        for table in ("assignments", "clusters", "events", "rejected", *settings.emit):
+        for table in ("assignments", "clusters", "events", "rejected", "diagnostics", *settings.emit):
             if not self.folder.exists(name := f"{table}/{EMPTY}.parquet"):
                 self.folder.write_table(name, SCHEMAS[table].empty_table())
 
@@ -148,12 +148,13 @@ class Ledger:
         self._align_imputed([name for name in receipt.files if name.startswith("imputed/")])
         total = Receipt.total([Receipt(span.counts, tuple(span.notes), inputs=tuple(span.inputs)), receipt])
         span.counts, span.notes, span.inputs = total.counts, list(total.notes), list(total.inputs)
+        superseded = self._needed()
         span.checkpoint = f"{STATE}/{uuid.uuid4().hex}.checkpoint"
         self._checkpoint_files[span.checkpoint] = checkpoint.files()
         self.folder.write(span.checkpoint, pack(checkpoint))
         self.folder.sync([*receipt.files, span.checkpoint])
         self.commit()
-        self.collect_garbage()
+        self.folder.delete(superseded - self._needed())
 
     def commit(self) -> None:
         if self._manifest() != self._seen:
@@ -164,15 +165,18 @@ class Ledger:
         self._seen = data
 
     def collect_garbage(self) -> None:
-        """Remove the states that no checkpoint needs, and the drafts of a job that was killed."""
+        """Remove what killed jobs left behind. Call it only while no slice is under way."""
+        self.folder.delete([*(set(self.folder.list(STATE)) - self._needed()), *self.folder.list(SCRATCH)])
+
+    def _needed(self) -> set[str]:
+        """The spans' checkpoints, and the files of their states."""
         known = self._checkpoint_files
         self._checkpoint_files = {
             span.checkpoint: known.get(span.checkpoint) or self.checkpoint(span).files()
             for span in self.spans
             if span.checkpoint
         }
-        needed = set(self._checkpoint_files).union(*self._checkpoint_files.values())
-        self.folder.delete([*(set(self.folder.list(STATE)) - needed), *self.folder.list(SCRATCH)])
+        return set(self._checkpoint_files).union(*self._checkpoint_files.values())
 
     def _align_imputed(self, new: list[str]) -> None:
         """Give every file of `imputed` all the columns, because readers take the table's schema from one file."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 from ..algorithms.base import SihdError
@@ -63,7 +63,7 @@ class Slice:
 class Work:
     """Nothing is written until `slices` is iterated."""
 
-    slices: Iterator[Slice]
+    slices: Generator[Slice]
     rows: int | None = None  # records in the range, where the engine knows that beforehand
 
 

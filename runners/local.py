@@ -2,68 +2,71 @@
 
 from __future__ import annotations
 
-import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from ..algorithms.base import Record
 from ..algorithms.threads import CORES
+from ..transforms.coders import by_reference
 from ..transforms.files import WriteOutput
 from ..transforms.graph import ClusterBlocks, Wiring
 from ..transforms.stages.folder import Folder
-from ..transforms.stages.receipt import Receipt
+from ..transforms.stages.receipt import Place, Receipt
 from ..transforms.stages.settings import Settings
-from ..transforms.stages.state import Checkpoint
+from ..transforms.stages.state import Checkpoint, Stored
 from ..transforms.stages.windows import Part
 from .engine import Slice, Task, Work
 from .intake import Intake
 
-SLICE_MB = 96
+SLICE_MB = 64
+_NOWHERE = Place("", 0, 0, 0, 0)
 
-# Beam pickles a graph even to run it in this process. Rows go in, and receipts come out, past that.
-_SLICES: dict[str, tuple[Iterable[Record], list[Receipt]]] = {}
-
-
-def _feed(_: bytes, token: str) -> Iterable[Record]:
-    return _SLICES[token][0]
+# The graph is built once. Each slice's records go in, and its receipts come out, through this.
+_SLICE: ContextVar[tuple[Iterable[Record], Callable[[Receipt], object]]] = ContextVar("slice")
 
 
-def _collect(receipt: Any, token: str) -> None:
-    _SLICES[token][1].append(receipt)
+def _feed(_: bytes) -> Iterable[Record]:
+    return _SLICE.get()[0]
+
+
+def _collect(receipt: Any) -> None:
+    _SLICE.get()[1](receipt)
+
+
+@lru_cache(maxsize=4)
+def _graph(settings: Settings, wiring: Wiring, folder: Folder) -> Any:
+    pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))  # by class: plain DirectRunner would download Prism
+    records = pipeline | beam.Impulse() | beam.FlatMap(_feed).with_output_types(Record)
+    _ = records | ClusterBlocks(settings, wiring) | WriteOutput(folder, settings.windows) | beam.Map(_collect)
+    return pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())
+
+
+def _run_graph(graph: Any, records: Iterable[Record], on_receipt: Callable[[Receipt], object]) -> None:
+    token = _SLICE.set((records, on_receipt))
+    try:
+        with by_reference():
+            FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
+    finally:
+        _SLICE.reset(token)
 
 
 def run_slice(
     settings: Settings, wiring: Wiring, folder: Folder, checkpoint: Checkpoint, parts: Iterable[Part]
 ) -> Receipt:
     """Cluster and write whole windows, and save the states after them."""
-
-    def records() -> Iterator[Record]:
-        sources = set()
-        for part in parts:
-            sources.add(part.source)
-            yield part
-        yield from checkpoint.stored(folder.root, sources)
-
-    token, receipts = uuid.uuid4().hex, []
-    _SLICES[token] = records(), receipts
-    try:
-        # By class, because plain DirectRunner tries to download Prism.
-        with beam.Pipeline(FnApiRunner(), PipelineOptions([])) as pipeline:
-            _ = (
-                pipeline
-                | beam.Impulse()
-                | beam.FlatMap(_feed, token).with_output_types(Record)
-                | ClusterBlocks(settings, wiring)
-                | WriteOutput(folder, settings.windows)
-                | beam.Map(_collect, token)
-            )
-    finally:
-        del _SLICES[token]
+    parts, receipts = list(parts), []
+    states = checkpoint.stored(folder.root, {part.source for part in parts})
+    _run_graph(_graph(settings, wiring, folder), [*parts, *states], receipts.append)
     return Receipt.total(receipts)
 
 
@@ -76,10 +79,59 @@ class LocalEngine:
         intake = Intake(task, self.on_read)
         return Work(self._slices(task, intake), intake.rows)
 
-    def _slices(self, task: Task, intake: Intake) -> Iterator[Slice]:
-        settings, checkpoint = task.reader.settings, task.checkpoint
-        wiring = task.reader.wiring(shards=1, threads=CORES)
-        for until, parts, read in intake.slices(int(self.slice_mb * 2**20)):
-            receipt = run_slice(settings, wiring, task.folder, checkpoint, parts)
-            checkpoint = checkpoint.after(receipt, settings.expire_after)
-            yield Slice(until, Receipt.total([read, receipt]))
+    def _slices(self, task: Task, intake: Intake) -> Generator[Slice]:
+        """Two slices are under way at once: one clusters its sources while the one before merges and writes."""
+        graph = _graph(task.reader.settings, task.reader.wiring(shards=1, threads=CORES), task.folder)
+        before, running = _Handover(), deque()
+        before.sources.set_result(task.checkpoint)
+        before.all.set_result(task.checkpoint)
+        with ThreadPoolExecutor(2) as pool:
+            for until, parts, read in intake.slices(int(self.slice_mb * 2**20)):
+                after = _Handover()
+                running.append((until, read, pool.submit(_run_overlapped, graph, task, parts, before, after)))
+                before = after
+                while running and (len(running) == 2 or until is None):
+                    done, read, result = running.popleft()
+                    yield Slice(done, Receipt.total([read, result.result()]))
+
+
+@dataclass(frozen=True)
+class _Handover:
+    """A slice's states, as they become ready for the next."""
+
+    sources: Future[Checkpoint] = field(default_factory=Future)
+    all: Future[Checkpoint] = field(default_factory=Future)
+
+
+@dataclass(frozen=True)
+class _AwaitedStream(Stored):
+    """The merge stage's state, which the slice before may still be working on."""
+
+    checkpoint: Future[Checkpoint]
+
+    def load(self) -> Any:
+        return next((stored.load() for stored in self.checkpoint.result().stored(self.root, ())), None)
+
+
+def _run_overlapped(graph: Any, task: Task, parts: Iterable[Part], before: _Handover, after: _Handover) -> Receipt:
+    root, expiry, receipts = task.folder.root, task.reader.settings.expire_after, []
+
+    def on_receipt(receipt: Receipt) -> None:
+        receipts.append(receipt)
+        unsaved.difference_update(receipt.sources)
+        if receipt.sources and not unsaved:
+            after.sources.set_result(before.sources.result().after(Receipt.total(receipts), expiry))
+
+    try:
+        parts = list(parts)
+        unsaved = {part.source for part in parts}
+        states = [stored for stored in before.sources.result().stored(root, unsaved) if stored.source is not None]
+        _run_graph(graph, [*parts, *states, _AwaitedStream(None, root, _NOWHERE, before.all)], on_receipt)
+        receipt = Receipt.total(receipts)
+        after.all.set_result(before.all.result().after(receipt, expiry))
+    except BaseException as error:
+        for future in (after.sources, after.all):
+            if not future.done():
+                future.set_exception(error)
+        raise
+    return receipt

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 
 import apache_beam as beam
@@ -46,7 +46,7 @@ class BeamEngine:
         check_readable(task)
         return Work(self._slices(task))
 
-    def _slices(self, task: Task) -> Iterator[Slice]:
+    def _slices(self, task: Task) -> Generator[Slice]:
         receipt_file = f"{SCRATCH}/{uuid.uuid4().hex}.receipt"
         pipeline = beam.Pipeline(options=self.options)
         build_batch(pipeline, task, receipt_file)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import apache_beam as beam
 
 from ..algorithms.base import Record
@@ -9,12 +13,31 @@ from ..algorithms.sample import array_bytes
 from .stages.codec import pack, unpack
 
 
+_SHELF: ContextVar[list[Record] | None] = ContextVar("shelf", default=None)
+
+
+@contextmanager
+def by_reference() -> Iterator[None]:
+    """For a graph that runs wholly in this thread: a record is coded as its place on a shelf, and never copied.
+
+    Beam's in-process runner would otherwise copy every row some twenty times.
+    """
+    token = _SHELF.set([])
+    try:
+        yield
+    finally:
+        _SHELF.reset(token)
+
+
 class RecordCoder(beam.coders.Coder):
     def encode(self, value: Record) -> bytes:
-        return pack(value)
+        if (shelf := _SHELF.get()) is None:
+            return pack(value)
+        shelf.append(value)
+        return (len(shelf) - 1).to_bytes(4)
 
     def decode(self, encoded: bytes) -> Record:
-        return unpack(encoded)
+        return unpack(encoded) if (shelf := _SHELF.get()) is None else shelf[int.from_bytes(encoded)]
 
     def estimate_size(self, value: Record) -> int:
         return array_bytes(value)  # Beam samples sizes at every step, and by default encodes to do so

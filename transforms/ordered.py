@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 from apache_beam.transforms import userstate
 from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Duration, Timestamp
@@ -55,6 +55,8 @@ class InWindowOrder(beam.PTransform):
         self.stage, self.clock, self.streaming, self.threads = stage, clock, streaming, threads
 
     def expand(self, keyed: beam.PCollection) -> beam.PCollection:
+        # The in-process runner's state cache weighs each entry by walking every loaded module: milliseconds a source.
+        worker_handlers.STATE_CACHE_SIZE_MB = 0
         pairs, barrier = tuple[str, Record], None
         if not self.streaming:
             # Some runners move the watermark within a batch. Early stamps and a side input hold it until the end.
