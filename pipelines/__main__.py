@@ -36,15 +36,21 @@ def main() -> None:
 
 def _import_lean_beam() -> None:
     """Beam and Arrow import every optional library that they find, which doubles the time to start."""
-    sys.modules.update(dict.fromkeys(_UNUSED_LOCALLY))  # type: ignore[arg-type]  # None makes an import fail
+    sys.meta_path.insert(0, _Unused)
     logging.disable()
     try:
         import_module("apache_beam")
         import_module("pyarrow").array([0])  # Arrow looks for pandas once, on first use
     finally:
         logging.disable(logging.NOTSET)
-        for name in _UNUSED_LOCALLY:
-            del sys.modules[name]
+        sys.meta_path.remove(_Unused)
+
+
+class _Unused:
+    @staticmethod
+    def find_spec(fullname: str, path: Any, target: Any = None) -> None:
+        if fullname in _UNUSED_LOCALLY:
+            raise ModuleNotFoundError(fullname)
 
 
 def _announce_compiling() -> None:
