@@ -26,6 +26,7 @@ COMMANDS = {
     "backfill": "cluster a range of time, continuing from the last one",
     "assign": "label new rows with a saved run's clusters",
     "compare": "measure several algorithms on the same windows",
+    "replay": "publish a file to a topic, to try a live stream",
     "demo": "cluster a generated sensor fleet",
 }
 

@@ -11,7 +11,9 @@ import time
 from typing import Any
 
 from ..runners.engine import Engine
+from ..runners.live import broker_of
 from ..transforms.stages.settings import Settings
+from . import stream
 from .errors import UsageError
 from .job import absolute, cluster_span, input_files
 from .ledger import Ledger, Span
@@ -21,11 +23,18 @@ from .summary import check_rejected, describe, summarise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_job_arguments(parser, "a file, folder or glob on any Beam file system", max_rejected=1.0)
+    inputs = "a file, folder or glob on any Beam file system, projects/P/subscriptions/S or kafka://host:port/topic"
+    add_job_arguments(parser, inputs, max_rejected=1.0)
+    stream.add_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the closing summary as JSON")
 
 
 def main(args: argparse.Namespace) -> None:
+    if broker_of(args.input):
+        stream.main(args)
+        return
+    for name in stream.live_flags(args):
+        raise UsageError(f"--{name} is for a live stream, and {args.input} names files")
     settings = settings_from(args)
     with Progress() as progress:
         summary = run_files(args.input, args.output, settings, engine_from(args, progress), progress)

@@ -1,0 +1,98 @@
+"""Publish a file's records to a topic, to try a live stream.
+
+sihd replay readings.parquet --topic projects/P/topics/T --rate 2000
+"""
+
+from __future__ import annotations
+
+import argparse
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from ..runners.live import Publisher, broker_of
+from ..transforms.live.outbox import MESSAGE_BYTES, Outgoing, json_lines
+from ..transforms.reading.batch import Batch
+from ..transforms.reading.files import find_files, read_batches
+from ..transforms.reading.layout import Layout
+from ..transforms.reading.times import NO_TIME, read_times
+from .errors import UsageError
+from .options import add_flags, settings_from
+
+_READING = ("time_column", "time_format", "time_zone", "input_format", "delimiter", "header", "encoding")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a file, folder or glob, whose records go in their order")
+    parser.add_argument("--topic", required=True, help="projects/P/topics/T, or kafka://host:port/topic")
+    parser.add_argument("--rate", type=float, metavar="ROWS", help="rows a second (default: as fast as possible)")
+    parser.add_argument("--batch", type=int, default=100, metavar="ROWS", help="most rows a message (default: 100)")
+    parser.add_argument("--format", choices=("json", "arrow"), default="json", help="of a message (default: json)")
+    skip = tuple(field.name for field in fields(Layout) if field.name not in _READING)
+    add_flags(parser, Layout, "how the file is laid out (Dataflow needs --time_column)", skip)
+
+
+def main(args: argparse.Namespace) -> None:
+    if args.batch < 1 or (args.rate is not None and not args.rate > 0):
+        raise UsageError("--batch and --rate must be more than zero")
+    layout, size = settings_from(args).layout, max(1, int(min(args.batch, args.rate or args.batch)))
+    batches = (batch for file in find_files(args.file, layout) for batch in read_batches(file, layout))
+    pace = _Pace(args.rate)
+    _publisher(args).publish(pace(m for batch in batches for m in to_messages(batch, layout, size, args.format)))
+    print(f"{pace.rows:,} rows in {pace.messages:,} messages to {args.topic}")
+
+
+def _publisher(args: argparse.Namespace) -> Publisher:
+    if broker_of(args.topic) == "pubsub" and "/topics/" in args.topic:
+        from ..runners.pubsub import Topic
+
+        return Topic(args.topic)
+    raise UsageError(f"--topic {args.topic} is neither projects/P/topics/T nor kafka://host:port/topic")
+
+
+def to_messages(batch: Batch, layout: Layout, size: int, form: str) -> Iterator[tuple[int, bytes, int | None]]:
+    """Each message's rows, data and earliest time. A record that cannot be read goes alone, as it came."""
+    table = pa.table(
+        {name: batch.column(name) if isinstance(c, np.ndarray) else c for name, c in batch.columns.items()}
+    )
+    times = read_times(batch.time_cells(layout), layout) if layout.time_column else np.full(batch.size, NO_TIME)
+
+    def fitted(start: int, stop: int) -> Iterator[tuple[int, bytes, int | None]]:
+        data = batch.record(start).encode() if start in batch.faults else _encoded(table[start:stop], form)
+        if len(data) > MESSAGE_BYTES and stop - start > 1:
+            yield from fitted(start, (start + stop) // 2)
+            yield from fitted((start + stop) // 2, stop)
+        else:
+            known = times[start:stop][times[start:stop] != NO_TIME]
+            yield stop - start, data, int(known.min()) if len(known) else None
+
+    cuts = {*range(0, batch.size, size), batch.size, *batch.faults, *(row + 1 for row in batch.faults)}
+    for start, stop in pairwise(sorted(cuts)):
+        yield from fitted(start, stop)
+
+
+def _encoded(table: pa.Table, form: str) -> bytes:
+    if form == "json":
+        return b"\n".join(json_lines(table))
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
+class _Pace:
+    def __init__(self, rate: float | None) -> None:
+        self.rate, self.rows, self.messages = rate, 0, 0
+
+    def __call__(self, messages: Iterable[tuple[int, bytes, int | None]]) -> Iterator[Outgoing]:
+        started = None
+        for rows, data, earliest in messages:
+            started = started or time.monotonic()
+            if self.rate:
+                time.sleep(max(0, started + self.rows / self.rate - time.monotonic()))
+            yield Outgoing(data, f"replay/{self.messages}", earliest)
+            self.rows, self.messages = self.rows + rows, self.messages + 1

@@ -1,0 +1,97 @@
+"""`sihd run` on a live stream: which engine takes it, and the state that it starts from."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from dataclasses import fields
+
+from ..runners.live import Broker, LiveOptions, LiveTask, broker_of
+from ..transforms.reading.layout import Layout
+from ..transforms.stages.receipt import Receipt
+from ..transforms.stages.settings import Settings
+from ..transforms.stages.state import Checkpoint
+from .errors import UsageError
+from .ledger import Ledger, Span
+from .options import add_flags, is_local, settings_from
+from .summary import check_rejected, describe, summarise
+
+_BROKERS = {"pubsub": "projects/P/topics/T", "kafka": "kafka://host:port/topic"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser, LiveOptions, "live streams")
+
+
+def live_flags(args: argparse.Namespace) -> dict[str, object]:
+    return {field.name: getattr(args, field.name) for field in fields(LiveOptions) if field.name in args}
+
+
+def main(args: argparse.Namespace) -> None:
+    started, broker = time.perf_counter(), broker_of(args.input)
+    assert broker is not None
+    options = LiveOptions(**live_flags(args))  # type: ignore[arg-type]
+    engine = _engine(args, broker)
+    for table, topic in options.topics.items():
+        if broker_of(topic) != broker or (broker == "pubsub" and "/topics/" not in topic):
+            raise UsageError(f"--{table}_topic must be on the input's broker, as in {_BROKERS[broker]}")
+    saved = Ledger.existing(options.state) if options.state else None
+    settings = settings_from(args, **saved.options if saved else {})
+    if saved:
+        saved.check_settings(Settings.of(**settings.options() | _free_options(saved)))
+    if engine(args, settings, options):
+        ledger = Ledger.existing(args.output)
+        summary = summarise(ledger, ledger.spans[0], time.perf_counter() - started)
+        print(json.dumps(summary) if args.json else describe(summary))
+        check_rejected(summary, args.max_rejected)
+
+
+def open_stream(ledger: Ledger, address: str, settings: Settings, options: LiveOptions) -> LiveTask:
+    """Begin the folder, with the states of --state, or check that this job may continue it."""
+    if ledger.job not in (None, "stream"):
+        raise UsageError(
+            f"{ledger.folder.root} holds the output of a {ledger.job}: choose another --output.\n"
+            f"To go on from its clusters, add --state {ledger.folder.root}"
+        )
+    ledger.check_settings(settings)
+    if not ledger.spans or ledger.spans[0].checkpoint is None:
+        span, checkpoint = Span(None, None, address), Checkpoint()
+        if options.state:
+            saved = Ledger.existing(options.state)
+            checkpoint = saved.latest()
+            for name in checkpoint.files():
+                ledger.folder.write(name, saved.folder.read(name))
+            last = max((stored.place.window for stored in checkpoint.stored("")), default=None)
+            span.start = span.reached = None if last is None else last + 1
+        ledger.begin("stream", settings, [span])
+        ledger.record(span, checkpoint, Receipt(files=tuple(checkpoint.files())))
+    span = ledger.spans[0]
+    return LiveTask(address, settings, options, ledger.folder, ledger.checkpoint(span), span.reached)
+
+
+# An engine runs or submits the job. It returns whether the folder's ledger has counts to show.
+LiveEngine = Callable[[argparse.Namespace, Settings, LiveOptions], bool]
+
+
+def _engine(args: argparse.Namespace, broker: Broker) -> LiveEngine:
+    runner = args.runner.lower().rpartition(".")[2].removesuffix("runner")
+    if broker == "kafka":
+        if runner != "pyflink":
+            raise UsageError("Kafka is read on Flink: add --runner PyFlink")
+        from .flink import stream
+
+        return stream
+    if "/topics/" in args.input:
+        raise UsageError(f"{args.input} is a topic: give a subscription to it, as in projects/P/subscriptions/S")
+    if not is_local(args) and runner != "dataflow":
+        raise UsageError(f"{args.runner} cannot read Pub/Sub: use --runner DataflowRunner, or none for this machine")
+    from . import pubsub
+
+    return pubsub.stream_here if is_local(args) else pubsub.stream_on_dataflow
+
+
+def _free_options(saved: Ledger) -> dict[str, object]:
+    """Messages may be laid out otherwise than the backfill's files were."""
+    return {name: saved.options[name] for name in ("emit", *(field.name for field in fields(Layout)))}

@@ -1,0 +1,63 @@
+"""What a live job asks of an engine, and what a broker's publisher must do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, Protocol
+
+from ..transforms.live.frontier import Frontier
+from ..transforms.live.outbox import PUBLISHED, Outgoing
+from ..transforms.stages.flags import flag
+from ..transforms.stages.folder import Folder
+from ..transforms.stages.settings import Settings
+from ..transforms.stages.state import Checkpoint
+from ..transforms.stages.windows import duration
+
+Broker = Literal["pubsub", "kafka"]
+
+
+def broker_of(address: str) -> Broker | None:
+    """Whose subscription or topic this is. None for files."""
+    if address.startswith("kafka://"):
+        return "kafka"
+    return "pubsub" if re.fullmatch(r"projects/[^/]+/(subscriptions|topics)/[^/]+", address) else None
+
+
+@dataclass(frozen=True)
+class LiveOptions:
+    state: str | None = flag(None, "start from the clusters saved in this output folder of a backfill", "FOLDER")
+    quiet_after: str = flag("30s", "the silence after which a stream's last windows may close", "LENGTH")
+    stop_when_quiet: bool = flag(False, "exit once the stream is quiet and every window that can close has")
+    events_topic: str | None = flag(None, "also publish events to this topic of the input's broker", "TOPIC")
+    assignments_topic: str | None = flag(None, "also publish assignments to this topic", "TOPIC")
+
+    @cached_property
+    def quiet(self) -> int:
+        return duration(self.quiet_after, "quiet_after")
+
+    @property
+    def topics(self) -> dict[str, str]:
+        """By table."""
+        return {table: topic for table in PUBLISHED if (topic := getattr(self, f"{table}_topic"))}
+
+
+@dataclass(frozen=True)
+class LiveTask:
+    input: str
+    settings: Settings
+    options: LiveOptions
+    folder: Folder
+    # The states of --state, already copied into `folder`, and the first window after theirs.
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    until: int | None = None
+
+    def frontier(self) -> Frontier:
+        return Frontier(self.settings.windows.step, self.settings.lateness, self.options.quiet, self.until)
+
+
+class Publisher(Protocol):
+    def publish(self, messages: Iterable[Outgoing]) -> None:
+        """Returns once the broker has them all."""

@@ -1,0 +1,1 @@
+"""What a live stream means, as plain code that every engine calls."""

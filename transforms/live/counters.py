@@ -1,0 +1,27 @@
+"""The metrics that every engine reports, and how much each record adds to them."""
+
+from __future__ import annotations
+
+from ..stages.block import Rejects
+from ..stages.source import LATE
+from ..stages.tables import WindowOutput
+
+NAMESPACE = "sihd"
+ROWS_IN = "rows_in"  # counted where records are decoded
+COUNTERS = (ROWS_IN, "assigned", "rejected", "late", "redelivered", "noise", "filled_cells", "windows", "clusters_born")
+CLUSTERS = "clusters"  # a gauge: those of the latest window
+WINDOW_MS = "window_ms"  # a distribution: the time that closing one window of one source took
+
+
+def counts(record: WindowOutput | Rejects) -> dict[str, int]:
+    """What to add to the counters when this record is written."""
+    if isinstance(record, Rejects):
+        return {"rejected": len(record), "late": record.table["reason"].to_pylist().count(LATE)}
+    own = record.receipt.counts
+    kinds = record.tables["events"]["kind"].to_pylist() if "events" in record.tables else []
+    added = {name: own.get(name, 0) for name in ("assigned", "redelivered", "noise", "windows")}
+    return added | {"filled_cells": own.get("missing_cells", 0), "clusters_born": kinds.count("born")}
+
+
+def clusters(output: WindowOutput) -> int:
+    return len(output.tables.get("clusters", ()))
