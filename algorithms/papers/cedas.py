@@ -8,15 +8,14 @@ import numpy as np
 
 from ..jit import kernel
 from .base import Batch, Found, around_pieces
-from .geometry import components
 from .micro import (
     ANY,
     FREE,
     MicroAlgorithm,
     MicroClusters,
     absorb,
+    connect,
     horizon,
-    links,
     nearest,
     pack_slots,
     start,
@@ -56,5 +55,5 @@ class Cedas(MicroAlgorithm):
         now = _stream(centres, slots, batch.points, now, float(radius), 1 / (horizon(self.lifetime, batch) + 1))
         model, centres, slots = pack_slots(centres, slots, now)
         dense = slots["weight"] >= self.dense(batch)
-        cluster = components(links(centres[dense], 2 * radius, self.radius), dense[dense])
+        cluster = connect(centres[dense], slots["weight"][dense], 2 * radius, dense[dense], not self.radius)
         return model, around_pieces(batch, centres[dense], cluster, radius)

@@ -9,7 +9,6 @@ import numpy as np
 from ..base import NOISE
 from ..jit import kernel
 from .base import Batch, Found, around_pieces
-from .geometry import components
 from .micro import (
     CANDIDATE,
     CORE,
@@ -17,10 +16,10 @@ from .micro import (
     MicroAlgorithm,
     MicroClusters,
     absorb,
+    connect,
     fade,
     fade_all,
     horizon,
-    links,
     nearest,
     pack_slots,
     start,
@@ -96,5 +95,5 @@ class DenStream(FadingMicroAlgorithm):
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
         model, centres, slots, radius = self.summarise(model, batch)
         core = slots["weight"] >= self.dense(batch) / self.beta
-        cluster = components(links(centres, self.link * radius, self.radius), core)
+        cluster = connect(centres, slots["weight"], self.link * radius, core, not self.radius)
         return model, around_pieces(batch, centres, cluster, 1.25 * radius)

@@ -11,7 +11,7 @@ from ..base import NOISE, SihdError
 from ..jit import kernel
 from .base import Batch, Found, around_pieces
 from .entropy import SHARE, entropies, most_informative
-from .geometry import components, moments, squared_distance
+from .geometry import moments, squared_distance
 from .micro import (
     CANDIDATE,
     CORE,
@@ -19,8 +19,8 @@ from .micro import (
     WEAK,
     MicroAlgorithm,
     MicroClusters,
+    connect,
     horizon,
-    links,
     pack_slots,
     pull,
     start,
@@ -113,8 +113,10 @@ class EStream(MicroAlgorithm):
 
         core = np.flatnonzero(slots["kind"] == CORE)
         radius = slots["radius"][core]
-        kernel_meets_sphere = links(centres[core], radius[:, None] / 2 + radius, self.min_radius or self.max_radius)
-        cluster = components(kernel_meets_sphere | kernel_meets_sphere.T, np.ones(len(core), bool))
+        kernel_meets_sphere, given = radius[:, None] / 2 + radius, self.min_radius or self.max_radius
+        cluster = connect(
+            centres[core], slots["weight"][core], kernel_meets_sphere, np.ones(len(core), bool), not given
+        )
         found = around_pieces(reduced, centres[core], cluster, least)
 
         # A column that was left out may return, so the centres follow their rows there too.

@@ -17,10 +17,10 @@ from .micro import (
     MicroAlgorithm,
     MicroClusters,
     absorb,
+    connect,
     fade,
     fade_all,
     horizon,
-    links,
     nearest,
     pack_slots,
     start,
@@ -96,5 +96,6 @@ class ImprovedDensity(MicroAlgorithm):
             now = _stream(centres, slots, first[order], now, *settings)
         slots["radius"] = np.minimum(slots["radius"], radius)
         model, centres, slots = pack_slots(centres, slots, _stream(centres, slots, points, now, *settings))
-        linked = links(centres, np.add.outer(slots["radius"], slots["radius"]), self.radius)
-        return model, around_pieces(batch, centres, components(linked, slots["kind"] == CORE), radius)
+        reach = np.add.outer(slots["radius"], slots["radius"])
+        cluster = connect(centres, slots["weight"], reach, slots["kind"] == CORE, not self.radius)
+        return model, around_pieces(batch, centres, cluster, radius)

@@ -13,7 +13,7 @@ import numpy as np
 from ..base import NOISE, Record
 from ..jit import kernel, vector_kernel
 from .base import Batch, PaperAlgorithm
-from .geometry import distances, squared_distance
+from .geometry import components, distances, squared_distance
 
 # A slot's kind is one bit, so that a search can ask for several. The papers have many names for these three.
 FREE, CANDIDATE, CORE, WEAK = 0, 1, 2, 4
@@ -147,13 +147,20 @@ def refresh_gaps(centres: np.ndarray, slots: np.ndarray, gaps: np.ndarray, moved
                     gaps[index, other] = gaps[other, index] = gap
 
 
-def links(centres: np.ndarray, reach: np.ndarray | float, radius: float | None) -> np.ndarray:
-    """Which micro-clusters lie within reach of each other.
+def connect(
+    centres: np.ndarray, weight: np.ndarray, reach: np.ndarray | float, core: np.ndarray, tighten: bool
+) -> np.ndarray:
+    """The clusters that micro-clusters within reach of each other form.
 
-    In many columns a sphere that holds its own rows touches most others. So unless the user gave the `radius`, a link
-    must also be little longer than those between most micro-clusters and their two nearest.
+    In many columns a sphere that holds its own rows touches most others. To `tighten` is to drop the links that are
+    much longer than most micro-clusters' second shortest. A fragment that this cuts off rejoins its nearest neighbour.
     """
     gaps = distances(centres)
-    if radius is None and len(centres) > 3:
-        reach = np.minimum(reach, 1.3 * np.quantile(np.partition(gaps, 2, axis=1)[:, 2], 0.75))
-    return gaps <= reach
+    near = gaps <= reach
+    near |= near.T
+    if not tighten or len(centres) < 4:
+        return components(near, core)
+    cluster = components(near & (gaps <= 1.3 * np.quantile(np.partition(gaps, 2, axis=1)[:, 2], 0.75)), core)
+    large = (cluster != NOISE) & (np.bincount(cluster + 1, weight)[cluster + 1] >= weight.sum() / 20)
+    gaps[~(near & large)] = np.inf
+    return np.where(large | np.isinf(gaps.min(axis=1)), cluster, cluster[gaps.argmin(axis=1)])
