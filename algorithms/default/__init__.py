@@ -1,4 +1,4 @@
-"""The default algorithm."""
+"""The default algorithm. docs/method.md explains it."""
 
 from __future__ import annotations
 
@@ -8,63 +8,95 @@ from typing import Any
 
 import numpy as np
 
-from ..base import NOISE, Algorithm, Clustering, Rows, Summary
-from ..columns import align, union
+from ..base import Algorithm, Clustering, Record, Rows, Summary
+from ..columns import Columns, union
+from . import displaced, outcome, pooled
+from .frames import RAW, Units, compare
+from .local import FilledRows, learn
+from .outcome import Labeller
+from .pool import Pool, draw, fade
+from .scaling import robust_scale
 
-SAMPLE_ROWS = 256
-
-
-def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    seen = ~np.isnan(values)
-    with np.errstate(invalid="ignore"):
-        mean = np.where(seen, values, 0).sum(0, dtype=float) / seen.sum(0)
-        return mean, np.sqrt((np.where(seen, values - mean, 0) ** 2).sum(0) / seen.sum(0))
-
-
-def _squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.maximum((a * a).sum(1)[:, None] - 2 * a @ b.T + (b * b).sum(1), 0)
+_POOL_ROWS = 2048
+_MATCHED_ROWS = 640
+_MATCHED_NODES = 640
 
 
-def _kmeans(points: np.ndarray, count: int, rng: np.random.Generator) -> tuple[float, np.ndarray]:
-    centres = points[rng.integers(len(points), size=1)]
-    while len(centres) < count and (gap := _squares(points, centres).min(1)).max() > 1e-9:
-        centres = np.vstack([centres, points[rng.choice(len(points), p=gap / gap.sum())]])
-    for _ in range(8):
-        member = _squares(points, centres).argmin(1)
-        centres = np.array([points[member == cluster].mean(0) for cluster in np.unique(member)])
-    near = np.sort(np.sqrt(squares := _squares(points, centres)), 1)
-    silhouette = 0.25 if len(centres) == 1 else float(np.mean(1 - near[:, 0] / (near[:, 1] + 1e-12)))
-    return silhouette, np.unique(squares.argmin(1), return_inverse=True)[1]
+@dataclass(frozen=True)
+class Lessons(Record):
+    """What `merge` keeps of earlier windows."""
+
+    metric: displaced.Metric | None = None
+    last: Clustering | None = None
 
 
 @dataclass(frozen=True)
 class Sihd(Algorithm):
+    """Subspace clustering of wide, incomplete rows from many sources. It needs no parameter."""
+
     def step(self, state: Any, rows: Rows, rng: np.random.Generator) -> tuple[Any, Summary, Any]:
-        centre, spread = (moment[None].astype(np.float32) for moment in _moments(rows.values))
-        sample = rows.values[rng.permutation(len(rows.values))[:SAMPLE_ROWS]]
-        size = np.array([len(rows.values)], float)
-        return None, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sample), rows
+        return learn(state, rows, rng)
 
     def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[Any, Clustering]:
+        lessons: Lessons = memory or Lessons()
         columns = union(summary.columns for summary in summaries)
-        values = np.vstack([align(summary.detail, summary.columns, columns) for summary in summaries])
-        mass = np.concatenate([np.full(len(s.detail), s.size.sum() / len(s.detail)) for s in summaries])
-        mean, deviation = _moments(values)
-        scale = np.where(deviation > 0, deviation, 1)
-        points = np.nan_to_num((values - mean) / scale)
-        counts = [self.clusters] * 4 if self.clusters else [1, *range(2, 9), *range(2, 9)]
-        member = max((_kmeans(points, count, rng) for count in counts), key=lambda fit: fit[0])[1]
-        moments = np.array([_moments(values[member == cluster]) for cluster in range(member.max() + 1)], np.float32)
-        centre, spread = moments[:, 0], moments[:, 1]
-        weight = np.nan_to_num(np.abs(centre - mean) / (spread + 0.1 * scale)) + 1e-9
-        weight = (weight / weight.sum(1, keepdims=True)).astype(np.float32)
-        return None, Clustering(columns, np.bincount(member, mass), centre, spread, weight, detail=scale)
+        pool = draw(summaries, columns, _POOL_ROWS, rng)
+        too_few = lessons.last and len(pool.mass) < max(12, 3 * len(lessons.last.size))
+        if lessons.last and too_few and (clustering := outcome.carried(lessons.last, pool)):
+            return lessons, clustering
+
+        peers = _comparable(summaries)
+        units, apart = compare(peers, columns, rng) if peers else (RAW, False)
+        metric, clustering = lessons.metric, None
+        if apart:
+            metric, clustering = self._matched(metric, peers, columns, float(pool.mass.sum()), units, rng)
+        elif units is not RAW:
+            clustering = self._pooled(pool, units, rng)
+        clustering = clustering or self._pooled(pool, RAW, rng) or outcome.nothing(columns)
+        return Lessons(metric, clustering if len(clustering.size) and not too_few else lessons.last), clustering
 
     def label(self, clustering: Clustering, local: Any) -> tuple[np.ndarray, np.ndarray]:
-        values = align(local.values, local.columns, clustering.columns)
-        gaps = np.array([_moments(((values - centre) / clustering.detail).T ** 2)[0] for centre in clustering.centre])
-        gap = np.nan_to_num(gaps, nan=1e30).min(0)
-        return np.where(gap < 9, np.nan_to_num(gaps, nan=1e30).argmin(0), NOISE), gap / (gap + 9)
+        return outcome.label(clustering, local, in_order=True)
 
     def predict(self, clustering: Clustering, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return self.label(clustering, rows)
+        return outcome.label(clustering, FilledRows(rows.columns, rows.values, None, state), in_order=False)
+
+    def _matched(
+        self,
+        metric: displaced.Metric | None,
+        peers: Sequence[Summary],
+        columns: Columns,
+        total: float,
+        units: Units,
+        rng: np.random.Generator,
+    ) -> tuple[displaced.Metric | None, Clustering | None]:
+        pool = draw(peers, columns, _MATCHED_ROWS, rng)
+        pool = pool.take(pool.micro() >= 0, total)
+        values = pool.values(units, filled=True)
+        scale = robust_scale(values, rng)
+        learnt, classifier, group = displaced.cluster(metric, pool, scale(values), scale, units, self.clusters, rng)
+        if classifier.clusters == 1 and self.clusters != 1:  # then the sources themselves may be the clusters
+            return metric, None
+        return learnt, outcome.describe(pool, pool.values(), group, Labeller(classifier, scale, units, True))
+
+    def _pooled(self, pool: Pool, units: Units, rng: np.random.Generator) -> Clustering | None:
+        values = pool.values(units)
+        if np.count_nonzero((values == values).any(1)) < outcome.LEAST_ROWS:
+            return None
+        scale = robust_scale(values, rng)
+        classifier, group, distinct = pooled.cluster(scale(values), pool.owner, pool.columns, self.clusters, rng)
+        if units is not RAW:
+            if (distinct - 1.75) * len(pool.columns) < 2.5:  # so few clusters in so few columns agree by chance
+                return None
+            values = pool.values()
+        return outcome.describe(pool, values, group, Labeller(classifier, scale, units, False))
+
+
+def _comparable(summaries: Sequence[Summary]) -> list[Summary]:
+    """The summaries whose micro-clusters could be matched: none, unless they speak for most of the rows."""
+    large = [summary for summary in summaries if summary.detail.micro is not None]
+    if 2 * sum(summary.size.sum() for summary in large) < sum(summary.size.sum() for summary in summaries):
+        return []
+    large = sorted((summary for summary in large if fade(summary) > 0.3), key=lambda summary: -summary.window)
+    nodes = np.cumsum([len(summary.size) for summary in large])
+    return large[: np.searchsorted(nodes, _MATCHED_NODES, side="right")]

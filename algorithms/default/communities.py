@@ -1,0 +1,107 @@
+"""Communities of a weighted graph of a few hundred nodes, by modularity."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..jit import kernel
+from .projection import renumber, sums
+
+_RESOLUTIONS = (1.0, 1.6, 2.5)
+
+
+@kernel
+def _settle(gain: np.ndarray, group: np.ndarray, order: np.ndarray, keep_count: bool) -> None:
+    """Move each node to the group that it gains most from, until none moves."""
+    groups = group.max() + 1
+    size, pull = np.zeros(groups), np.zeros(groups)
+    for node in order:
+        size[group[node]] += 1
+    for _ in range(12):
+        moved = False
+        for node in order:
+            best = own = group[node]
+            if keep_count and size[own] == 1:
+                continue
+            for other in range(groups):
+                pull[other] = 0.0
+            for other in range(len(group)):
+                pull[group[other]] += gain[node, other]
+            pull[own] += 1e-6 - gain[node, node]
+            for other in range(groups):
+                if pull[other] > pull[best]:
+                    best = other
+            size[own] -= 1
+            size[best] += 1
+            group[node], moved = best, moved or best != own
+        if not moved:
+            break
+
+
+def between(matrix: np.ndarray, group: np.ndarray) -> np.ndarray:
+    return sums(sums(matrix, group).T, group)
+
+
+@dataclass(frozen=True)
+class Graph:
+    links: np.ndarray  # float32 [node, node], symmetric
+    chance: np.ndarray  # the links that nodes would have at random
+    source: np.ndarray
+
+    def communities(self, rng: np.random.Generator, resolution: float = 1.0) -> np.ndarray:
+        """The Louvain method."""
+        gain = self.links - np.float32(resolution) * self.chance
+        group, coarse = np.arange(len(gain)), gain
+        while True:
+            joined = _settled(coarse, np.arange(len(coarse)), rng, False)
+            if joined.max() + 1 == len(coarse):
+                return _settled(gain, group, rng, False)
+            group, coarse = joined[group], between(coarse, joined)
+
+    def partition(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The best of several partitions into `count` groups, or fewer if the graph does not come apart."""
+        gain, found = self.links - self.chance, []
+        for resolution in _RESOLUTIONS:
+            group = self.communities(rng, resolution)
+            while group.max() + 1 < count and resolution < 4 * count:
+                group = self.communities(rng, resolution := resolution * 1.6)
+            found.append(self.polished(self.reduced(group, count), rng))
+        return max(found, key=lambda group: (group.max(), between(gain, group).trace()))
+
+    def reduced(self, group: np.ndarray, count: int) -> np.ndarray:
+        """Join groups, at the least loss each time, until there are `count`."""
+        gain = between(self.links - self.chance, group)
+        np.fill_diagonal(gain, -np.inf)
+        for _ in range(len(gain) - count):
+            a, b = divmod(int(gain.argmax()), len(gain))
+            gain[a] += gain[b]
+            gain[:, a] = gain[a]
+            gain[b] = gain[:, b] = -np.inf
+            group = np.where(group == b, a, group)
+        return renumber(group)
+
+    def polished(self, group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Move each source's share of a group as a whole, then single nodes."""
+        gain = self.links - self.chance
+        for _ in range(2):
+            share = renumber(self.source * (group.max() + 1) + group)
+            owner = np.zeros(share.max() + 1, np.int64)
+            owner[share] = group
+            group = _settled(gain, _settled(between(gain, share), owner, rng, True)[share], rng, True)
+        return group
+
+
+def _settled(gain: np.ndarray, group: np.ndarray, rng: np.random.Generator, keep_count: bool) -> np.ndarray:
+    group = group.copy()
+    _settle(gain, group, rng.permutation(len(group)), keep_count)
+    return renumber(group)
+
+
+def graph(links: np.ndarray, source: np.ndarray, resolution: float = 1.0, apart: float = 0.0) -> Graph:
+    """`apart` adds to the chance links within each source, so that what a source tells apart tends to stay apart."""
+    degree = links.sum(1) + np.float32(1e-9)
+    own = np.bincount(source, degree)[source].astype(np.float32)
+    chance = np.outer(degree, degree) * (resolution / degree.sum() + (source[:, None] == source) * (apart / own))
+    return Graph(links, chance.astype(np.float32), source)

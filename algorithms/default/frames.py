@@ -1,0 +1,106 @@
+"""In which units the sources agree best, and whether they still show the same clusters displaced."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import Record, Summary
+from ..columns import Columns, align
+from .local import SourceFrame
+from .neighbours import squares
+from .scaling import Scale, moments, patched, some
+
+_NODES = 192
+_COLUMNS = 96
+_WIDE = 12  # in fewer columns, unrelated clusters lie near each other too often to be matched
+_ALIKE = 0.5
+_MARGIN = 0.35
+_APART = 0.2
+
+
+@dataclass(frozen=True)
+class Units(Record):
+    """The user's, or each source's own: about its mean, and perhaps over its deviation."""
+
+    usual: SourceFrame | None = None  # for a source that has no frame yet. None leaves all sources as they are
+    standard: bool = False
+
+    def __call__(self, values: np.ndarray, columns: Columns, frame: SourceFrame | None) -> np.ndarray:
+        if self.usual is None:
+            return values
+        mean, gain = _affine(frame or self.usual, columns)
+        return _bounded(values - mean, gain) if self.standard else values - mean
+
+    def before(self, scale: Scale, columns: Columns, frame: SourceFrame | None) -> Scale:
+        """The scale that converts to these units and then applies `scale`."""
+        if self.usual is None:
+            return scale
+        mean, gain = _affine(frame or self.usual, columns)
+        gain = gain if self.standard else np.float32(1)
+        return Scale(mean + _bounded(scale.origin, 1 / gain), _bounded(scale.gain, gain))
+
+
+RAW = Units()
+
+
+def _affine(frame: SourceFrame, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    mean, deviation = (align(part, frame.columns, columns) for part in (frame.mean, frame.deviation))
+    return mean, 1 / np.where(deviation > 1e-30, deviation, np.fmax(np.abs(mean), 1))
+
+
+def _bounded(values: np.ndarray, factor: np.ndarray | np.floating) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return (values * factor).clip(-1e30, 1e30)
+
+
+def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Generator) -> tuple[Units, bool]:
+    """The units to use, and whether micro-clusters must be matched across sources."""
+    source = np.unique([summary.source for summary in summaries], return_inverse=True)[1]
+    which = np.repeat(np.arange(len(summaries)), [len(summary.size) for summary in summaries])
+    nodes = some(len(which), _NODES, rng)
+    which = which[nodes]
+    same = source[which, None] == source[which]
+    if same.all():
+        return RAW, False
+    mean, gain = np.array([_affine(summary.detail.sample.frame, columns) for summary in summaries]).swapaxes(0, 1)
+    having = np.count_nonzero(mean == mean, axis=0)
+    common = np.flatnonzero(having >= np.quantile(having, 0.75, method="higher"))
+    kept = common[some(len(common), _COLUMNS, rng)]
+    centres = np.vstack([align(summary.centre, summary.columns, columns)[:, kept] for summary in summaries])[nodes]
+    flips = np.where(rng.permuted(np.tile(np.arange(len(kept)) % 2, (2, 1)), axis=1), -1, 1).astype(np.float32)
+    centred = centres - mean[:, kept][which]
+    raw, centred, standard = (
+        _agreement(points, same, flips) for points in (centres, centred, _bounded(centred, gain[:, kept][which]))
+    )
+    wide = len(common) >= _WIDE
+    usual = SourceFrame(columns, 0.0, moments(mean)[1][0], moments(1 / gain)[1][0])
+    units, (alike, apart) = RAW, raw
+    if standard[0] > max(raw[0] + _MARGIN, centred[0] + _MARGIN, _ALIKE):
+        units, (alike, apart) = Units(usual, standard=True), standard
+    elif centred[0] > max(raw[0] + (-_MARGIN if wide and apart > _APART else _MARGIN), _ALIKE):
+        units, (alike, apart) = Units(usual), centred
+    return units, wide and alike > _ALIKE and apart > _APART
+
+
+def _agreement(points: np.ndarray, same: np.ndarray, flips: np.ndarray) -> tuple[float, float]:
+    """How alike the sources are, and how far each keeps to itself all the same.
+
+    The first is the log of how much further the nearest micro-cluster of another source lies once half the columns
+    are flipped, which keeps every spread and breaks every coincidence. The second is the share of micro-clusters,
+    beyond luck, that have a counterpart and yet are nearest to one of their own source.
+    """
+    _, mean, deviation = moments(points)
+    points = patched(Scale(mean[0], 0.25 / np.fmax(deviation[0], 1e-30))(points))
+    floor = 1e-4 * float(np.square(points).sum(1).mean()) + 1e-12
+    barred = same * np.float32(1e9)
+    square = squares(points, points)
+    np.fill_diagonal(square, np.inf)
+    other = (square + barred).min(1).clip(0) + floor
+    flipped = np.mean([(squares(points, points * flip) + barred).min(1) for flip in flips], axis=0).clip(0) + floor
+    matched = flipped > 1.5 * other
+    luck = (same.sum(1)[matched] - 1) / (len(same) - 1)
+    own = square.min(1)[matched] + 2 * floor < other[matched]
+    return float(np.log(np.maximum(flipped / other, 0.5)).mean()), float((own - luck).sum() / ((1 - luck).sum() + 4))

@@ -1,0 +1,89 @@
+"""From a classifier to the window's `Clustering`, and back to labels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..base import NOISE, Clustering, Record
+from ..columns import Columns, align
+from .frames import Units
+from .local import FilledRows
+from .pool import Pool
+from .prototypes import Prototypes
+from .scaling import Scale, moments
+from .subspaces import Subspaces
+
+LEAST_ROWS = 3
+_TELLING = 0.2  # of the most telling column
+
+
+@dataclass(frozen=True)
+class Labeller(Record):
+    classifier: Prototypes | Subspaces
+    scale: Scale
+    units: Units
+    local_fills: bool  # the classifier learnt from the fills that each source made for itself
+    index: np.ndarray | None = None  # in the clustering, of each of the classifier's clusters, and last of noise
+
+
+def label(clustering: Clustering, rows: FilledRows, in_order: bool) -> tuple[np.ndarray, np.ndarray]:
+    if not len(clustering.size):
+        return np.full(len(rows.values), NOISE), np.ones(len(rows.values))
+    labeller, columns = clustering.detail, clustering.columns
+    scale = labeller.units.before(labeller.scale, columns, rows.frame)
+    filled = scaled = scale(align(rows.observed(), rows.columns, columns))
+    if labeller.local_fills and rows.holes is not None:
+        filled = scale(align(rows.values, rows.columns, columns))
+    found, outlying = labeller.classifier.label(scaled, filled, in_order)
+    found = labeller.index[found]
+    return found, np.where(found < 0, np.maximum(outlying, 0.5), outlying)
+
+
+def nothing(columns: Columns) -> Clustering:
+    none = np.zeros((0, len(columns)), np.float32)
+    return Clustering(columns, np.zeros(0), none, none, none)
+
+
+def describe(pool: Pool, values: np.ndarray, group: np.ndarray, labeller: Labeller) -> Clustering:
+    """The clusters, largest first, from the pooled rows in the user's units and the classifier's `group` of each."""
+    real = group >= 0
+    size = np.bincount(group[real], pool.mass[real]) * (np.bincount(group[real]) >= LEAST_ROWS)
+    kept = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
+    if not len(kept):
+        return nothing(pool.columns)
+    index = np.full(labeller.classifier.clusters + 1, NOISE)
+    index[kept] = np.arange(len(kept))
+    seen, centre, spread = moments(values, index[group], pool.mass)
+    weight = _weights(seen, centre, spread)
+    if isinstance(labeller.classifier, Subspaces):
+        weight = labeller.classifier.weights(len(pool.columns))[kept]
+    weight = (weight / weight.sum(1, keepdims=True)).astype(np.float32)
+    return Clustering(pool.columns, size[kept], centre, spread, weight, None, replace(labeller, index=index))
+
+
+def _weights(seen: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """How much each column tells: the divergence of the cluster from all clusters, in level and in tightness."""
+    mean, variance = np.nan_to_num(centre).astype(float), np.nan_to_num(spread).astype(float) ** 2
+    share = seen / (seen.sum(0) + 1e-300)
+    shift = (mean - (share * mean).sum(0)) ** 2
+    overall = (share * (shift + variance)).sum(0) + 1e-300
+    ratio = np.clip((variance + 1e-300) / overall, 0.01, 1)
+    telling = np.where(seen > 0, shift / overall + ratio - 1 - np.log(ratio), 0)
+    telling[telling < np.maximum(_TELLING * telling.max(1, keepdims=True), 1e-6)] = 0
+    return np.where(telling.any(1, keepdims=True), telling, seen > 0)
+
+
+def carried(last: Clustering, pool: Pool) -> Clustering | None:
+    """The last window's clusters that hold the pooled rows, if they hold most of them."""
+    found = np.concatenate([label(last, s.detail.sample, False)[0][rows] for s, rows in pool.parts()])
+    if np.mean(found >= 0) <= 0.5:
+        return None
+    size = np.bincount(found[found >= 0], pool.mass[found >= 0])
+    kept = np.flatnonzero(size)
+    index = np.full(len(last.size) + 1, NOISE)
+    index[kept] = np.arange(len(kept))
+    labeller = replace(last.detail, index=index[last.detail.index])
+    parts = (part[kept] for part in (last.centre, last.spread, last.weight))
+    return Clustering(last.columns, size[kept], *parts, metric=last.metric, detail=labeller)

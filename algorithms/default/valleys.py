@@ -1,0 +1,122 @@
+"""Two groups are distinct only if the density dips between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..jit import kernel, vector_kernel
+from .communities import between
+from .projection import renumber, whitener, within
+
+FLAT = 12**0.5  # the separation of the two parts of an even spread, wherever it is cut
+_ERRORS = 2.5
+_SIGNIFICANCE = 3.5
+_DEPTH = 0.5
+_BINS = 16
+_BLOCK = 8
+
+
+@vector_kernel
+def _line(points: np.ndarray, rows: np.ndarray, first: int) -> np.ndarray:
+    """Where `rows` lie on the line from the mean of the first few, at 0, to the mean of the others, at 1.
+
+    Each is projected on the line drawn without it and the rows about it in time. Otherwise any cut through wide
+    noise would show a dip.
+    """
+    axes, line = points.shape[1], np.empty(len(rows))
+    total = np.zeros((len(rows) + 1, axes), np.float32)
+    mean = np.empty((2, axes), np.float32)
+    for index in range(len(rows)):
+        for axis in range(axes):
+            total[index + 1, axis] = total[index, axis] + points[rows[index], axis]
+    length = 1e-12
+    for axis in range(axes):
+        mean[0, axis] = total[first, axis] / first
+        mean[1, axis] = (total[-1, axis] - total[first, axis]) / (len(rows) - first)
+        length += (mean[1, axis] - mean[0, axis]) ** 2
+    if length < 1e-2:  # only rounding tells them apart
+        return np.zeros(len(rows))
+    for index in range(len(rows)):
+        side = int(index >= first)
+        start, end = (first, len(rows)) if side else (0, first)
+        reach = (end - start) // _BLOCK
+        low, high = max(start, index - reach), min(end, index + reach + 1)
+        left_out, per_kept = np.float32(high - low), np.float32((1 - 2 * side) / max(end - start - high + low, 1))
+        along = np.float32(0)
+        for axis in range(axes):
+            x, direction = points[rows[index], axis], mean[1, axis] - mean[0, axis]
+            pull = (total[high, axis] - total[low, axis] - left_out * mean[side, axis]) * per_kept
+            along += (x - mean[0, axis]) * direction + (x - mean[side, axis]) * pull
+        line[index] = along / length
+    return line
+
+
+@kernel
+def _evidence(line: np.ndarray, first: int, separation: float) -> float:
+    """1 or more if the two parts lie more than `separation` deviations apart, or if a histogram dips between them."""
+    count, total, square = np.zeros(2), np.zeros(2), np.zeros(2)
+    for index in range(len(line)):
+        side = int(index >= first)
+        count[side] += 1
+        total[side] += line[index]
+        square[side] += line[index] ** 2
+    low, high = total[0] / count[0], total[1] / count[1]
+    if high - low < 1e-3:
+        return 0.0
+    scatter_a, scatter_b = max(square[0] - count[0] * low**2, 0.0), max(square[1] - count[1] * high**2, 0.0)
+    usual = 4 * (scatter_a + scatter_b) / len(line)
+    width = np.sqrt((scatter_a + usual) / (count[0] + 3)) + np.sqrt((scatter_b + usual) / (count[1] + 3))
+    evidence = 2 * (high - low) / (width + 1e-9) / (separation + _ERRORS * np.sqrt(1 / count[0] + 1 / count[1]))
+
+    below = np.zeros(2 * _BINS + 2)
+    for place in line:
+        below[int(min(max(((place - low) / (high - low) + 0.5) * _BINS + 1, 0), 2 * _BINS + 1))] += 1
+    for edge in range(1, len(below)):
+        below[edge] += below[edge - 1]
+    for reach in (_BINS // 4, _BINS // 8):
+        for middle in range(_BINS // 2, _BINS + _BINS // 2):
+            left = right = 0.0
+            for other in range(_BINS // 2, _BINS + _BINS // 2 + 1):
+                height = below[other + reach] - below[other - reach]
+                left, right = max(left, height * (other <= middle)), max(right, height * (other >= middle))
+            peak, floor = min(left, right) + 1e-9, below[middle + reach] - below[middle - reach]
+            dip = min((peak - floor) / np.sqrt(peak + floor) / _SIGNIFICANCE, (1 - floor / peak) / (1 - _DEPTH))
+            evidence = max(evidence, dip)
+    return evidence
+
+
+def distinct(
+    points: np.ndarray, node: np.ndarray, group: np.ndarray, links: np.ndarray, separation: float, least: float = 0.0
+) -> np.ndarray:
+    """Join linked groups of nodes, the least distinct first, until all are distinct. `node` is each point's."""
+    linked, row_group = between(links, group), group[node]
+    points = points @ whitener(within(points, row_group), 0.3 + 8 * points.shape[1] / len(points))
+    members = {g: np.flatnonzero(row_group == g) for g in range(len(linked))}
+
+    def test(a: np.ndarray, b: np.ndarray) -> float:
+        if not len(a) or not len(b):
+            return 0.0
+        return _evidence(_line(points, np.concatenate((a, b)), len(a)), len(a), separation)
+
+    def tests(a: int, others: Iterable[int]) -> dict[tuple[int, int], float]:
+        volume = linked.sum(1)
+        close = linked[a] > least * np.minimum(volume[a], volume)
+        return {(a, b): test(members[a], members[b]) for b in others if b != a and close[b]}
+
+    evidence = {pair: value for a in members for pair, value in tests(a, range(a)).items()}
+    # In few dimensions a cluster can bend, so that its halves look apart though their pieces run into each other.
+    touching = {pair: value for pair, value in evidence.items() if value < 1 and points.shape[1] <= 3}
+    owner = np.arange(len(linked))
+    while evidence and evidence[weakest := min(evidence, key=evidence.__getitem__)] < 1:
+        a, b = weakest
+        members[a] = np.sort(np.concatenate((members[a], members.pop(b))))
+        linked[a] += linked[b]
+        linked[:, a] += linked[:, b]
+        linked[b] = linked[:, b] = 0
+        owner[owner == b] = a
+        evidence = {pair: value for pair, value in evidence.items() if a not in pair and b not in pair}
+        evidence |= tests(a, members)
+        evidence |= {(owner[p], owner[q]): value for (p, q), value in touching.items() if owner[p] != owner[q]}
+    return renumber(owner[group])
