@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .base import Record, Rows
-from .columns import Columns, align, union
+from ..base import Record, Rows
+from ..columns import Columns, align, union
 from .neighbours import borrow, pooled, similar_groups
 from .regression import refine
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel
+from ..jit import kernel
 
 NEIGHBOURS = 8
 WILD = 12.0  # standard deviations from a column's centre
