@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import isqrt
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,7 @@ _TEXTS, _COUNTS = pa.list_(pa.string()), pa.list_(pa.int64())
 DIAGNOSTICS = pa.schema([
     ("window_start", TIME), ("window", pa.int64()), ("rows", pa.int64()),
     ("columns", _TEXTS), ("categories", _TEXTS), ("observed", _COUNTS), ("missing", _COUNTS),
+    ("lacking_sources", _TEXTS), ("lacking_cells", _COUNTS),
     ("sample_sources", _TEXTS), ("sample_clusters", _COUNTS),
     ("sample_uniform", pa.list_(pa.bool_())), ("sample_cells", pa.list_(pa.float32())),
 ])  # fmt: skip
@@ -34,7 +35,8 @@ DIAGNOSTICS = pa.schema([
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 1024, 24, 3 << 17
 _FREE_CELLS = 1 << 13  # an offer this small costs less than its envelope
 _FOLLOWED = 2  # sources of which more rows are kept, because imputation works source by source
-_RANGE = 1 << 64
+_LACKING = 32
+_ONE_IN_EIGHT = 1 << 60  # of stable hashes lie below this
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # its multiples spread evenly, and fall in step with no period in the data
 
 
@@ -67,7 +69,7 @@ def offer(rows: Rows, age: int, missing: np.ndarray, alone: bool) -> Offer:
     quota = max(FEWEST_ROWS, _most(width) // (age + 1))
     # A source cannot know its share of the window. One in eight offers plenty, and the followed are among those.
     count = min(quota, max(4 * isqrt(total), _FREE_CELLS // width))
-    if count < total and (alone or stable_hash(rows.source) < _RANGE // 16):
+    if count < total and (alone or stable_hash(rows.source) < _ONE_IN_EIGHT):
         count = quota
     if count >= total:
         return Offer(rows.columns, quota, rows.values, None, None)
@@ -113,7 +115,7 @@ def diagnostics(sources: Sequence[Closed], start: int) -> pa.Table | None:
     lists = [
         names,
         categories,
-        *_counts(offers, columns),
+        *_cell_counts(offers, columns),
         [offers[index][0].source for index in owner[chosen].tolist()],
         np.concatenate(clusters),
         uniform[chosen],
@@ -159,26 +161,31 @@ def _holes(values: np.ndarray) -> np.ndarray:
     return np.isnan(values).view(np.uint8).sum(axis=0, dtype=narrowest)
 
 
-def _counts(offers: Sequence[tuple[Closed, Offer]], columns: Columns) -> np.ndarray:
-    """Observed and missing cells of each feature's column. The rest are of sources that do not send that column."""
+def _cell_counts(offers: Sequence[tuple[Closed, Offer]], columns: Columns) -> list[Any]:
+    """Observed and missing cells of each feature's column. Then the sources that lack most columns, with those cells."""
     layouts = defaultdict(list)
     for closed, own in offers:
         layouts[own.columns].append((closed, own))
-    counts = np.zeros((2, len(columns)), np.int64)
+    counts, lacking = np.zeros((2, len(columns)), np.int64), []
     for layout, group in layouts.items():
         holes = [own.holes for _, own in group if own.holes is not None]
-        if whole := [own.values for _, own in group if own.places is None]:
-            holes += [_holes(np.concatenate(whole[first : first + 256])) for first in range(0, len(whole), 256)]
+        whole = [own.values for _, own in group if own.places is None]
+        holes += [_holes(np.concatenate(whole[first : first + 256])) for first in range(0, len(whole), 256)]
         missing = np.sum([np.zeros(len(layout), np.int64), *holes], axis=0, dtype=np.int64)
-        place = _same_column(layout, columns)
+        place, lacks = _same_column(layout, columns)
         counts += np.stack([sum(len(closed.times) for closed, _ in group) - missing, missing])[:, place] * (place >= 0)
-    return counts
+        if lacks:
+            lacking += [(-lacks * len(closed.times), closed.source) for closed, _ in group]
+    lacking = sorted(lacking)[:_LACKING]
+    return [*counts, [source for _, source in lacking], [-cells for cells, _ in lacking]]
 
 
 @lru_cache(maxsize=64)
-def _same_column(have: Columns, want: Columns) -> np.ndarray:
+def _same_column(have: Columns, want: Columns) -> tuple[np.ndarray, int]:
+    """For each wanted feature, a place in `have` of its column or -1; and how many columns have none."""
     place = {parse(feature)[0]: index for index, feature in enumerate(have)}
-    return np.array([place.get(parse(feature)[0], -1) for feature in want])
+    names = [parse(feature)[0] for feature in want]
+    return np.array([place.get(name, -1) for name in names]), len({*names} - place.keys())
 
 
 @lru_cache(maxsize=16)
