@@ -42,6 +42,7 @@ class Span:
     counts: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     undated: list[str] = field(default_factory=list)  # files of its rejects that have no window
+    journal: str | None = None  # where a live stream on one machine stands
 
 
 class Ledger:

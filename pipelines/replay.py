@@ -50,7 +50,8 @@ def _publisher(args: argparse.Namespace) -> Publisher:
     if broker_of(args.topic) == "pubsub" and "/topics/" in args.topic:
         from ..runners.pubsub import Topic
 
-        return Topic(args.topic)
+        (topic := Topic(args.topic)).check()
+        return topic
     raise UsageError(f"--topic {args.topic} is neither projects/P/topics/T nor kafka://host:port/topic")
 
 

@@ -33,6 +33,8 @@ class LiveOptions:
     stop_when_quiet: bool = flag(False, "exit once the stream is quiet and every window that can close has")
     events_topic: str | None = flag(None, "also publish events to this topic of the input's broker", "TOPIC")
     assignments_topic: str | None = flag(None, "also publish assignments to this topic", "TOPIC")
+    bigquery_dataset: str | None = flag(None, "from Pub/Sub: also write the tables to BigQuery", "PROJECT.DATASET")
+    timestamp_attribute: str | None = flag(None, "on Dataflow: the attribute with a message's earliest time", "NAME")
 
     @cached_property
     def quiet(self) -> int:

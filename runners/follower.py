@@ -1,0 +1,168 @@
+"""A live stream on one machine: messages go into the journal, and each window that is due goes through the graph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from ..algorithms.base import stable_hash
+from ..algorithms.threads import CORES
+from ..transforms.graph import Wiring
+from ..transforms.live.arrivals import REPEATS, STRAY, receive, refuse
+from ..transforms.live.counters import counts
+from ..transforms.live.frontier import Frontier
+from ..transforms.reading.messages import Message
+from ..transforms.stages.block import Block, Rejects
+from ..transforms.stages.folder import write_rejects
+from ..transforms.stages.receipt import Receipt
+from ..transforms.stages.source import LATE, reject
+from ..transforms.stages.state import Checkpoint
+from ..transforms.stages.windows import SECOND, Part
+from .journal import EARLIEST, Journal, Pick, Position, Segment
+from .live import LiveTask
+from .local import run_slice
+
+# Takes the states, what was written, the first window that was not, and the name of the journal's position.
+Commit = Callable[[Checkpoint, Receipt, int | None, str], None]
+
+_LANE = "subscription"
+_WIRING = Wiring(repeats=REPEATS, shards=1, threads=CORES)
+_REJECTS_WAIT = 5 * SECOND  # for others, or for a window, to share a commit with
+_PAUSES = 10  # a counted window closes unfilled after a silence of this many usual gaps between messages
+
+
+class Follower:
+    """It has no clock and no broker of its own. Times are in microseconds."""
+
+    def __init__(self, task: LiveTask, saved: str | None, commit: Commit, budget: int) -> None:
+        self.task, self.commit = task, commit
+        self.settings, self.windows, self.checkpoint = task.settings, task.settings.windows, task.checkpoint
+        frontier = task.frontier()
+        if self.windows.by_count:  # the frontier then says only which rows can be put in order
+            frontier = Frontier(max(frontier.lateness // 4, SECOND), frontier.lateness, frontier.quiet)
+        self.journal = Journal(task.folder, saved, Position(frontier, task.until))
+        self.position = self.journal.position
+        self.position.frontier = replace(self.position.frontier, lateness=frontier.lateness, quiet=frontier.quiet)
+        self._committed = 0
+        self._stalled = False  # the last look found nothing due, and nothing has ripened since
+        self._messages, self._published = 0, (math.inf, 0)
+        if self.journal.is_planned:
+            self._write_slice(self._next_slice())
+        self.position.budget = budget
+        self.journal.recover()
+
+    def store(self, messages: Sequence[Message]) -> list[Message]:
+        """Once this returns, the messages may be acknowledged. Returns those that had not come before."""
+        new = {key: m for m in messages if not self.journal.has(key := stable_hash(m.origin))}
+        if not new:
+            return []
+        ordered = sorted(new.values(), key=lambda message: message.time)
+        arrivals = receive(ordered, self.settings, self.position.frontier.step)
+        block, rejects = Block.concat(arrivals.blocks) if arrivals.blocks else None, arrivals.rejects
+        if block is not None and not self.windows.by_count and (until := self.position.frontier.until) is not None:
+            block, late = refuse(block, block.times < until * self.windows.step, LATE)
+            rejects = rejects + late
+        self.journal.append(Segment(block or None, rejects, arrivals.sighting, np.fromiter(new, np.int64)))
+        self._messages += len(new)
+        self._published = min(self._published[0], ordered[0].time), max(self._published[1], ordered[-1].time)
+        return ordered
+
+    def doubt(self, messages: Sequence[Message]) -> None:
+        """Their acknowledgement failed."""
+        self.journal.doubt([stable_hash(message.origin) for message in messages])
+
+    def advance(self, settled: float, silence: int, now: int) -> bool:
+        """Write one slice, if any is due. Every message published before `settled` has been stored."""
+        position, frontier = self.position, self.position.frontier
+        before = position.ripe, position.flush
+        for sighting in sorted(position.unheard, key=lambda sighting: sighting.published[1]):
+            if sighting.published[1] >= settled:
+                break
+            if self.windows.by_count and not self.settings.layout.time_column:
+                position.ripe = max(position.ripe, sighting.published[1] + 1)
+            else:
+                frontier.hear(_LANE, sighting)
+        position.unheard = [sighting for sighting in position.unheard if sighting.published[1] >= settled]
+        silence = 0 if position.unheard else silence
+        due = frontier.advance({_LANE: silence}, now)
+        position.strays += due.strays
+        if due.until is not None:
+            position.ripe = max(position.ripe, due.until * frontier.step)
+        if self.windows.by_count:
+            gap = max(self._published[1] - self._published[0], 0) / max(self._messages, 1)
+            position.flush = not frontier.waiting and silence >= max(frontier.quiet, _PAUSES * gap)
+        self._stalled &= before == (position.ripe, position.flush)
+        picks, parts = self._next_slice() if self._is_due() and not self._stalled else ([], [])
+        self._stalled = not picks
+        has_rejects = position.strays or (position.refused and now - self._committed >= _REJECTS_WAIT)
+        if not (picks or has_rejects or self.journal.is_untidy):
+            return False
+        self._write_slice((picks, parts))
+        self._committed = now
+        return True
+
+    def finish(self) -> None:
+        """Write the rejects that wait. The rows of open windows stay in the journal, for the next run."""
+        if self.position.refused:
+            self._write_slice(self._next_slice())
+
+    @property
+    def waiting(self) -> int:
+        return sum(waiting.rows for waiting in self.position.waiting)
+
+    def _is_due(self) -> bool:
+        rows = sum(waiting.rows for waiting in self.position.waiting if waiting.first < self.position.ripe)
+        return rows >= (self.windows.step if self.windows.by_count and not self.position.flush else 1)
+
+    def _next_slice(self) -> tuple[list[Pick], list[Part]]:
+        """Whole windows, of about `budget` bytes, or the first window if it is larger."""
+        if not self._is_due():
+            return [], []
+        ripe, step, budget = self.position.ripe, self.windows.step, self.position.budget
+        if not self.windows.by_count:
+            picks = self.journal.pick(EARLIEST, -(-self.journal.time_holding(budget, ripe) // step) * step)
+            return picks, list(self._split(picks))
+        while True:
+            end = self.journal.time_holding(budget, ripe)
+            picks = self.journal.pick(EARLIEST, end)
+            rows = sum(len(pick.rows) for pick in picks)
+            if rows >= step or end == ripe:
+                return self._counted(picks, math.inf if self.position.flush and end == ripe else rows // step)
+            budget *= 2
+
+    def _counted(self, picks: list[Pick], windows: float) -> tuple[list[Pick], list[Part]]:
+        edges = self.windows.edges(lambda: (pick.block for pick in picks))
+        inside = [(pick, np.flatnonzero(self.windows.index(pick.block, edges) < windows)) for pick in picks]
+        picks = [Pick(pick.file, pick.rows[rows], pick.block.take(rows)) for pick, rows in inside if len(rows)]
+        first = self.position.window or 0
+        return picks, [replace(part, window=first + part.window) for part in self._split(picks, edges)]
+
+    def _split(self, picks: list[Pick], edges: list | None = None) -> Iterator[Part]:
+        # Joined first, because each segment may hold a few rows of every source, and a part has a fixed cost.
+        return self.windows.split(Block.concat([pick.block for pick in picks]), edges) if picks else iter(())
+
+    def _write_slice(self, due: tuple[list[Pick], list[Part]]) -> None:
+        (picks, parts), journal, position, folder = due, self.journal, self.position, self.task.folder
+        journal.plan()
+        journal.drop(picks)
+        refused, step = [rejects.table for rejects in journal.rejects()], position.frontier.step
+        for stray in position.strays:
+            strays = journal.pick(stray * step, (stray + 1) * step)
+            refused += [reject(pick.block, STRAY).table for pick in strays]
+            journal.drop(strays)
+        position.strays, position.refused = (), []
+        receipts = [Receipt({"rows_in": sum(len(pick.rows) for pick in picks) + sum(map(len, refused))})]
+        if refused:
+            rejects = Rejects(pa.concat_tables(refused))
+            receipts += [write_rejects(folder, self.windows, rejects), Receipt({"late": counts(rejects)["late"]})]
+        if parts:
+            receipts.append(run_slice(self.settings, _WIRING, folder, self.checkpoint, parts))
+            position.window = max(part.window for part in parts) + 1
+        receipt = Receipt.total(receipts)
+        self.checkpoint = self.checkpoint.after(receipt, self.settings.expire_after)
+        self.commit(self.checkpoint, receipt, position.window, journal.save())
+        journal.tidy()
