@@ -43,7 +43,7 @@ def remember(donors: Donors | None, rows: Rows, rng: np.random.Generator) -> Don
     held = ~np.isnan(values).all(axis=0)
     if held.all():
         return Donors(columns, values)
-    return Donors(tuple(name for name, kept in zip(columns, held, strict=True) if kept), values[:, held])
+    return Donors(tuple(columns[index] for index in np.flatnonzero(held)), values[:, held])
 
 
 def fill(donors: Donors | None, rows: Rows) -> np.ndarray:

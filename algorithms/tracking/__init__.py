@@ -42,7 +42,11 @@ def track(
     np.fill_diagonal(apart, np.inf)
     now = replace(now, room=apart.min(axis=1, initial=np.inf))
     cost = unlikeness(present, ruler.shapes(past, past.centre))
-    origin = origins(history, now, cost)
+    # What looked like a change may have been one poor clustering, so a changed cluster is also sought at its old home.
+    changed, best = np.flatnonzero(past.steady < past.windows), cost.copy()
+    from_home = unlikeness(present, ruler.shapes(past.take(changed), past.home[changed]))
+    best[:, changed] = np.minimum(cost[:, changed] + 3 * history.step, from_home)
+    origin = origins(history, now, best)
     splits, merges = _split_and_merge(
         Side(past, ruler.shapes(past, past.latest), past.absences == 0), Side(now, present, now.live), origin
     )
@@ -56,9 +60,8 @@ def track(
     drifted = have_drifted(wander, before, after, ruler.unit)
 
     born = origin < 0
-    number, windows = history.issued + born.cumsum() - 1, now.windows.copy()
-    number[~born], windows[~born] = past.number[origin[~born]], past.windows[origin[~born]] + 1
-    now = replace(now, number=number, windows=windows).averaged(kept[~drifted], before.take(~drifted))
+    now = replace(now, number=history.issued + born.cumsum() - 1).carrying_on(~born, past.take(origin[~born]))
+    now = now.averaged(kept[~drifted], before.take(~drifted))
 
     absent = inverse(origin, len(past.size)) < 0
     due = (past.share * now.size.sum() >= _MISSED_ROWS) | (past.absences > 0)
@@ -66,7 +69,7 @@ def track(
     ended = absent & past.live & due
     gone = replace(past, live=past.live & ~ended, absences=past.absences + 1).take(absent)
     history = replace(learnt, tracks=now.joined(gone), issued=history.issued + int(born.sum())).bounded()
-    return history, number, _events(past, number, origin, splits, merges, kept[drifted], np.flatnonzero(ended))
+    return history, now.number, _events(past, now.number, origin, splits, merges, kept[drifted], np.flatnonzero(ended))
 
 
 def _split_and_merge(earlier: Side, later: Side, origin: np.ndarray) -> tuple[Families, Families]:

@@ -41,7 +41,7 @@ def learn(history: History, before: Tracks, after: Tracks, costs: np.ndarray, un
 def have_drifted(wander: np.ndarray, before: Tracks, after: Tracks, unit: np.ndarray) -> np.ndarray:
     """Which clusters have left their usual shape, by enough to matter and by more than chance explains."""
     variance, gap = _variance(before, after, unit), after.centre.astype(float) - before.centre
-    sampling = 1 / after.size + 1 / (before.size * before.steady)
+    sampling = 1 / after.size + 1 / (before.size * before.steady.clip(max=10))
     chance = sampling[:, None] + np.maximum(wander, medians(wander))
     weight = before.weight + after.weight
     moved = np.nansum(weight * (gap**2 / variance - _SUBSPACE_DRIFT - _CHANCE * chance), axis=1) > 0

@@ -11,9 +11,10 @@ from ..columns import Columns, align, union
 
 SPIKE = 100  # a spread that is so many times the usual one has caught a wild value
 _MOST_CLUSTERS = 1024
-_MOST_CELLS = 1_500_000  # of 16 bytes each, and a few more for the moves
+_MOST_CELLS = 1_250_000  # of 20 bytes each, and a few more for the moves
 _MOST_MOVES = 48
 _MOST_IDLE_COLUMNS = 1024
+_HOME_WINDOWS = 10
 _AVERAGED_WINDOWS = 20  # then the usual shape stands still, so that even a slow drift adds up
 
 
@@ -30,6 +31,7 @@ class Tracks(Record):
     share: np.ndarray  # of the window's clustered rows
     room: np.ndarray  # unlikeness to the nearest other cluster
     latest: np.ndarray  # float32 [track, column]: centre
+    home: np.ndarray  # float32 [track, column]: the centre over its last ten windows or so, through any change
     centre: np.ndarray  # float32 [track, column]: the usual shape, with `spread` and `weight`
     spread: np.ndarray
     weight: np.ndarray
@@ -45,7 +47,7 @@ class Tracks(Record):
         return Tracks(
             number=-ones, live=ones > 0, absences=ones - 1, windows=ones, steady=ones,
             size=size, share=size / size.sum(), room=ones * np.inf, latest=centre,
-            centre=centre, spread=spread, weight=weight,
+            home=centre, centre=centre, spread=spread, weight=weight,
         )  # fmt: skip
 
     def take(self, tracks: np.ndarray | list[int]) -> Tracks:
@@ -55,8 +57,16 @@ class Tracks(Record):
         return Tracks(**{name: np.concatenate((values, vars(other)[name])) for name, values in vars(self).items()})
 
     def aligned(self, have: Columns, want: Columns) -> Tracks:
-        shapes = {name: align(vars(self)[name], have, want) for name in ("latest", "centre", "spread")}
+        shapes = {name: align(vars(self)[name], have, want) for name in ("latest", "home", "centre", "spread")}
         return replace(self, **shapes, weight=align(self.weight, have, want, 0))
+
+    def carrying_on(self, where: np.ndarray, past: Tracks) -> Tracks:
+        """These clusters, with those at `where` taking the numbers and ages of `past`."""
+        number, windows, home = self.number.copy(), self.windows.copy(), self.home.copy()
+        number[where], windows[where] = past.number, past.windows + 1
+        moved = past.home + (home[where] - past.home) / windows[where, None].clip(max=_HOME_WINDOWS)
+        home[where] = np.where(np.isnan(moved), np.fmax(past.home, home[where]), moved)
+        return replace(self, number=number, windows=windows, home=home)
 
     def averaged(self, where: np.ndarray, past: Tracks) -> Tracks:
         """These clusters, with those at `where` carrying on the usual shapes of `past`."""
@@ -68,7 +78,7 @@ class Tracks(Record):
         for name, rates in (("centre", cell_rate), ("spread", cell_rate), ("weight", rate)):
             before, after = vars(past)[name], changed[name][where]
             changed[name][where] = np.where(rates < 1, (1 - rates) * before, 0) + np.where(rates > 0, rates * after, 0)
-        changed["steady"][where] = np.minimum(past.steady + 1, _AVERAGED_WINDOWS)
+        changed["steady"][where] = past.steady + 1
         return replace(self, **changed)
 
 

@@ -15,7 +15,7 @@ from .shapes import Shapes, unlikeness
 _ALWAYS_SAME = 0.05
 _NEVER_SAME = 25.0
 _CLOSE_STEPS = 8.0  # times the usual step
-_FAR_STEPS = 16.0
+_FAR_STEPS = 12.0
 _ROOM_SHARE = 0.25  # half-way to the nearest other cluster
 _MOST_PARTS = 6
 
@@ -35,7 +35,7 @@ def origins(history: History, now: Tracks, cost: np.ndarray) -> np.ndarray:
         step = min(float(np.median(np.sort(cost.min(axis=1))[: cost.shape[1]])), LARGEST_STEP / 2)
     close = max(_ALWAYS_SAME, _CLOSE_STEPS * step)
     # In a near tie, a live and long-known track wins.
-    origin = cheapest_pairs(cost + close * (0.06 / past.windows + 0.2 * ~past.live), alone=close)
+    origin = cheapest_pairs(cost + close * (0.25 / past.windows + 0.2 * ~past.live), alone=close)
 
     room = np.where(np.isfinite(past.room), past.room, now.room[:, None])
     far = np.maximum(_ROOM_SHARE * room, _FAR_STEPS * step).clip(max=_NEVER_SAME) * np.where(past.live, 1, 0.5)

@@ -168,7 +168,9 @@ def test_numbers_hold_when_each_window_has_other_sources():
     rng, history, events = np.random.default_rng(0), None, []
     centres, vigour = rng.normal(0, 0.6, (5, 200)), rng.normal(0, 0.8, 200)
     for window in range(40):
-        moved = centres + rng.normal(0, 0.25, centres.shape) + rng.normal(size=(5, 1)) * vigour * 0.7
+        moved = (
+            centres + rng.normal(0, 0.25, centres.shape) + rng.normal(size=(5, 1)) * vigour * min(0.15 * window, 0.9)
+        )
         history, numbers, found = track(history, describe(rng.normal(moved[:, None], 1, (5, 100, 200)), 200), window)
         assert numbers.tolist() == [0, 1, 2, 3, 4], window
         events += found
