@@ -1,0 +1,173 @@
+"""Parquet and Arrow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...algorithms.base import SihdError
+from ..stages.arrow import pc
+from ..stages.names import MAX_COLUMNS, distinct, find
+from .batch import BLOCK_CELLS, BLOCK_ROWS, TOO_WIDE, Batch
+from .cells import is_number, strings
+from .layout import Layout
+from .objects import dump
+from .times import NO_TIME, read_times
+
+ARROW_FILE, ARROW_STREAM, PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"
+
+
+def to_batches(table: pa.RecordBatch) -> Iterator[Batch]:
+    """Batches that hold the rows in order."""
+    names: list[str] = []
+    arrays: list[pa.Array] = []
+    faults: dict[int, str] = {}
+
+    def add(name: str, array: pa.Array) -> None:
+        kind = array.type
+        if is_number(kind) or pa.types.is_string(kind):
+            names.append(name)
+            arrays.append(array)
+        elif isinstance(array, pa.ExtensionArray) and pa.types.is_nested(kind.storage_type):
+            add(name, array.storage)
+        elif pa.types.is_dictionary(kind):
+            add(name, array.dictionary_decode())
+        elif pa.types.is_struct(kind):
+            for member, cells in zip(kind, array.flatten(), strict=True):
+                add(f"{name}.{member.name}", cells)
+        elif pa.types.is_map(kind):
+            keys = array.keys.unique()
+            if len(keys) > MAX_COLUMNS:
+                faults.update(dict.fromkeys(range(len(array)), TOO_WIDE))
+                return
+            for key in keys:
+                add(f"{name}.{key}", pc.map_lookup(array, key, "last"))
+        elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+            lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+            faults.update(dict.fromkeys(np.flatnonzero(lengths > MAX_COLUMNS).tolist(), TOO_WIDE))
+            items, starts = array.flatten(), np.cumsum(lengths) - lengths
+            for place in range(lengths[lengths <= MAX_COLUMNS].max(initial=0)):
+                add(f"{name}.{place}", items.take(pa.array(starts + place, mask=lengths <= place)))
+        else:
+            names.append(name)
+            arrays.append(array if pa.types.is_temporal(kind) else strings(array))
+
+    rows = _rows_for(table.num_columns)
+    if len(table) > rows:
+        for start in range(0, len(table), rows):
+            yield from to_batches(table.slice(start, rows))
+        return
+    for name, array in zip(table.schema.names, table.columns, strict=True):
+        add(name, array)
+    if len(names) > MAX_COLUMNS:
+        names, arrays, faults = [], [], dict.fromkeys(range(len(table)), TOO_WIDE)
+    columns = dict(zip(distinct(tuple(names)), arrays, strict=True))
+    if len(table):
+        yield Batch(len(table), columns, lambda row: record_text(table, row), faults)
+
+
+def record_text(table: pa.RecordBatch, row: int) -> str:
+    def value(cell: pa.Scalar) -> Any:
+        if pa.types.is_temporal(cell.type):  # Python's datetime holds neither nanoseconds nor every year
+            return cell.cast(pa.string()).as_py()
+        return cell.as_py()
+
+    names = distinct(tuple(table.schema.names))
+    return dump({name: value(column[row]) for name, column in zip(names, table.columns, strict=True)})
+
+
+def _rows_for(columns: int) -> int:
+    return max(1, min(BLOCK_ROWS, BLOCK_CELLS // max(columns, 1)))
+
+
+def arrow_tables(stream: pa.NativeFile, start: bytes) -> Iterator[pa.RecordBatch]:
+    """The batches of an Arrow IPC file or stream, which begins with `start`."""
+    if start.startswith(ARROW_FILE):
+        reader = pa.ipc.open_file(stream)
+        tables = map(reader.get_batch, range(reader.num_record_batches))
+    else:
+        tables = pa.ipc.open_stream(stream)
+    for table in tables:
+        table.validate(full=True)  # IPC is not checked on reading, and bad offsets would crash the process
+        yield table
+
+
+def merged(tables: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Batches of one schema as one."""
+    return tables[0] if len(tables) == 1 else pa.Table.from_batches(tables).combine_chunks().to_batches()[0]
+
+
+def arrow_batches(stream: pa.NativeFile, start: bytes) -> Iterator[Batch]:
+    held: list[pa.RecordBatch] = []
+    rows = 0
+    for table in filter(len, arrow_tables(stream, start)):
+        if held and rows + len(table) > _rows_for(table.num_columns):
+            yield from to_batches(merged(held))
+            held, rows = [], 0
+        held.append(table)
+        rows += len(table)
+    if held:
+        yield from to_batches(merged(held))
+
+
+def parquet_batches(
+    stream: pa.NativeFile, layout: Layout, start: int | None, end: int | None, glance: bool
+) -> Iterator[tuple[int, Batch]]:
+    """Batches, each with the number of its first row, from the row groups that may hold times in [start, end)."""
+    import pyarrow.parquet as pq
+
+    # With a buffer, a column is read page by page and not a row group at a time.
+    file = pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+    if (glance or not file.metadata.num_rows) and not any(map(pa.types.is_nested, file.schema_arrow.types)):
+        names = distinct(tuple(file.schema_arrow.names))
+        if len(names) > MAX_COLUMNS:
+            raise SihdError(TOO_WIDE)
+        yield 0, Batch(0, dict.fromkeys(names, pa.nulls(0)), str)
+        return
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    runs: list[tuple[int, list[int]]] = []
+    first = 0
+    for index, group in enumerate(groups):
+        if group.num_rows and _may_hold(file, group, layout, start, end):
+            if not runs or runs[-1][1][-1] != index - 1:
+                runs.append((first, []))
+            runs[-1][1].append(index)
+        first += group.num_rows
+    lists = [place for place in range(len(file.schema)) if file.schema.column(place).max_repetition_level]
+    for first, run in runs:
+        items = max(sum(groups[at].column(p).num_values for p in lists) // groups[at].num_rows for at in run)
+        for table in file.iter_batches(1 if glance else _rows_for(len(file.schema) + items), run):
+            for batch in to_batches(table):
+                yield first, batch
+                first += batch.size
+
+
+def _may_hold(file: Any, group: Any, layout: Layout, start: int | None, end: int | None) -> bool:
+    if (start is None and end is None) or len(layout.time_column) != 1 or "%" in (layout.time_format or ""):
+        return True
+    paths = distinct(tuple(file.schema.column(place).path for place in range(group.num_columns)))
+    name = find(layout.time_column[0], paths)
+    known = group.column(paths.index(name)).statistics if name else None
+    if known is None or not known.has_min_max or not known.has_null_count or known.null_count:
+        return True
+    path = file.schema.column(paths.index(name)).path if name else ""
+    if file.schema_arrow.get_field_index(path) < 0:
+        return True
+    kind = file.schema_arrow.field(path).type
+    if pa.types.is_timestamp(kind) and known.physical_type == "INT64":
+        # The stored unit, which is not the column's when that is seconds.
+        unit = {"milli": "ms", "micro": "us", "nanos": "ns"}[str(known.logical_type).split("timeUnit=")[1][:5]]
+        bounds = pa.array([known.min_raw, known.max_raw], pa.timestamp(unit, kind.tz))
+    elif pa.types.is_date(kind):
+        bounds = pa.array([known.min_raw, known.max_raw], pa.date32())
+    elif is_number(kind) and known.min >= 0 and (known.max < 1e11 or known.max < 10 * known.min):
+        bounds = pa.array([float(known.min), float(known.max)])  # both in one unit
+    else:
+        return True
+    low, high = read_times(bounds, layout).tolist()
+    if NO_TIME in (low, high) or low > high:
+        return True
+    return (start is None or high >= start) and (end is None or low < end)

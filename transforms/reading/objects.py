@@ -1,0 +1,178 @@
+"""JSON, and records that are Python dicts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from ..stages.names import MAX_COLUMNS, distinct, fold, tidy
+from .batch import BLOCK_CELLS, TOO_WIDE, Batch
+from .cells import as_text
+from .layout import Layout
+
+Parsed = dict[Any, Any] | str  # a record, or why there is none
+
+_NUMBERS = {float, int, NoneType}
+_SCALARS = {*_NUMBERS, str, bool}
+_MAX_DEPTH = 32
+
+
+def load(text: str | bytes) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return json.loads(text)  # takes the NaN and Infinity that Python writes
+
+
+def parse(text: str | bytes) -> Parsed:
+    try:
+        return as_record(load(text))
+    except (ValueError, RecursionError):
+        return "not valid JSON"
+
+
+def as_record(value: Any) -> Parsed:
+    return value if isinstance(value, dict) else "not a JSON object"
+
+
+def dump(record: Any) -> str:
+    return json.dumps(record, ensure_ascii=False, default=_plain, skipkeys=True)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, (np.ndarray, np.number, np.bool_)) else as_text(value)
+
+
+def to_batches(parsed: Sequence[Parsed], record: Callable[[int], str], layout: Layout) -> Iterator[Batch]:
+    """Batches that hold the records in order. There are several only where one would be too large."""
+    faults = {row: item for row, item in enumerate(parsed) if isinstance(item, str)}
+    records = [{} if isinstance(item, str) else item for item in parsed]
+    yield from _batches(records, faults, record, layout, flat=False)
+
+
+def _batches(
+    records: list[dict[Any, Any]], faults: dict[int, str], record: Callable[[int], str], layout: Layout, flat: bool
+) -> Iterator[Batch]:
+    if not records:
+        return
+    first = tuple(next(filter(None, records), ()))
+    regular = [tuple(item) == first for item in records]
+    keys = (*first, *set().union(*(item for item, same in zip(records, regular, strict=True) if not same)) - {*first})
+    if flat and len(records) > 1 and (len(keys) > MAX_COLUMNS or len(keys) * len(records) > BLOCK_CELLS):
+        half = len(records) // 2
+        yield from _batches(records[:half], {r: why for r, why in faults.items() if r < half}, record, layout, flat)
+        rest = {row - half: why for row, why in faults.items() if row >= half}
+        yield from _batches(records[half:], rest, lambda row: record(row + half), layout, flat)
+        return
+    columns = None
+    if flat or (_are_ready(keys, layout) and len(keys) * len(records) <= BLOCK_CELLS):
+        columns = _columns(records, keys, regular if keys == first else [False] * len(records), layout, flat)
+    if columns is not None:
+        yield Batch(len(records), columns, record, faults)
+        return
+    flattened = []
+    for row, item in enumerate(records):
+        try:
+            flattened.append(_flattened(item, layout))
+        except ValueError as fault:
+            faults[row] = str(fault)
+            flattened.append({})
+    yield from _batches(flattened, faults, record, layout, flat=True)
+
+
+@lru_cache(maxsize=64)
+def _are_ready(keys: tuple[Any, ...], layout: Layout) -> bool:
+    """Whether the keys serve as column names as they are."""
+    return len(keys) <= MAX_COLUMNS and _names("", keys, layout) == keys
+
+
+@lru_cache(maxsize=256)
+def _names(prefix: str, keys: tuple[Any, ...], layout: Layout) -> tuple[str, ...]:
+    """Column names for the keys of one object. Those that flags name are spelt as in the flags."""
+    names = distinct(tuple(prefix + str(key).encode(errors="backslashreplace").decode() for key in keys))
+    wanted = {fold(name): tidy(name) for name in (*layout.keys, *layout.ignore_columns) if tidy(name) not in names}
+    return tuple(wanted.pop(fold(name), name) for name in names)
+
+
+def _flattened(record: dict[Any, Any], layout: Layout) -> dict[str, Any]:
+    """Nested objects under dotted names, and arrays under numbered ones."""
+    names: list[str] = []
+    cells: list[Any] = []
+
+    def add(prefix: str, keys: Any, values: Any, depth: int) -> None:
+        if len(names) + len(keys) > MAX_COLUMNS:
+            raise ValueError(TOO_WIDE)
+        if depth > _MAX_DEPTH:
+            raise ValueError(f"nested more than {_MAX_DEPTH} deep, which is the limit")
+        inner = _names(prefix, tuple(keys), layout)
+        if _SCALARS.issuperset(map(type, values)):
+            names.extend(inner)
+            cells.extend(values)
+            return
+        for name, value in zip(inner, values, strict=True):
+            if hasattr(value, "_asdict"):
+                value = value._asdict()
+            elif isinstance(value, (np.ndarray, np.number)) and value.dtype.kind in "iuf":
+                value = value.tolist()
+            if isinstance(value, dict):
+                add(name + ".", value, value.values(), depth + 1)
+            elif isinstance(value, (list, tuple, np.ndarray)) and getattr(value, "ndim", 1):
+                add(name + ".", range(len(value)), value, depth + 1)
+            else:
+                names.append(name)
+                cells.append(value)
+
+    add("", record, record.values(), 0)
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(TOO_WIDE)
+    flat = dict(zip(names, cells, strict=True))
+    return flat if len(flat) == len(names) else dict(zip(distinct(tuple(names)), cells, strict=True))
+
+
+def _columns(
+    records: list[dict[Any, Any]], keys: tuple[str, ...], regular: list[bool], layout: Layout, flat: bool
+) -> dict[str, pa.Array | np.ndarray] | None:
+    """None if the records must be flattened first. All the plain numbers are converted in one call."""
+    width, cells = len(keys), []
+    for item, same in zip(records, regular, strict=True):
+        cells.extend(item.values() if same else map(item.get, keys))
+    texts: dict[str, pa.Array] = {}
+
+    def set_aside(places: list[int]) -> bool:
+        for place in places:
+            column = cells[place::width]
+            if not flat and not _SCALARS.issuperset(map(type, column)):
+                return False
+            texts[keys[place]] = _strings(column)
+            cells[place::width] = [None] * len(records)
+        return True
+
+    # Keys go as text, since a float cannot hold a long id.
+    named = set(map(tidy, layout.keys)) - {tidy(layout.value_column or "")}
+    if not set_aside([place for place, key in enumerate(keys) if key in named or type(cells[place]) not in _NUMBERS]):
+        return None
+    if not _NUMBERS.issuperset(map(type, cells)) and not set_aside(
+        [place for place in range(width) if not _NUMBERS.issuperset(map(type, cells[place::width]))]
+    ):
+        return None
+    try:
+        numbers = pa.array(cells, pa.float64()).to_numpy(zero_copy_only=False)
+    except (pa.ArrowException, OverflowError):  # an integer past 2**53
+        numbers = np.array([np.nan if cell is None or abs(cell) > 1e308 else cell for cell in cells], np.float64)
+    return dict(zip(keys, numbers.reshape(len(records), width).T.copy(), strict=True)) | texts
+
+
+def _strings(cells: list[Any]) -> pa.Array:
+    if not {str, NoneType}.issuperset(map(type, cells)):
+        cells = list(map(as_text, cells))
+    try:
+        return pa.array(cells, pa.string())
+    except UnicodeEncodeError:  # half of a surrogate pair
+        return pa.array([cell and cell.encode(errors="backslashreplace") for cell in cells], pa.string())

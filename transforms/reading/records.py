@@ -1,0 +1,76 @@
+"""The elements of a user's own pipeline: dicts, Beam Rows, named tuples and Arrow batches."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..stages.block import Block, Rejects
+from .batch import Places, decode
+from .layout import Layout
+from .mixed import Item, gathered
+
+_ORIGIN = "element"
+
+
+def decode_records(
+    records: Sequence[Any], times: Sequence[int], layout: Layout, *, exact: bool = False
+) -> Iterator[Block | Rejects]:
+    """Each row of the elements, once. `times` are the elements' timestamps, in microseconds since 1970.
+
+    A row with no id gets a hash of its source, time and cells, so rows that are alike in all of those share one.
+    """
+    stamps = np.array(times, np.int64)
+    for batch, owners, _ in gathered(map(_items, records), layout):
+        origins = pa.repeat(_ORIGIN, batch.size)
+        for decoded in decode(batch, Places(origins, lambda ids=origins: ids, stamps[owners]), layout, exact):
+            yield _with_ids(decoded) if isinstance(decoded, Block) and not layout.long_form else decoded
+
+
+def _items(element: Any) -> list[Item]:
+    if isinstance(element, pa.RecordBatch):
+        return [element]
+    if isinstance(element, pa.Table):
+        return element.to_batches()
+    if hasattr(element, "_asdict"):  # a named tuple or a Beam Row
+        element = element._asdict()
+    if isinstance(element, Mapping):
+        record = element if type(element) is dict else dict(element)
+        return [(record, record)]
+    return [(f"a {type(element).__name__} is not a dict, Row, named tuple or Arrow batch", repr(element))]
+
+
+def _hashes(texts: Sequence[str | None]) -> np.ndarray:
+    digests = (bytes(8) if t is None else hashlib.blake2b(t.encode(), digest_size=8).digest() for t in texts)
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def _mixed(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
+
+
+def _with_ids(block: Block) -> Block:
+    """A sum over the cells that are present, so that the other rows' columns do not change a row's hash."""
+    ids = block.keys["id"].to_pylist()
+    if _ORIGIN not in ids:
+        return block
+    total = _mixed(block.times.view(np.uint64))
+    names = _hashes(block.columns)
+    for start in range(0, len(block), 64):  # a few rows at a time stay in the cache
+        with np.errstate(over="ignore"):
+            values = block.values[start : start + 64].astype(np.float32)
+        total[start : start + 64] += (_mixed(values.view(np.uint32) + names) * (values == values)).sum(axis=1)
+    for name, cells in (("", block.keys["source"]), *zip(block.texts.column_names, block.texts.columns, strict=True)):
+        coded = cells.combine_chunks().dictionary_encode()
+        hashes = np.append(_hashes([f"{name}\0{text}" for text in coded.dictionary.to_pylist()]), np.uint64(0))
+        total += hashes[coded.indices.fill_null(-1).to_numpy()]
+    made = [f"{bits:016x}" if given == _ORIGIN else given for given, bits in zip(ids, total.tolist(), strict=True)]
+    return replace(block, keys=block.keys.set_column(0, "id", pa.array(made, pa.string())))
