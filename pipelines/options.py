@@ -12,6 +12,7 @@ from apache_beam.runners.runner import create_runner
 
 from ..algorithms.base import SihdError
 from ..runners.engine import Engine
+from ..runners.flink.options import FlinkOptions
 from ..runners.local import SLICE_MB, LocalEngine
 from ..runners.portable import BeamEngine
 from ..transforms.reading.layout import Layout
@@ -36,7 +37,7 @@ def _argument(field: Field[Any]) -> dict[str, Any]:
         return {"help": help_, "action": "store_true"}
     metavar = field.metadata["metavar"] or (choices and f"{{{','.join(choices)}}}")
     if isinstance(field.default, tuple):
-        split = (lambda text: [text]) if field.name == "param" else (lambda text: text.split(","))
+        split = (lambda text: [text]) if metavar == "KEY=VALUE" else (lambda text: text.split(","))
         return {"help": help_, "metavar": metavar, "action": "extend", "type": split}
     default = "" if field.default is None else f" (default: {field.default})"
     kind = int if str(field.type).startswith("int") else str
@@ -66,6 +67,7 @@ def add_job_arguments(parser: argparse.ArgumentParser, input_help: str, max_reje
         metavar="SHARE",
         help="exit with 3 if a larger share of the records is rejected (default: %(default)s)",
     )
+    add_flags(parser, FlinkOptions, "with --runner PyFlink")
     parser.set_defaults(passes_through=True)
 
 
@@ -88,11 +90,36 @@ def is_local(args: argparse.Namespace) -> bool:
     return args.runner.lower().rpartition(".")[2] in _LOCAL_RUNNERS
 
 
+def is_pyflink(args: argparse.Namespace) -> bool:
+    return args.runner.lower().removesuffix("runner") == "pyflink"
+
+
+def flink_options(args: argparse.Namespace) -> FlinkOptions:
+    try:
+        return FlinkOptions(**_flink_flags(args))
+    except SihdError as error:
+        raise UsageError(str(error)) from None
+
+
+def _flink_flags(args: argparse.Namespace) -> dict[str, Any]:
+    return {field.name: getattr(args, field.name) for field in fields(FlinkOptions) if field.name in args}
+
+
 def beam_options(args: argparse.Namespace) -> PipelineOptions:
-    return PipelineOptions([*args.rest, f"--runner={args.runner}"])
+    flink = _flink_flags(args)
+    for name in flink:  # Beam's own FlinkRunner and its kin take two of them
+        if is_local(args) or name not in ("flink_master", "parallelism"):
+            raise UsageError(f"--{name} needs --runner PyFlink")
+    return PipelineOptions([*args.rest, f"--runner={args.runner}", *(f"--{k}={v}" for k, v in flink.items())])
 
 
 def engine_from(args: argparse.Namespace, progress: Progress) -> Engine:
+    if is_pyflink(args):
+        from ..runners.flink.engine import FlinkEngine
+
+        for name in _flink_flags(args).keys() & {"kafka_config", "savepoint", "detach"}:
+            raise UsageError(f"--{name} is for a Kafka stream, and {args.input} names files")
+        return FlinkEngine(flink_options(args))
     options = beam_options(args)
     if is_local(args):
         FileSystems.set_options(options)  # such as credentials for S3

@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rate", type=float, metavar="ROWS", help="rows a second (default: as fast as possible)")
     parser.add_argument("--batch", type=int, default=100, metavar="ROWS", help="most rows a message (default: 100)")
     parser.add_argument("--format", choices=("json", "arrow"), default="json", help="of a message (default: json)")
+    parser.add_argument("--kafka_config", metavar="FILE", help="Kafka client settings, as key=value lines")
     skip = tuple(field.name for field in fields(Layout) if field.name not in _READING)
     add_flags(parser, Layout, "how the file is laid out (Dataflow needs --time_column)", skip)
 
@@ -51,6 +52,12 @@ def _publisher(args: argparse.Namespace) -> Publisher:
         from ..runners.pubsub import Topic
 
         (topic := Topic(args.topic)).check()
+        return topic
+    if broker_of(args.topic) == "kafka":
+        from ..runners.flink import kafka
+
+        topic = kafka.Topic.parse(args.topic, args.kafka_config)
+        topic.check()
         return topic
     raise UsageError(f"--topic {args.topic} is neither projects/P/topics/T nor kafka://host:port/topic")
 

@@ -1,0 +1,58 @@
+"""`sihd run` on a Kafka topic."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import time
+
+from ..runners.flink.kafka import Topic
+from ..runners.flink.live import run_stream
+from ..runners.flink.session import Session
+from ..runners.live import LiveOptions
+from ..transforms.stages.receipt import Receipt
+from ..transforms.stages.settings import Settings
+from .errors import UsageError
+from .ledger import Ledger
+from .options import flink_options
+from .stream import open_stream
+from .summary import check_rejected, describe, summarise
+
+
+def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> bool:
+    """Prints its own summary, because the stream's clusters are in Flink's state and not in the ledger's."""
+    started, flink = time.perf_counter(), flink_options(args)
+    if settings.windows.by_count:
+        raise UsageError("Flink cuts a live stream by time, not by rows: give a window such as --window 10m")
+    if flink.detach and (options.stop_when_quiet or not flink.master):
+        raise UsageError("--detach needs --flink_master, and leaves nobody to act on --stop_when_quiet")
+    config = flink.kafka_config and os.path.abspath(flink.kafka_config)
+    topic = Topic.parse(args.input, config)
+    outputs = {table: Topic.parse(url, config) for table, url in options.topics.items()}
+    if topic in outputs.values():
+        raise UsageError(f"the job would read its own output from {topic}: choose another topic")
+    session = Session(flink)
+    for each in (topic, *outputs.values()):
+        each.check()
+    with Ledger.writing(args.output) as ledger:
+        session.check_free(ledger.folder)
+        task = open_stream(ledger, str(topic), settings, options)
+        span = ledger.spans[0]
+        if not span.input.startswith("kafka://") or span.input.rpartition("/")[2] != topic.name:
+            raise UsageError(f"{args.output} holds the stream of {span.input}: choose another --output")
+        if (totals := run_stream(session, task, topic, outputs)) is None:
+            return False
+        span.counts = {}
+        imputed = tuple(ledger.files_of("imputed", span))
+        ledger.record(span, task.checkpoint, Receipt.total([totals, Receipt(files=imputed)]))
+        summary = summarise(ledger, span, time.perf_counter() - started) | {"clusters": _last_clusters(ledger)}
+    print(json.dumps(summary) if args.json else describe(summary))
+    check_rejected(summary, args.max_rejected)
+    return False
+
+
+def _last_clusters(ledger: Ledger) -> int | None:
+    last = ledger.files_of("assignments", ledger.spans[0])[-1:]
+    names = [name.replace("assignments", "clusters", 1) for name in last]
+    return sum(len(ledger.folder.read_table(name)) for name in names if ledger.folder.exists(name)) if last else None

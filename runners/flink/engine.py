@@ -1,0 +1,56 @@
+"""Flink as an engine for files."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+
+from ...algorithms.base import SihdError
+from ...transforms.stages.codec import unpack
+from ...transforms.stages.folder import SCRATCH
+from ...transforms.stages.receipt import Receipt
+from ..engine import Slice, Task, Work, check_readable
+from .options import FlinkOptions
+from .session import Session
+
+_BATCH = {
+    "execution.runtime-mode": "BATCH",
+    "execution.batch.adaptive.auto-parallelism.enabled": "false",
+}
+_BATCH_DEFAULTS = {
+    "restart-strategy.type": "fixed-delay",
+    "restart-strategy.fixed-delay.attempts": "20",
+    "restart-strategy.fixed-delay.delay": "2s",
+}
+
+
+@dataclass(frozen=True)
+class FlinkEngine:
+    options: FlinkOptions
+
+    def __call__(self, task: Task) -> Work:
+        session = Session(self.options)
+        session.check_free(task.folder)
+        check_readable(task)
+        return Work(self._slices(session, task))
+
+    def _slices(self, session: Session, task: Task) -> Generator[Slice]:
+        from .batch import build_batch
+
+        receipt_file = f"{SCRATCH}/{uuid.uuid4().hex}.receipt"
+        environment = session.environment(_BATCH, _BATCH_DEFAULTS)
+        # A TaskManager has a working folder of its own.
+        files = [file if "://" in file.path else replace(file, path=os.path.abspath(file.path)) for file in task.files]
+        build_batch(environment, replace(task, files=files), receipt_file)
+        job = session.submit(environment, task.folder)
+        try:
+            job.follow()
+        except BaseException:
+            job.cancel()
+            raise
+        if not task.folder.exists(receipt_file):
+            raise SihdError(f"the job ended without finishing {task.folder.root}, which the TaskManagers must share")
+        receipt: Receipt = unpack(task.folder.read(receipt_file))
+        yield Slice(None, receipt)

@@ -1,0 +1,154 @@
+# pyright: reportMissingImports=false
+"""The job on Flink, from each source's rows to the output folder. Files and Kafka both feed it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyflink.datastream import KeyedProcessFunction, ProcessFunction
+
+from ...algorithms.base import Record, stable_hash
+from ...algorithms.model import Verdict
+from ...algorithms.sample import Sample
+from ...transforms.graph import Wiring
+from ...transforms.live import counters
+from ...transforms.live.outbox import window_messages
+from ...transforms.stages.block import Rejects
+from ...transforms.stages.folder import Folder, write_rejects, write_window
+from ...transforms.stages.merge import MergeStage
+from ...transforms.stages.receipt import Receipt
+from ...transforms.stages.settings import Settings
+from ...transforms.stages.source import Closed, SourceStage, labelled
+from ...transforms.stages.state import Saved, StateWriter, Stored
+from ...transforms.stages.tables import WindowOutput, window_output
+from ...transforms.stages.windows import Windows
+from .flow import Flow, aside, element, record_of
+from .kafka import Topic
+from .operators import END, InWindowOrder, PerWindow
+
+# Side outputs. The first two are also those of whatever feeds the graph.
+TO_MERGE, TO_WRITE, TO_LABEL, TO_SAVE = "merge", "write", "label", "save"
+
+
+def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output: Write) -> Flow:
+    """`parts` is keyed by source, and `rest` is the operator that has the side outputs. Gives the receipts."""
+    windows, bounded, steps = settings.windows, not wiring.streaming, _Steps(settings, wiring)
+    sources = parts.by_key(
+        "cluster-sources", InWindowOrder(SourceStage(settings, wiring.repeats), windows, steps.route, bounded)
+    )
+    samples = sources.by_key("sample-summaries", PerWindow(windows, steps.sample))
+    merged = (samples | rest.side(TO_MERGE)).by_key(
+        "merge-and-track", InWindowOrder(MergeStage(settings), windows, steps.route, bounded)
+    )
+    merged.single()
+    tables = (
+        (sources.side(TO_LABEL) | merged.side(TO_LABEL))
+        .by_key("relabel", PerWindow(windows, steps.relabel))
+        .by_key("gather", PerWindow(windows, steps.gather))
+    )
+    others = sources.side(TO_WRITE) | merged.side(TO_WRITE) | rest.side(TO_WRITE)
+    receipts = tables.each("write-windows", output) | others.each("write-others", output)
+    if bounded:
+        receipts |= (sources.side(TO_SAVE) | merged.side(TO_SAVE)).by_key("save-states", _Save(output.folder))
+    return receipts
+
+
+def stored(state: Stored) -> Any:
+    """A saved state, on its way into the graph."""
+    return aside(TO_MERGE, "", state) if state.source is None else element(state.source, state)
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """What lies between the stages with state. A key is a window, or a window and a shard of its sources."""
+
+    settings: Settings
+    wiring: Wiring
+
+    def route(self, record: Any) -> list[Any]:
+        match record:
+            case Sample():
+                return [element(self._shard(record.window, record.summaries[0].source), record)]
+            case Closed():
+                return [aside(TO_LABEL, self._shard(record.window, record.source), record)]
+            case Verdict():
+                return [aside(TO_LABEL, f"{record.window}/{shard}", record) for shard in range(self.wiring.shards)]
+            case Saved():
+                return [aside(TO_SAVE, self._shard(0, record.source), record)]
+        return [aside(TO_WRITE, "", record)]
+
+    def sample(self, samples: list[Sample]) -> Iterator[Any]:
+        yield element("", Sample.merge(samples))
+
+    def relabel(self, records: list[Any]) -> Iterator[Any]:
+        verdict, sources = _separated(records)
+        for closed in sources:
+            yield element(closed.window, labelled(self.settings, closed, verdict))
+        if verdict is not None and sources:
+            yield element(verdict.window, verdict)
+
+    def gather(self, records: list[Any]) -> Iterator[Any]:
+        verdict, sources = _separated(records)
+        yield element("", window_output(self.settings, sources, verdict, self.wiring.timed))
+
+    def _shard(self, window: int, source: str | None) -> str:
+        return f"{window}/{stable_hash(source) % self.wiring.shards}"
+
+
+def _separated(records: list[Any]) -> tuple[Verdict | None, list[Closed]]:
+    verdict = next((record for record in records if isinstance(record, Verdict)), None)
+    return verdict, [record for record in records if isinstance(record, Closed)]
+
+
+@dataclass
+class Write(ProcessFunction):
+    """Gives a receipt for each record, once its files are durable and its messages are with the broker."""
+
+    folder: Folder
+    windows: Windows
+    topics: dict[str, Topic] = field(default_factory=dict)  # by table
+    durable: bool = False  # a batch's files are synced together when it is committed
+
+    def open(self, context: Any) -> None:
+        metrics = context.get_metrics_group().add_group(counters.NAMESPACE)
+        self.counters = {name: metrics.counter(name) for name in counters.COUNTERS}
+        self.clusters = metrics.distribution(counters.CLUSTERS)
+
+    def process_element(self, value: Any, context: Any) -> Iterator[Any]:
+        record = record_of(value)
+        receipt = self._write(record)
+        if self.durable:
+            self.folder.sync(receipt.files)
+        added = receipt.counts if isinstance(record, Receipt) else counters.counts(record)
+        for name, count in added.items():
+            self.counters[name].inc(count)
+        yield element("", receipt)
+
+    def _write(self, record: Record) -> Receipt:
+        match record:
+            case WindowOutput():
+                self.clusters.update(counters.clusters(record))
+                for table, topic in self.topics.items():
+                    topic.publish(window_messages(record, table))
+                return write_window(self.folder, self.windows, record)
+            case Rejects():
+                return write_rejects(self.folder, self.windows, record)
+        assert isinstance(record, Receipt)
+        return record
+
+
+@dataclass
+class _Save(KeyedProcessFunction):
+    folder: Folder
+
+    def open(self, context: Any) -> None:
+        self.states = StateWriter(self.folder)
+
+    def process_element(self, data: bytes, context: Any) -> list[Any]:
+        context.timer_service().register_event_time_timer(END)
+        return [element("", receipt) for receipt in self.states.add(record_of(data))]
+
+    def on_timer(self, now: int, context: Any) -> list[Any]:
+        return [element("", receipt) for receipt in self.states.flush()]

@@ -1,0 +1,104 @@
+"""Running a Kafka stream on Flink: resuming it, following it, and stopping it with a savepoint."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from apache_beam.io.filesystems import FileSystems
+
+from ...transforms.stages.codec import unpack
+from ...transforms.stages.folder import Folder
+from ...transforms.stages.receipt import Receipt
+from ..live import LiveTask
+from .kafka import Topic
+from .rounds import HOME
+from .session import Session, in_application
+
+QUIET, TOTALS = f"{HOME}/quiet", f"{HOME}/totals"
+_CHECKPOINTS, _SAVEPOINTS = f"{HOME}/checkpoints", f"{HOME}/savepoints"
+
+_REQUIRED = {
+    "execution.runtime-mode": "STREAMING",
+    # A checkpoint must not overtake a round, and the planner must start again whenever anything does.
+    "execution.checkpointing.mode": "EXACTLY_ONCE",
+    "execution.checkpointing.unaligned.enabled": "false",
+    "pipeline.operator-chaining.enabled": "true",
+}
+_DEFAULTS = {
+    "execution.checkpointing.interval": "10s",
+    "execution.checkpointing.min-pause": "1s",
+    "execution.checkpointing.tolerable-failed-checkpoints": "3",
+    "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
+    "execution.buffer-timeout.interval": "10ms",
+    "pipeline.auto-watermark-interval": "20ms",
+    "restart-strategy.type": "exponential-delay",
+    "restart-strategy.exponential-delay.max-backoff": "30s",
+}
+
+
+def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str, Topic]) -> Receipt | None:
+    """Until a signal comes, or the topic is quiet if so asked. Gives the stream's totals, unless it is left running."""
+    from .stream import build_stream
+
+    folder, options = task.folder, session.options
+    places = {
+        "execution.checkpointing.dir": _uri(folder.path(_CHECKPOINTS)),
+        "execution.checkpointing.savepoint-dir": _uri(folder.path(_SAVEPOINTS)),
+    }
+    if start := options.savepoint or _latest_snapshot(folder):
+        places["execution.state-recovery.path"] = _uri(start)
+    if not in_application():  # where an operator may be managing them
+        session.cluster |= places
+    if folder.exists(QUIET):
+        folder.delete([QUIET])
+    environment = session.environment(_REQUIRED, _DEFAULTS | places)
+    build_stream(environment, task, topic, outputs)
+    with _stop_signal() as asked:
+        job = session.submit(environment, folder)
+        where = f"job {job.id}" + ("" if in_application() else f" at http://{session.rest.master}")
+        print(f"sihd: reading {topic} in {where}" + (f", from {start}" if start else ""), file=sys.stderr)
+        if options.detach:
+            return None
+        if not job.follow(until=lambda: asked.is_set() or (task.options.stop_when_quiet and folder.exists(QUIET))):
+            print(f"sihd: stopped at the savepoint {job.stop()}", file=sys.stderr)
+    return unpack(folder.read(TOTALS)) if folder.exists(TOTALS) else Receipt()
+
+
+def _latest_snapshot(folder: Folder) -> str | None:
+    """The newest checkpoint or savepoint in the folder. The checkpoints of earlier jobs are removed."""
+    names = [*folder.list(_CHECKPOINTS), *folder.list(_SAVEPOINTS)]
+    complete = [name for name in names if name.endswith("/_metadata")]
+    if not complete:
+        return None
+    latest = max(complete, key=lambda name: FileSystems.last_updated(folder.path(name)))
+    job = latest.rsplit("/", 2)[0]
+    folder.delete(name for name in names if name.startswith(_CHECKPOINTS) and not name.startswith(job))
+    return folder.path(latest.removesuffix("/_metadata"))
+
+
+def _uri(path: str) -> str:
+    """Flink's paths are not percent-encoded."""
+    return path if "://" in path or path.startswith("file:") else f"file://{Path(path).absolute()}"
+
+
+@contextmanager
+def _stop_signal() -> Iterator[threading.Event]:
+    """The first SIGINT or SIGTERM sets the event, and a second interrupts."""
+    asked = threading.Event()
+
+    def ask(*_: object) -> None:
+        if asked.is_set():
+            raise KeyboardInterrupt
+        asked.set()
+
+    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield asked
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,150 @@
+# pyright: reportMissingImports=false
+"""Flink's wrappers for the stages. They hold state and timers, and no rules."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from pyflink.common import Types
+from pyflink.datastream import KeyedProcessFunction
+from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
+
+from ...algorithms.base import Record
+from ...algorithms.threads import one_blas_thread
+from ...transforms.live.arrivals import STRAY
+from ...transforms.live.counters import NAMESPACE, WINDOW_MS
+from ...transforms.stages.codec import pack, unpack
+from ...transforms.stages.order import Stage, close
+from ...transforms.stages.source import reject
+from ...transforms.stages.state import Saved, Stored
+from ...transforms.stages.windows import Windows
+from .flow import BYTES, raw, records_in
+from .rounds import Recall
+
+BEGINNING, END = -(2**62), 2**62  # on Flink's clock
+
+
+def last_instant(windows: Windows, window: int) -> int:
+    """On Flink's clock, which counts milliseconds."""
+    return windows.end(window) // 1000 - 1
+
+
+@cache
+def prepare_process() -> None:
+    one_blas_thread()
+    gc.freeze()  # the imports made a million lasting objects, which the collector would scan again and again
+
+
+@dataclass
+class InWindowOrder(KeyedProcessFunction):
+    """Runs a stage for each key, starting from its `Stored` state if one comes. `route` addresses each output.
+
+    On bounded input, which Flink sorts by key and time, each key's final state comes out too, as `Saved`.
+    """
+
+    stage: Stage
+    windows: Windows
+    route: Callable[[Any], Iterable[Any]]
+    bounded: bool
+
+    def open(self, context: Any) -> None:
+        prepare_process()
+        self.state = raw(context.get_state(ValueStateDescriptor("state", BYTES)))
+        self.items = raw(context.get_map_state(MapStateDescriptor("items", Types.STRING(), BYTES)))
+        self.counts = context.get_map_state(MapStateDescriptor("counts", Types.LONG(), Types.LONG()))
+        self.took = context.get_metrics_group().add_group(NAMESPACE).distribution(WINDOW_MS)
+
+    def process_element(self, data: bytes, context: Any) -> Iterator[Any]:
+        item, timers = unpack(data), context.timer_service()
+        if isinstance(item, Stored):
+            self._keep(item if self.bounded else item.load(), None, timers)
+        elif isinstance(item, Recall):
+            for part in self._take(item.window):
+                if item.covers(part):
+                    yield from self.route(reject(part.block, STRAY))
+                else:
+                    self._hold(part.window, pack(part))
+        elif self._hold(item.window, data) == 1:
+            if self.bounded:
+                timers.register_event_time_timer(END)
+                yield from self._close(last_instant(self.windows, item.window - 1), timers)
+            else:
+                timers.register_event_time_timer(last_instant(self.windows, item.window))
+
+    def on_timer(self, now: int, context: Any) -> Iterator[Any]:
+        closed = yield from self._close(now, context.timer_service())
+        if self.bounded:
+            source = None if self.stage.expiry is None else context.get_current_key()
+            yield from self.route(Saved(source, self._state()))
+        elif not closed and self._expires(self._state()) == now:
+            self.state.clear()
+
+    def _close(self, now: int, timers: Any) -> Any:
+        """Closes the windows that have ended, and returns whether there were any."""
+        due = sorted(window for window in self.counts.keys() if last_instant(self.windows, window) <= now)  # noqa: SIM118
+        for window in due:
+            started, before = time.perf_counter(), self._state()
+            for _, after, outputs in close(self.stage, before, self._take(window)):
+                self._keep(after, before, timers)
+                self.took.update(round(1000 * (time.perf_counter() - started)))
+                for output in outputs:
+                    yield from self.route(output)
+        return bool(due)
+
+    def _hold(self, window: int, data: bytes) -> int:
+        count = self.counts.get(window) or 0
+        self.items.put(f"{window}/{count}", data)
+        self.counts.put(window, count + 1)
+        return count + 1
+
+    def _take(self, window: int) -> list[Any]:
+        keys = [f"{window}/{index}" for index in range(self.counts.get(window) or 0)]
+        items = [unpack(self.items.get(key)) for key in keys]
+        for key in keys:
+            self.items.remove(key)
+        self.counts.remove(window)
+        return items
+
+    def _state(self) -> Any:
+        data = self.state.value()
+        return data and unpack(data)
+
+    def _keep(self, state: Record, before: Any, timers: Any) -> None:
+        self.state.update(pack(state))
+        if (old := self._expires(before)) and not self.counts.contains(before.window + self.stage.expiry):
+            timers.delete_event_time_timer(old)
+        if new := self._expires(state):
+            timers.register_event_time_timer(new)
+
+    def _expires(self, state: Any) -> int | None:
+        """When the stage would no longer use the state, which is then only taking up room."""
+        if self.bounded or state is None or self.stage.expiry is None:
+            return None
+        return last_instant(self.windows, state.window + self.stage.expiry)
+
+
+@dataclass
+class PerWindow(KeyedProcessFunction):
+    """Gives `finish` the records of a key once their window has ended. A key belongs to one window."""
+
+    windows: Windows
+    finish: Callable[[list[Any]], Iterable[Any]]
+
+    def open(self, context: Any) -> None:
+        prepare_process()
+        self.records = raw(context.get_list_state(ListStateDescriptor("records", BYTES)))
+
+    def process_element(self, data: bytes, context: Any) -> None:
+        self.records.add(data)
+        window = int(context.get_current_key().partition("/")[0])
+        context.timer_service().register_event_time_timer(last_instant(self.windows, window))
+
+    def on_timer(self, now: int, context: Any) -> Iterable[Any]:
+        records = list(records_in(self.records))
+        self.records.clear()
+        return self.finish(records)

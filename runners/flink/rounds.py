@@ -1,0 +1,239 @@
+"""Kafka is read in rounds: a range of offsets from each partition, and the windows that are closed by then.
+
+What a round holds depends on timing, so it is put in a journal before it is read. After a failure the same rounds are
+read again, the same rows are late, and every file is written as it was.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from ...algorithms.base import Record, SihdError
+from ...transforms.live.arrivals import receive
+from ...transforms.live.frontier import Frontier, Lane, Sighting
+from ...transforms.reading.messages import Message
+from ...transforms.stages.block import REJECTED, Block, Rejects
+from ...transforms.stages.codec import pack, unpack
+from ...transforms.stages.folder import PRIVATE, Folder
+from ...transforms.stages.receipt import Receipt
+from ...transforms.stages.settings import Settings
+from ...transforms.stages.source import LATE, reject
+from ...transforms.stages.windows import SECOND, Part
+
+HOME = f"{PRIVATE}/flink"
+JOURNAL_ROUNDS = 2048
+ROUND_BYTES = 16 << 20  # of messages, for each task
+HELD_BYTES = 64 << 20  # in open windows, for each task; past this, partitions that are ahead wait
+DELETED = "deleted: the broker dropped these offsets before they were read"
+
+_MOST_MESSAGES = 50_000
+_NEAR_WINDOWS = 8  # no window this near to closing is ever a stray
+_BLIND_SPELL = 10 * SECOND  # a longer wait between two looks at the broker counts as this much silence
+
+
+@dataclass(frozen=True)
+class Recall(Record):
+    """Asks a source to refuse the rows of a stray window that came from one partition."""
+
+    source: str
+    window: int
+    partition: int
+
+    def covers(self, part: Part) -> bool:
+        return part.block.keys["origin"][0].as_py().partition("/")[2].startswith(f"{self.partition}@")
+
+
+@dataclass(frozen=True)
+class Round(Record):
+    number: int
+    now: int
+    until: int | None  # the windows before this one are closed
+    ranges: tuple[tuple[int, int, int], ...]  # partition, first offset, and the offset after the last
+    recalls: tuple[Recall, ...]
+
+
+@dataclass
+class Reading(Record):
+    """What one range turned out to hold."""
+
+    partition: int
+    messages: int = 0
+    size: int = 0
+    rows: int = 0
+    sightings: list[Sighting] = field(default_factory=list)
+    ahead: list[Recall] = field(default_factory=list)  # ready, should their windows turn out to be strays
+
+
+@dataclass
+class Position(Record):
+    """How far the topic has been read, between two rounds."""
+
+    frontier: Frontier
+    rounds: int = 0
+    offsets: dict[str, int] = field(default_factory=dict)
+    message_bytes: dict[str, int] = field(default_factory=dict)  # lately, by partition
+    row_bytes: int = 0
+    ahead: list[Recall] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Journal:
+    """The latest rounds, each with the position that it leads to. It is a ring, and so never grows."""
+
+    folder: Folder
+
+    def write(self, round_: Round, position: Position) -> None:
+        self.folder.write(self._name(round_.number), pack((round_, position)), durable=True)
+
+    def read(self, number: int) -> tuple[Round, Position] | None:
+        if not self.folder.exists(name := self._name(number)):
+            return None
+        round_, position = unpack(self.folder.read(name))
+        if round_.number > number:
+            raise SihdError(
+                f"{self.folder.root} has gone too far past the point that this job starts from to be written again: "
+                "give a later --savepoint, or a new --output"
+            )
+        return (round_, position) if round_.number == number else None
+
+    def _name(self, number: int) -> str:
+        return f"{HOME}/rounds/{number % JOURNAL_ROUNDS}"
+
+
+class Planner:
+    """Plans one round at a time. Each must be given to `absorb`, read, before the next."""
+
+    def __init__(self, position: Position, journal: Journal, look: Callable[[], dict[int, range]], tasks: int) -> None:
+        self.position, self.journal, self.look, self.tasks = position, journal, look, tasks
+        self.is_replaying = True
+        self.backlog: dict[str, int] = {}  # messages, as of the last look
+        self.silences: dict[str, int] = {}
+        self.looked: int | None = None
+
+    @property
+    def is_quiet(self) -> bool:
+        return bool(self.silences) and min(self._silences().values()) >= self.position.frontier.quiet
+
+    def plan(self, now: int) -> Round | None:
+        """None when there is nothing to read and nothing to close."""
+        if self.is_replaying and (entry := self.journal.read(self.position.rounds)):
+            fresh = self.position.frontier
+            round_, self.position = entry
+            self.position.frontier.lateness, self.position.frontier.quiet = fresh.lateness, fresh.quiet
+            return round_
+        self.is_replaying, position = False, self.position
+        silences = self._silences()  # as they stood when all that has now been read was planned
+        try:
+            extents = self.look()
+        except ConnectionError:  # an outage is no silence, and producers need time after it to catch up
+            self.silences, self.looked = {}, None
+            return None
+        before = position.frontier.until
+        due = position.frontier.advance(silences, now) if len(silences) == len(extents) else None
+        recalls = tuple(recall for recall in position.ahead if due and recall.window in due.strays)
+        until = position.frontier.until
+        position.ahead = [r for r in position.ahead if r not in recalls and _is_ahead(r.window, until)]
+        self._listen(extents, now)
+        ranges = tuple(self._take(name) for name in self._readable())
+        if not ranges and not recalls and until == before and position.rounds:
+            return None
+        round_ = Round(position.rounds, now, until, ranges, recalls)
+        position.rounds += 1
+        self.journal.write(round_, position)
+        return round_
+
+    def absorb(self, readings: Iterable[Reading]) -> None:
+        position, frontier = self.position, self.position.frontier
+        for reading in sorted(readings, key=lambda reading: reading.partition):
+            name = str(reading.partition)
+            heard = frontier.lanes.get(name, Lane()).rows
+            for sighting in reading.sightings:
+                frontier.hear(name, sighting)
+            if frontier.lanes.get(name, Lane()).rows > heard and name in self.silences:
+                self.silences[name] = 0  # but not for rejects, which would hold the others back for ever
+            position.message_bytes[name] = 1 + reading.size // max(reading.messages, 1)
+            position.row_bytes = reading.size // reading.rows if reading.rows else position.row_bytes
+            position.ahead = list(dict.fromkeys([*position.ahead, *reading.ahead]))
+
+    def _silences(self) -> dict[str, int]:
+        return {name: 0 if self.backlog[name] else silence for name, silence in self.silences.items()}
+
+    def _listen(self, extents: dict[int, range], now: int) -> None:
+        passed = 0 if self.looked is None else min(max(now - self.looked, 0), _BLIND_SPELL)
+        self.looked = now
+        for partition, held in extents.items():
+            name = str(partition)
+            offset = self.position.offsets.setdefault(name, held.start)
+            if offset > held.stop:
+                raise OSError(f"partition {name} ends at {held.stop}, before offset {offset}: was the topic made anew?")
+            self.backlog[name] = held.stop - offset
+            self.silences[name] = self.silences.get(name, -passed) + passed
+
+    def _readable(self) -> list[str]:
+        """The partitions that have messages. While much is held, only those that the open windows are waiting for."""
+        frontier, unread = self.position.frontier, [name for name, count in self.backlog.items() if count]
+        held = sum(rows for rows, _ in frontier.waiting.values()) * self.position.row_bytes
+        if held < HELD_BYTES * self.tasks or not unread:
+            return unread
+        busy = [name for name, silence in self._silences().items() if silence < frontier.quiet or name in unread]
+        fronts = {name: frontier.lanes.get(name, Lane()).front for name in busy}
+        if None in fronts.values():
+            return [name for name in unread if fronts[name] is None]
+        slowest = min(front for front in fronts.values() if front is not None)
+        return [name for name in unread if (fronts[name] or 0) <= slowest + frontier.step]
+
+    def _take(self, name: str) -> tuple[int, int, int]:
+        share = ROUND_BYTES * min(self.tasks, len(self.backlog)) // len(self.backlog)
+        each = self.position.message_bytes.get(name, ROUND_BYTES // 16)
+        count = min(self.backlog[name], max(share // each, 1), _MOST_MESSAGES)
+        self.backlog[name] -= count
+        self.position.offsets[name] += count
+        return int(name), self.position.offsets[name] - count, self.position.offsets[name]
+
+
+def read_range(
+    round_: Round, reading: Reading, fetched: Iterable[Any], topic: str, settings: Settings
+) -> Iterator[Part | Rejects | Receipt]:
+    """Fills in `reading` as it goes. The same round and messages give the same records, in the same groups."""
+    for messages, refused in _batches(fetched, f"{topic}/{reading.partition}@", round_.now):
+        arrivals = receive(messages, settings)
+        rows_in, refused = arrivals.rows + sum(map(len, refused)), refused + arrivals.rejects
+        reading.messages += len(messages)
+        reading.size += sum(len(message.data) for message in messages)
+        reading.rows += arrivals.rows
+        reading.sightings += [arrivals.sighting] if arrivals.sighting else []
+        for part in settings.windows.split(Block.concat(arrivals.blocks)) if arrivals.blocks else ():
+            if round_.until is not None and part.window < round_.until:
+                refused.append(reject(part.block, LATE))
+                continue
+            if _is_ahead(part.window, round_.until):
+                reading.ahead.append(Recall(part.source, part.window, reading.partition))
+            yield part
+        if refused:
+            yield Rejects(pa.concat_tables(rejects.table for rejects in refused))
+        yield Receipt({"rows_in": rows_in})
+
+
+def _batches(fetched: Iterable[Any], prefix: str, now: int) -> Iterator[tuple[Sequence[Message], list[Rejects]]]:
+    messages, lost, size = [], [], 0
+    for item in fetched:
+        if isinstance(item, range):
+            origin = f"{prefix}{item.start}-{item.stop - 1}"
+            lost.append(Rejects(pa.table([[""], [origin], [DELETED], [None]], schema=REJECTED)))
+            continue
+        # A producer sets the timestamp, so it may be missing, or as wrong as the rows' own.
+        data, stamp = item.value() or b"", 1000 * item.timestamp()[1]
+        messages.append(Message(data, f"{prefix}{item.offset()}", stamp if 0 <= stamp < now else now))
+        if (size := size + len(data)) > 2 * ROUND_BYTES:
+            yield messages, lost
+            messages, lost, size = [], [], 0
+    if messages or lost:
+        yield messages, lost
+
+
+def _is_ahead(window: int, until: int | None) -> bool:
+    return until is None or window > until + _NEAR_WINDOWS

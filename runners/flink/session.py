@@ -1,0 +1,204 @@
+# pyright: reportMissingImports=false
+"""Finding Flink, submitting a job to it, and following that job."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ...algorithms.base import SihdError
+from ...transforms.stages.folder import Folder
+from .failures import explain, is_lasting
+from .options import MAX_PARALLELISM, FlinkOptions
+from .rest import Rest
+
+_LOOPBACK = "127.0.0.1"
+_ENDED = ("FINISHED", "FAILED", "CANCELED")
+
+# The job is wrong without these.
+_REQUIRED = {
+    "python.execution-mode": "thread",  # three times as fast as the other, and it opens no port
+    "python.operator-chaining.enabled": "false",  # which would merge operators and lose their ids
+    "pipeline.auto-generate-uids": "false",
+    "pipeline.max-parallelism": str(MAX_PARALLELISM),
+    "pipeline.object-reuse": "true",
+}
+
+
+def in_application() -> bool:
+    """Whether Flink started this program, as `flink run` and the Kubernetes operator do."""
+    return "PYFLINK_GATEWAY_PORT" in os.environ
+
+
+class Session:
+    """Checks at once that Flink is there."""
+
+    def __init__(self, options: FlinkOptions) -> None:
+        self.options = options
+        if not find_spec("pyflink"):
+            raise SihdError("--runner PyFlink needs apache-flink: pip install '.[flink]', on Python 3.11 or 3.12")
+        java = os.path.join(os.environ["JAVA_HOME"], "bin", "java") if "JAVA_HOME" in os.environ else "java"
+        if not shutil.which(java):
+            raise SihdError(f"Flink needs Java 17, and there is no {java}: install it, or point JAVA_HOME at it")
+        self.is_embedded = not options.master and not in_application()
+        self.address = options.master or (_LOOPBACK, _free_port())
+        self.rest = Rest("{}:{}".format(*self.address))
+        self.cluster = self._cluster_settings() if options.master else {}
+
+    def check_free(self, folder: Folder) -> None:
+        """A job outlives the command that submitted it, and so does not hold the folder's lock."""
+        for job in self.rest("jobs/overview")["jobs"] if self.options.master else ():
+            if job["name"] == _job_name(folder) and job["state"] not in _ENDED:
+                raise JobRunning(f"the Flink job {job['jid']} is writing to {folder.root}: stop that first")
+
+    def environment(self, required: dict[str, str], defaults: dict[str, str]) -> Any:
+        """The cluster's own settings override `defaults`, and --flink_conf overrides those."""
+        required = _REQUIRED | required
+        for key in required.keys() & self.options.settings.keys():
+            raise SihdError(f"--flink_conf cannot change {key}, which the job depends on")
+        # Otherwise an embedded job starts a server for process-mode workers.
+        os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
+        from pyflink.common import Configuration
+        from pyflink.datastream import StreamExecutionEnvironment
+        from pyflink.java_gateway import get_gateway
+
+        if not in_application():
+            _quieten_jvm()
+        with _explained():
+            jvm = get_gateway().jvm
+            if in_application():
+                given = StreamExecutionEnvironment.get_execution_environment()._j_stream_execution_environment
+                self.cluster = dict(given.getConfiguration().toMap())
+            if self.is_embedded or self.address[0] in ("localhost", _LOOPBACK):
+                defaults = defaults | {"python.executable": sys.executable}
+            defaults = defaults | {"parallelism.default": "1"}
+            settings = {key: self.cluster.get(key, value) for key, value in defaults.items()}
+            configuration = Configuration()
+            for key, value in (settings | self._target() | self.options.settings | required).items():
+                configuration.set_string(key, value)
+            if not self.options.master:
+                return StreamExecutionEnvironment.get_execution_environment(configuration)
+            # The usual way to an environment always gives an embedded cluster, unless Flink started this program.
+            java = jvm.org.apache.flink.streaming.api.environment.StreamExecutionEnvironment
+            return StreamExecutionEnvironment(java(configuration._j_configuration))
+
+    def submit(self, environment: Any, folder: Folder) -> Job:
+        with _explained():
+            return Job(environment.execute_async(_job_name(folder)), None if in_application() else self.rest)
+
+    def _cluster_settings(self) -> dict[str, str]:
+        try:
+            theirs, settings = self.rest("config")["flink-version"], self.rest("jobmanager/config")
+        except (OSError, ValueError, KeyError) as error:
+            raise SihdError(
+                f"no Flink answers at {self.rest.master} ({getattr(error, 'reason', error)}): "
+                "start the cluster, or leave out --flink_master for an embedded one"
+            ) from None
+        if theirs.split(".")[:2] != (ours := version("apache-flink")).split(".")[:2]:
+            raise SihdError(f"{self.rest.master} runs Flink {theirs}, and apache-flink here is {ours}: make them match")
+        return {setting["key"]: setting["value"] for setting in settings}
+
+    def _target(self) -> dict[str, str]:
+        host, port = self.address[0], str(self.address[1])
+        if self.options.master:
+            (jar,) = _flink_home().glob("opt/flink-python*.jar")
+            has_jar = any("flink-python" in path for path in self.rest("jobmanager/environment")["classpath"])
+            target = {"execution.target": "remote", "rest.address": host, "rest.port": port}
+            return target | ({} if has_jar else {"pipeline.jars": jar.as_uri()})
+        if in_application():
+            return {}
+        hosts = ("rest.address", "rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host")
+        return dict.fromkeys(hosts, host) | {"rest.bind-port": port, "taskmanager.memory.managed.size": "512m"}
+
+
+class JobRunning(SihdError):
+    exit_code = 4
+
+
+@dataclass
+class Job:
+    client: Any
+    rest: Rest | None
+    _failures: set[int] = field(default_factory=set)
+
+    @property
+    def id(self) -> str:
+        return str(self.client.get_job_id())
+
+    def follow(self, until: Callable[[], bool] = lambda: False) -> bool:
+        """Returns whether the job has finished, rather than `until` come true. Raises if it fails for good."""
+        result, looked = self.client.get_job_execution_result(), time.monotonic()
+        while not result.done():
+            if until():
+                return False
+            time.sleep(0.1)
+            if time.monotonic() > looked + 2:
+                self._look_for_failures()
+                looked = time.monotonic()
+        with _explained():
+            result.result()
+        return True
+
+    def stop(self) -> str:
+        """Returns the savepoint's path."""
+        with _explained():
+            return self.client.stop_with_savepoint(False).result()
+
+    def cancel(self) -> None:
+        with suppress(Exception):  # it has ended already, or its cluster has
+            self.client.cancel().result()
+
+    def _look_for_failures(self) -> None:
+        """Flink restarts a job whatever went wrong. A fault in the input or the set-up would only come back."""
+        entries = []
+        with suppress(OSError):
+            entries = self.rest(f"jobs/{self.id}/exceptions")["exceptionHistory"]["entries"] if self.rest else []
+        for entry in reversed(entries):
+            if is_lasting(entry["stacktrace"]):
+                self.cancel()
+                raise SihdError(explain(entry["stacktrace"]))
+            if entry["timestamp"] not in self._failures:
+                self._failures.add(entry["timestamp"])
+                print(f"sihd: Flink is restarting the job: {explain(entry['stacktrace'])}", file=sys.stderr)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    from py4j.protocol import Py4JError
+    from pyflink.util.exceptions import JavaException
+
+    try:
+        yield
+    except (Py4JError, JavaException, RuntimeError) as error:
+        raise SihdError(explain(str(error))) from error
+
+
+def _job_name(folder: Folder) -> str:
+    return "sihd " + re.sub(r"//[^/]*@", "//", folder.root)
+
+
+def _flink_home() -> Path:
+    from pyflink.find_flink_home import _find_flink_home
+
+    return Path(_find_flink_home())
+
+
+def _quieten_jvm() -> None:
+    """The JVM beside this program mostly waits for Python, so compiling it thoroughly costs more than it saves."""
+    os.environ.setdefault("JVM_ARGS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+
+
+def _free_port() -> int:
+    with socket.create_server((_LOOPBACK, 0)) as server:
+        return server.getsockname()[1]

@@ -1,0 +1,206 @@
+# pyright: reportMissingImports=false
+"""Kafka on Flink: one task plans the rounds, all tasks read them, and one keeps the position in Flink's state.
+
+The planner's frontier is the job's watermark. Flink has no edge back to an earlier operator, so the planner and the
+keeper share a slot, and meet in that process.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyflink.common import Types, WatermarkStrategy
+from pyflink.datastream import KeyedProcessFunction, ProcessFunction
+from pyflink.datastream.connectors.number_seq import NumberSequenceSource
+from pyflink.datastream.state import ValueStateDescriptor
+
+from ...algorithms.base import Record
+from ...transforms.graph import Wiring
+from ...transforms.live.arrivals import REPEATS
+from ...transforms.live.counters import NAMESPACE
+from ...transforms.stages.codec import pack, unpack
+from ...transforms.stages.folder import Folder
+from ...transforms.stages.receipt import Receipt
+from ...transforms.stages.windows import Part
+from ..live import LiveTask
+from .flow import BYTES, Flow, aside, element, named, raw, record_of
+from .graph import TO_WRITE, Write, cluster, stored
+from .kafka import PartitionReader, Topic
+from .live import QUIET, TOTALS
+from .operators import BEGINNING, END, last_instant, prepare_process
+from .rounds import Journal, Planner, Position, Reading, Round, read_range
+
+_TO_KEEP = "keep"
+_TICK_SECONDS = 0.01  # the longest that the planner keeps Flink from a checkpoint or a watermark
+_LOOK_SECONDS = 0.25  # between looks at a topic that has no backlog
+
+
+def build_stream(environment: Any, task: LiveTask, topic: Topic, outputs: dict[str, Topic]) -> None:
+    ticks = environment.from_source(
+        NumberSequenceSource(0, END), WatermarkStrategy.no_watermarks(), "ticks", Types.LONG()
+    )
+    tasks = environment.get_parallelism()
+    planned = Flow(named(ticks, "ticks")).single("rounds").each("plan", _Plan(task, topic, tasks), stamps=True)
+    read = planned.single().clocked().broadcast().each("read", _Read(task, topic))
+    read.side(_TO_KEEP).by_key("position", _Keep()).single("rounds").end()
+    wiring = Wiring(streaming=True, repeats=REPEATS, shards=tasks)
+    receipts = cluster(read, read, task.settings, wiring, Write(task.folder, task.settings.windows, outputs, True))
+    receipts.by_key("totals", _Totals(task.folder)).single().end()
+
+
+@dataclass(frozen=True)
+class Errand(Record):
+    """On its way from the planner, through every reader, to the keeper. With no round, it asks for the position."""
+
+    planner: str
+    round: Round | None = None
+    readings: tuple[Reading, ...] = ()
+
+
+_PLANS: dict[str, _Plan] = {}
+
+
+@dataclass
+class _Plan(ProcessFunction):
+    """It has no state: by the time that a checkpoint reaches the keeper, every round planned before it has too."""
+
+    task: LiveTask
+    topic: Topic
+    tasks: int
+
+    def open(self, context: Any) -> None:
+        self.name, self.is_back = uuid.uuid4().hex, threading.Event()
+        self.planner: Planner | None = None
+        self.steps = self._steps()
+        self.backlog = context.get_metrics_group().add_group(NAMESPACE).distribution("backlog")
+        _PLANS[self.name] = self
+
+    def close(self) -> None:
+        _PLANS.pop(self.name, None)
+
+    def process_element(self, tick: int, context: Any) -> Iterator[Any]:
+        if (errand := next(self.steps)) is not None:
+            until = self.planner.position.frontier.until if self.planner else None
+            stamp = BEGINNING if until is None else last_instant(self.task.settings.windows, until - 1) + 1
+            yield element("", errand), stamp
+
+    def resume(self, position: Position | None) -> Planner:
+        fresh = self.task.frontier()
+        if position is not None:  # these two may change from one run to the next
+            position.frontier.lateness, position.frontier.quiet = fresh.lateness, fresh.quiet
+        self.planner = Planner(position or Position(fresh), Journal(self.task.folder), self.topic.extents, self.tasks)
+        return self.planner
+
+    def _steps(self) -> Iterator[Errand | None]:
+        """One short step for each tick."""
+        yield from self._send(None)
+        yield from self._send(None)  # now with the watermark, which a checkpoint does not hold
+        planner = self.planner
+        assert planner is not None
+        idle = 0
+        while True:
+            started = time.monotonic()
+            round_ = planner.plan(time.time_ns() // 1000)
+            self.backlog.update(sum(planner.backlog.values()))
+            if round_ is not None:
+                yield from self._send(round_)
+            # A second look, since the first one's silences are acted on only then.
+            idle = idle + 1 if round_ is None and planner.is_quiet else 0
+            if idle == 2 and self.task.options.stop_when_quiet:
+                self.task.folder.write(QUIET, b"")
+            is_behind = round_ is not None and (planner.is_replaying or any(planner.backlog.values()))
+            while not is_behind:
+                time.sleep(_TICK_SECONDS)
+                yield None
+                is_behind = time.monotonic() > started + _LOOK_SECONDS
+
+    def _send(self, round_: Round | None) -> Iterator[Errand | None]:
+        self.is_back.clear()
+        yield Errand(self.name, round_)
+        while not self.is_back.wait(_TICK_SECONDS):
+            yield None
+
+
+@dataclass
+class _Read(ProcessFunction):
+    task: LiveTask
+    topic: Topic
+
+    def open(self, context: Any) -> None:
+        prepare_process()
+        info = context._runtime_context.getTaskInfo()  # PyFlink 2.2's own getters call methods that Flink 2 removed
+        self.index, self.tasks = info.getIndexOfThisSubtask(), info.getNumberOfParallelSubtasks()
+        self.readers: dict[int, PartitionReader] = {}
+
+    def close(self) -> None:
+        for reader in self.readers.values():
+            reader.close()
+
+    def process_element(self, value: Any, context: Any) -> Iterator[Any]:
+        errand, readings = record_of(value), []
+        if (round_ := errand.round) is not None:
+            if round_.number == 0 and self.index == 0:
+                yield from map(stored, self.task.checkpoint.stored(self.task.folder.root))
+            # A partition's recalls take the same path as its rows did, and so cannot overtake them.
+            yield from (element(r.source, r) for r in round_.recalls if r.partition % self.tasks == self.index)
+            for partition, first, stop in round_.ranges:
+                if partition % self.tasks == self.index:
+                    readings.append(Reading(partition))
+                    yield from self._read(round_, readings[-1], range(first, stop))
+        yield aside(_TO_KEEP, "", Errand(errand.planner, None, tuple(readings)))
+
+    def _read(self, round_: Round, reading: Reading, offsets: range) -> Iterator[Any]:
+        if reading.partition not in self.readers:
+            self.readers[reading.partition] = PartitionReader(self.topic, reading.partition)
+        fetched = self.readers[reading.partition].read(offsets)
+        for record in read_range(round_, reading, fetched, self.topic.name, self.task.settings):
+            yield element(record.source, record) if isinstance(record, Part) else aside(TO_WRITE, "", record)
+
+
+class _Keep(KeyedProcessFunction):
+    def open(self, context: Any) -> None:
+        self.position = raw(context.get_state(ValueStateDescriptor("position", BYTES)))
+        self.errands: list[Errand] = []
+
+    def process_element(self, data: bytes, context: Any) -> None:
+        self.errands.append(unpack(data))
+        if (plan := _PLANS.get(self.errands[0].planner)) is None:
+            raise RuntimeError("the planner has stopped, or Flink did not place it beside its position")
+        if len(self.errands) < plan.tasks:
+            return
+        saved = self.position.value()
+        planner = plan.planner or plan.resume(saved and unpack(saved))
+        planner.absorb(reading for errand in self.errands for reading in errand.readings)
+        self.position.update(pack(planner.position))
+        self.errands = []
+        plan.is_back.set()
+
+
+@dataclass
+class _Totals(KeyedProcessFunction):
+    """Counts that last as long as the stream, where Flink's metrics start again with each restart."""
+
+    folder: Folder
+    latest: bytes | None = None
+
+    def open(self, context: Any) -> None:
+        self.total = raw(context.get_state(ValueStateDescriptor("total", BYTES)))
+
+    def process_element(self, data: bytes, context: Any) -> None:
+        total = Receipt.total(unpack(part) for part in (self.total.value(), data) if part)
+        self.latest = pack(replace(total, files=()))
+        self.total.update(self.latest)
+        timers = context.timer_service()
+        timers.register_processing_time_timer(timers.current_processing_time() // 1000 * 1000 + 1000)
+
+    def on_timer(self, now: int, context: Any) -> None:
+        self.folder.write(TOTALS, self.total.value())
+
+    def close(self) -> None:
+        if self.latest:
+            self.folder.write(TOTALS, self.latest)
