@@ -3,7 +3,8 @@
   sihd backfill --start 2026-03-01 --end 2026-03-02 --input readings --output out \\
       --source_column device --time_column at --window 1h
 
-The summary goes to standard output as JSON. Exit codes: 0 done, 1 failed, 2 wrong call, 3 too many rejects, 4 folder busy.
+The summary goes to standard output as JSON.
+Exit codes: 0 done, 1 failed, 2 wrong call, 3 too many rejects, 4 folder busy.
 """
 
 from __future__ import annotations
@@ -12,16 +13,15 @@ import argparse
 import json
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from apache_beam.io.filesystems import FileSystems
-
 from ..algorithms.base import SihdError
-from ..runners.engine import Engine
+from ..runners.engine import Engine, Reader
 from ..transforms.stages.folder import UNDATED, window_of
 from ..transforms.stages.settings import Settings
 from ..transforms.stages.state import Checkpoint
@@ -63,7 +63,7 @@ def main(args: argparse.Namespace) -> None:
         ledger.check_settings(settings)
         backfill = Backfill(ledger, settings, engine_from(args, progress), progress)
         span = backfill.plan(start, end, args.input, allow_gap=args.allow_gap)
-        done = backfill.run()
+        done = backfill.run(span)
         backfill.tidy(max(args.keep_states, 1))
         summary = backfill.summary(span, done, time.perf_counter() - started)
     print(describe(summary), file=sys.stderr)
@@ -86,12 +86,13 @@ def _window_at(text: str, flag: str, settings: Settings) -> int:
 
 @dataclass
 class Backfill:
-    """A folder's spans form a chain: each stands as long as it started from the state that the one before ended with."""
+    """A folder's spans form a chain: each stands while it starts from the state that the one before ends with."""
 
     ledger: Ledger
     settings: Settings
     engine: Engine
     progress: Progress
+    spans: list[Span] = field(default_factory=list)
 
     def plan(self, start: int, end: int, pattern: str, *, allow_gap: bool) -> Span:
         """Lay the range over the spans that the folder has."""
@@ -106,23 +107,22 @@ class Backfill:
         for left, right in pairwise([*before[-1:], new, *after[:1]]):
             if left.end != right.start and not (allow_gap or is_inside):
                 gap = self._when(Span(left.end, right.start, ""))
-                raise UsageError(
-                    f"this would leave a gap {gap} in {self.ledger.folder.root}: backfill that first, or give --allow_gap"
-                )
+                raise UsageError(f"this would leave a gap {gap}: backfill that first, or give --allow_gap")
         return new
 
-    def run(self) -> list[Span]:
+    def run(self, asked: Span) -> list[Span]:
         """Bring every span up to date. Returns those that had to be clustered."""
-        first = next((index for index in range(len(self.spans)) if not self._stands(index)), len(self.spans))
-        for span in self.spans[self._restart(first) :] if first < len(self.spans) else ():
-            self._check_input(span)
-        done, index = [], 0
-        while index < len(self.spans):
+        indices, done = range(len(self.spans)), []
+        if (first := next((index for index in indices if not self._stands(index)), None)) is None:
+            return done
+        for span in self.spans[self._restart(first) :]:
+            if span is not asked:
+                self._check_input(span)
+        for index in indices:
             if not self._stands(index):
                 for step in range(self._restart(index), index + 1):
                     self._cluster(step)
                     done.append(self.spans[step])
-            index += 1
         return done
 
     def tidy(self, keep_states: int) -> None:
@@ -164,28 +164,30 @@ class Backfill:
         return index
 
     def _check_input(self, span: Span) -> None:
-        for path in span.inputs:
-            if not FileSystems.exists(path):
-                raise SihdError(
-                    f"the windows {self._when(span)} may have to be clustered again, but {path} is gone\n{_REMEDY}"
-                )
+        """Windows that nobody asked to redo must not be replaced by less than they hold."""
+        folder, step = self.ledger.folder, self.settings.windows.step
+        had = sum(folder.read_metadata(name).num_rows for name in self.ledger.files_of("assignments", span))
+        reader = Reader(self.settings, *(window * step for window in _bounds(span)))
+        try:
+            files = input_files(span.input, folder, self.settings.layout)
+            has = sum(len(decoded) for file in files for decoded in reader(file))
+            fault = f"they hold {had:,} rows and {span.input} now has {has:,}" if has < had else None
+        except SihdError as error:
+            fault = str(error)
+        if fault:
+            raise SihdError(
+                f"the windows {self._when(span)} may have to be clustered again, but {fault}\n"
+                "Put that input back, or widen --start and --end to take those windows in."
+            )
 
     def _cluster(self, index: int) -> None:
         span, ledger = self.spans[index], self.ledger
         files = input_files(span.input, ledger.folder, self.settings.layout)
-        had = span.counts.get("rows_in", 0) if span.digest is not None else 0
         if span.reached is None or (span.basis, span.fingerprint) != (self._basis(index), fingerprint(files)):
             span.reached, span.digest, span.checkpoint = None, None, None
             span.basis, span.fingerprint = self._basis(index), fingerprint(files)
             span.counts, span.notes, span.undated = {}, [], []
-
-        def begin(rows: int | None) -> None:
-            if rows is not None and rows < had:
-                raise SihdError(
-                    f"the windows {self._when(span)} had {had:,} records, and {span.input} now has {rows:,}\n{_REMEDY}"
-                )
-            ledger.begin("backfill", self.settings, self.spans)
-
+        begin = partial(ledger.begin, "backfill", self.settings, self.spans)
         previous = self.spans[index - 1] if index else None
         cluster_span(ledger, self.settings, self.engine, span, previous, files, begin, self.progress)
 
@@ -197,9 +199,6 @@ class Backfill:
         return "from {start} to {end}".format(**self._range(span))
 
 
-_REMEDY = "Put the input back, or backfill that range with the --input that it has now."
-
-
 def _bounds(span: Span) -> tuple[int, int]:
     assert span.start is not None and span.end is not None
     return span.start, span.end
@@ -209,4 +208,4 @@ def _cut(span: Span, start: int | None, end: int | None) -> Span:
     """The part of a span inside these bounds. A true part has no state of its own yet."""
     assert start is not None and end is not None
     bounds = max(start, _bounds(span)[0]), min(end, _bounds(span)[1])
-    return span if bounds == _bounds(span) else Span(*bounds, span.input, inputs=span.inputs)
+    return span if bounds == _bounds(span) else Span(*bounds, span.input)

@@ -41,19 +41,19 @@ def cluster_span(
     span: Span,
     previous: Span | None,
     files: list[InputFile],
-    begin: Callable[[int | None], None],
+    begin: Callable[[], None],
     progress: Progress,
 ) -> None:
     """Take `span` from where it stands to its end.
 
-    `begin` is told the number of records, if known, once the input has proved readable and before anything is written.
+    `begin` is called once the input has proved readable and before anything is written.
     """
     windows, resumed = settings.windows, span.reached is not None
     since = span.reached if resumed else span.start
     start, end = (None if window is None else window * windows.step for window in (since, span.end))
     checkpoint = ledger.checkpoint(span if resumed else previous)
     work = engine(Task(Reader(settings, start, end, resumed), files, ledger.folder, checkpoint))
-    begin(work.rows)
+    begin()
     progress.clustering(work.rows)
     old = {name: window_of(name) or "" for name in ledger.table_files() if window_of(name) not in (EMPTY, UNDATED)}
     with closing(work.slices):  # so that no slice is still being written once the folder is unlocked

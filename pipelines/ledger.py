@@ -34,7 +34,6 @@ class Span:
     end: int | None
     input: str
     fingerprint: int | None = None  # of the input's file names, sizes and dates
-    inputs: list[str] = field(default_factory=list)  # the files that held its rows
     basis: int | None = None  # digest of the state that it started from
     reached: int | None = None  # the first window not yet done, while it is under way
     digest: int | None = None  # of the state that it ended with, once it is done
@@ -147,8 +146,8 @@ class Ledger:
     def record(self, span: Span, checkpoint: Checkpoint, receipt: Receipt) -> None:
         """Commit a slice: what it wrote, and the state after it."""
         self._align_imputed([name for name in receipt.files if name.startswith("imputed/")])
-        total = Receipt.total([Receipt(span.counts, tuple(span.notes), inputs=tuple(span.inputs)), receipt])
-        span.counts, span.notes, span.inputs = total.counts, list(total.notes), list(total.inputs)
+        total = Receipt.total([Receipt(span.counts, tuple(span.notes)), receipt])
+        span.counts, span.notes = total.counts, list(total.notes)
         superseded = self._needed()
         span.checkpoint = f"{STATE}/{uuid.uuid4().hex}.checkpoint"
         self._checkpoint_files[span.checkpoint] = checkpoint.files()

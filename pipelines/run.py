@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import json
 import time
+from functools import partial
 from typing import Any
 
 from ..runners.engine import Engine
@@ -53,9 +54,6 @@ def run_files(pattern: str, output: str, settings: Settings, engine: Engine, pro
             )
         span = Span(None, None, absolute(pattern))
         files = input_files(pattern, ledger.folder, settings.layout)
-
-        def begin(_: int | None) -> None:
-            ledger.begin("run", settings, [span], afresh=True)
-
+        begin = partial(ledger.begin, "run", settings, [span], afresh=True)
         cluster_span(ledger, settings, engine, span, None, files, begin, progress)
         return summarise(ledger, span, time.perf_counter() - started)

@@ -36,7 +36,7 @@ class Reader:
         """Rows are counted as they come in, apart from how they go out, so that a loss would show."""
         for decoded in self(file):
             yield decoded
-            yield Receipt({"rows_in": len(decoded)}, inputs=(file.path,) if isinstance(decoded, Block) else ())
+            yield Receipt({"rows_in": len(decoded)})
 
     def wiring(self, **choices: int) -> Wiring:
         layout = self.settings.layout

@@ -27,14 +27,13 @@ class Intake:
         self._rejects = tempfile.TemporaryFile(prefix="sihd-")  # noqa: SIM115
         self._reject_sizes: list[int] = []
         self._id_hashes: list[np.ndarray] = []
-        self._inputs: set[str] = set()
         example = None
         for file in task.files:
             for decoded in task.reader(file):
                 self.rows += len(decoded)
                 on_read(len(decoded))
                 if isinstance(decoded, Block):
-                    self._keep(decoded, file.path)
+                    self._keep(decoded)
                 else:
                     example = example or decoded
                     self._reject_sizes.append(self._rejects.write(pack(decoded)))
@@ -49,13 +48,12 @@ class Intake:
             until = None if windows is ranges[-1] else windows.stop
             receipts = [write_rejects(self.task.folder, self.settings.windows, r) for r in self._rejected(since, until)]
             rows = self.spool.rows(windows) + sum(receipt.counts["rejected"] for receipt in receipts)
-            first = Receipt(notes=self._notes(), inputs=tuple(self._inputs)) if since is None else Receipt()
+            first = Receipt(notes=self._notes()) if since is None else Receipt()
             yield until, self.spool.parts(windows), Receipt.total([first, Receipt({"rows_in": rows}), *receipts])
             since = until
 
-    def _keep(self, block: Block, path: str) -> None:
+    def _keep(self, block: Block) -> None:
         self.spool.add(block)
-        self._inputs.add(path)
         layout = self.settings.layout
         if layout.id_column and not layout.long_form and self.rows <= _CHECKED_IDS:
             self._id_hashes.append(np.fromiter(map(hash, block.keys["id"].to_pylist()), np.int64, len(block)))

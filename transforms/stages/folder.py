@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
+from ...algorithms.base import SihdError
 from .block import Rejects
 from .receipt import Receipt
 from .tables import WindowOutput
@@ -33,6 +34,10 @@ class Folder:
     """Files on any Beam file system, named relative to `root`."""
 
     root: str
+
+    def __post_init__(self) -> None:
+        if re.search(r"://.*[*?\[]", self.root):
+            raise SihdError(f"{self.root} cannot be a folder: Beam takes *, ? and [ as a pattern there")
 
     @property
     def is_local(self) -> bool:
@@ -85,7 +90,11 @@ class Folder:
                     os.close(descriptor)
 
     def delete(self, names: Iterable[str]) -> None:
-        if paths := [self.path(name) for name in names]:
+        paths = [self.path(name) for name in names]
+        if self.is_local:
+            for path in paths:
+                os.remove(path)  # Beam would take the path as a pattern
+        elif paths:
             FileSystems.delete(paths)
 
     def read_table(self, name: str) -> pa.Table:
@@ -94,6 +103,10 @@ class Folder:
     def read_schema(self, name: str) -> pa.Schema:
         with self.open(name) as file:
             return pq.read_schema(file)
+
+    def read_metadata(self, name: str) -> pq.FileMetaData:
+        with self.open(name) as file:
+            return pq.read_metadata(file)
 
     def write_table(self, name: str, table: pa.Table) -> None:
         self.write(name, parquet_bytes(table))

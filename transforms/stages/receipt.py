@@ -27,20 +27,18 @@ class Receipt(Record):
     counts: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     files: tuple[str, ...] = ()  # written, relative to the output folder
-    inputs: tuple[str, ...] = ()  # that held rows
     sources: dict[str, Place] = field(default_factory=dict)
     stream: Place | None = None
 
     @staticmethod
     def total(receipts: Iterable[Receipt]) -> Receipt:
         counts: Counter[str] = Counter()
-        notes, files, inputs, sources, stream = set(), set(), set(), {}, None
+        notes, files, sources, stream = set(), set(), {}, None
         for receipt in receipts:
             counts.update(receipt.counts)
             notes.update(receipt.notes)
             files.update(receipt.files)
-            inputs.update(receipt.inputs)
             sources.update(receipt.sources)
             stream = receipt.stream or stream
         kept_notes = tuple(sorted(notes)[:MAX_NOTES])
-        return Receipt(dict(counts), kept_notes, tuple(sorted(files)), tuple(sorted(inputs)), sources, stream)
+        return Receipt(dict(counts), kept_notes, tuple(sorted(files)), sources, stream)

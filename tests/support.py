@@ -1,0 +1,63 @@
+"""What the tests of whole jobs share."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sihd.pipelines import cli
+from sihd.pipelines.fleet import fleet
+
+KEYS = ["--source_column", "device", "--time_column", "at", "--id_column", "id", "--ignore_columns", "mode"]
+FLEET_FLAGS = [*KEYS, "--window", "10m"]
+TABLES = ("assignments", "clusters", "events", "imputed", "intervals", "rejected", "diagnostics")
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def summary(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+def sihd(*argv):
+    """The command, in this process."""
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        code = cli.main([str(word) for word in argv])
+    return Outcome(code, out.getvalue(), err.getvalue())
+
+
+def run(source, output, *flags):
+    return sihd("run", "--json", "--input", source, "--output", output, *flags).summary
+
+
+def small_fleet(seed=0, windows=6):
+    return fleet(seed, sources=3, windows=windows, rows=60, columns=24)
+
+
+def saved(table, path, **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(
+        table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False), path, **options
+    )
+    return path
+
+
+def read(output, table):
+    return pd.read_parquet(Path(output, table))
+
+
+def files(output, tables=TABLES):
+    """The bytes of every file in the output's tables."""
+    root = Path(output)
+    return {str(path.relative_to(root)): path.read_bytes() for table in tables for path in root.glob(f"{table}/*")}

@@ -1,0 +1,63 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import make_blobs
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import KEYS, read, run, saved, small_fleet
+
+from sihd.algorithms import SIHD, DenStream
+
+
+@pytest.fixture(scope="module")
+def blobs():
+    values, truth = make_blobs(900, 20, centers=4, random_state=0)
+    values[np.random.default_rng(0).random(values.shape) < 0.1] = np.nan
+    return values, truth
+
+
+def test_it_works_in_a_scikit_learn_pipeline(blobs):
+    values, truth = blobs
+    pipeline = make_pipeline(StandardScaler(), SIHD())
+    assert adjusted_rand_score(truth[:600], pipeline.fit_predict(values[:600])) > 0.95
+    restored = pickle.loads(pickle.dumps(pipeline))
+    assert adjusted_rand_score(truth, np.append(pipeline[-1].labels_, restored.predict(values[600:]))) > 0.95
+
+
+def test_parameters_clone_and_fit_starts_afresh(blobs):
+    model = clone(SIHD(3, random_state=5)).set_params(n_clusters=4)
+    first = model.fit(blobs[0]).labels_
+    assert (model.random_state, len(model.clusters_), model.cluster_centers_.shape) == (5, 4, (4, 20))
+    assert model.partial_fit(blobs[0][::-1] + 50).fit(blobs[0]).labels_.tolist() == first.tolist()
+    assert set(DenStream().get_params()) > set(SIHD().get_params())
+
+
+def test_misuse_is_named(blobs):
+    with pytest.raises(NotFittedError):
+        SIHD().predict(blobs[0])
+    with pytest.raises(ValueError, match="expecting 20 features"):
+        SIHD().fit(blobs[0]).predict(blobs[0][:, :5])
+    with pytest.raises(ValueError, match="2 sources for 900 rows"):
+        SIHD().fit(blobs[0], sources=["a", "b"])
+
+
+def test_it_gives_what_the_job_gives(tmp_path):
+    rows = small_fleet().to_pandas().sort_values(["at", "id"])
+    run(saved(rows, tmp_path / "in.parquet"), tmp_path / "out", *KEYS, "--window", "360rows")
+    job = read(tmp_path / "out", "assignments").set_index("id")["cluster"]
+    model = SIHD()
+    for start in range(0, len(rows), 360):
+        window = rows[start : start + 360]
+        model.partial_fit(window.drop(columns=["id", "device", "at", "mode"]), sources=window["device"])
+        assert model.labels_.tolist() == job[window["id"].astype(str)].tolist()
+
+
+def test_it_needs_no_beam():
+    check = "import sys; from sihd.algorithms import SIHD; sys.exit('apache_beam' in sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
