@@ -25,7 +25,9 @@ from .stages.state import Saved, Stored
 from .stages.tables import window_output
 from .stages.windows import Part
 
-_CENTURY_SECONDS = 100 * 365 * 86400
+# Beam drops what is later than a window allows, and no row may be dropped. Prism can count to 292 years.
+_LONGEST_LATENESS = 250 * 365 * 86400
+_YEAR_1900 = -70 * 365 * 86400 * 10**6
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Wiring:
     repeats: Repeats = "keep"
     shards: int = 16  # of a window's rows, for relabelling
     threads: int = 1
+    since: int | None = None  # of a stream that starts from saved state: the first window that is open
 
 
 class ClusterBlocks(beam.PTransform):
@@ -58,7 +61,7 @@ class ClusterBlocks(beam.PTransform):
         parts = records | Only(Block, Part) | Split(settings)
         outputs = []
         if wiring.streaming:
-            gated = parts | _AwaitWindow(sources, clock, wiring.shards)
+            gated = parts | _AwaitWindow(sources, clock, wiring)
             parts, outputs = gated | Only(Part), [gated | Only(Rejects)]
 
         by_source = (
@@ -111,24 +114,26 @@ class _AwaitWindow(beam.PTransform):
     A stateful DoFn cannot read the watermark, but a pane knows whether it is late.
     """
 
-    def __init__(self, stage: SourceStage, clock: Clock, shards: int) -> None:
-        self.stage, self.clock, self.shards = stage, clock, shards
+    def __init__(self, stage: SourceStage, clock: Clock, wiring: Wiring) -> None:
+        self.stage, self.clock, self.shards = stage, clock, wiring.shards
+        self.since = _YEAR_1900 // clock.tick if wiring.since is None else wiring.since
 
     def expand(self, parts: beam.PCollection) -> beam.PCollection:
-        stage, clock, shards = self.stage, self.clock, self.shards
+        stage, clock, shards, since = self.stage, self.clock, self.shards, self.since
 
         def keyed(part: Any) -> TimestampedValue:
-            return TimestampedValue((stable_hash(part.source) % shards, part), clock.last_instant(part.window))
+            stamp = clock.last_instant(max(part.window, since - 1))
+            return TimestampedValue((stable_hash(part.source) % shards, part), stamp)
 
         def judged(group: tuple[int, Iterable[Any]], pane: Any = beam.DoFn.PaneInfoParam) -> Iterator[Record]:
             for part in group[1]:
-                yield from stage.late(part) if pane.timing == PaneInfoTiming.LATE else [part]
+                yield from stage.late(part) if pane.timing == PaneInfoTiming.LATE or part.window < since else [part]
 
         late_panes = beam.WindowInto(
             clock.fixed_windows(),
             trigger.AfterWatermark(late=trigger.AfterCount(1)),
             trigger.AccumulationMode.DISCARDING,
-            allowed_lateness=_CENTURY_SECONDS,  # Beam drops what is later still, and no row may be dropped
+            allowed_lateness=_LONGEST_LATENESS,
         )
         return (
             parts

@@ -6,6 +6,7 @@ local runner fires timers in the order they were set.
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,6 +23,8 @@ from apache_beam.utils.windowed_value import WindowedValue
 from ..algorithms.base import Record
 from ..algorithms.threads import one_blas_thread
 from .coders import RecordCoder
+from .holds import hold_for_timers
+from .metrics import WINDOW_MS
 from .stages.order import Stage, close
 from .stages.state import Saved, Stored
 
@@ -65,6 +68,8 @@ class InWindowOrder(beam.PTransform):
             )
             if not isinstance(keyed.pipeline.runner, FnApiRunner):
                 barrier = beam.pvalue.AsSingleton(keyed | beam.combiners.Count.Globally())
+        else:
+            hold_for_timers(_Closer)
         closer = _Closer(self.stage, self.clock, self.streaming, self.threads)
         return keyed | "Close" >> beam.ParDo(closer, barrier).with_input_types(pairs, Any).with_output_types(Record)
 
@@ -118,8 +123,11 @@ class _Closer(beam.DoFn):
                 yield from self.running.popleft().result()
             return
         due = [item for item in items if self.clock.last_instant(item.window) <= fired]
+        started = time.perf_counter()
         for _, after, outputs in close(self.stage, current, due):
             current = after
+            if hasattr(due[0], "source"):
+                WINDOW_MS.update(round(1000 * (time.perf_counter() - started)))
             yield from outputs
         waiting = [item for item in items if self.clock.last_instant(item.window) > fired]
         for item in waiting:
@@ -127,7 +135,7 @@ class _Closer(beam.DoFn):
         if waiting:
             next_.write(earliest := min(item.window for item in waiting))
             timer.set(self.clock.last_instant(earliest))
-        elif current is not None and self.stage.expiry is not None:
+        elif current is not None and not isinstance(current, Stored) and self.stage.expiry is not None:
             expires = self.clock.last_instant(current.window + self.stage.expiry + 1)
             if fired >= expires:
                 return

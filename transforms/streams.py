@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -10,17 +11,16 @@ import pyarrow as pa
 from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
-from apache_beam.utils.windowed_value import WindowedValue
 
 from ..algorithms.base import Record
 from .coders import Only
+from .decoding import Decode
 from .graph import ClusterBlocks, Wiring
+from .metrics import count_out
 from .reading.records import decode_records
 from .stages.block import Block, Rejects
 from .stages.settings import Settings
 from .stages.tables import WindowOutput
-
-_BATCH_RECORDS = 2000
 
 
 class Clustered(NamedTuple):
@@ -54,7 +54,7 @@ class ClusterStreams(beam.PTransform):
         decoded = (
             rows
             | beam.WindowInto(GlobalWindows(), beam.trigger.DefaultTrigger())
-            | "Decode" >> beam.ParDo(_Decode(self.settings)).with_output_types(Record)
+            | "Decode" >> beam.ParDo(Decode(partial(_decode, self.settings), _size)).with_output_types(Record)
         )
         outputs = decoded | Only(Block) | ClusterBlocks(self.settings, Wiring(bool(streaming), repeats=repeats))
         written = [
@@ -66,33 +66,17 @@ class ClusterStreams(beam.PTransform):
 
 
 def _tables(record: Any, as_tables: bool):  # noqa: ANN202 (Beam would take it as each output's type)
+    count_out(record)
     tables = {"rejected": record.table} if isinstance(record, Rejects) else record.tables
     for name, table in tables.items():
         for element in [table] if as_tables else table.to_pylist():
             yield beam.pvalue.TaggedOutput(name, element)
 
 
-class _Decode(beam.DoFn):
-    """Gathers elements, since decoding many at once is far cheaper."""
+def _decode(settings: Settings, records: list[Any], stamps: list[Timestamp]) -> Iterator[Block | Rejects]:
+    times = [0 if stamp == MIN_TIMESTAMP else stamp.micros for stamp in stamps]  # as from Create: no time at all
+    return decode_records(records, times, settings.layout, exact=settings.exact)
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
 
-    def start_bundle(self) -> None:
-        self.records: list[Any] = []
-        self.stamps: list[Timestamp] = []
-
-    def process(self, record: Any, stamp: Any = beam.DoFn.TimestampParam) -> Iterator[WindowedValue]:
-        self.records.append(record)
-        self.stamps.append(stamp)
-        if len(self.records) >= _BATCH_RECORDS or isinstance(record, (pa.RecordBatch, pa.Table)):
-            yield from self.finish_bundle()
-
-    def finish_bundle(self) -> Iterator[WindowedValue]:
-        records, stamps = self.records, self.stamps
-        self.start_bundle()
-        times = [0 if stamp == MIN_TIMESTAMP else stamp.micros for stamp in stamps]  # as from Create: no time at all
-        for decoded in (
-            decode_records(records, times, self.settings.layout, exact=self.settings.exact) if records else ()
-        ):
-            yield GlobalWindows.windowed_value(decoded, min(stamps))
+def _size(record: Any) -> int:
+    return record.nbytes if isinstance(record, (pa.RecordBatch, pa.Table)) else 0

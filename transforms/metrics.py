@@ -1,0 +1,29 @@
+"""The job's counters, as Beam metrics."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from apache_beam.metrics import Metrics
+
+from .live import counters
+from .stages.block import Rejects
+from .stages.tables import WindowOutput
+
+_COUNTERS = {name: Metrics.counter(counters.NAMESPACE, name) for name in counters.COUNTERS}
+_CLUSTERS = Metrics.gauge(counters.NAMESPACE, counters.CLUSTERS)
+WINDOW_MS = Metrics.distribution(counters.NAMESPACE, counters.WINDOW_MS)
+
+
+def count_in(rows: int) -> None:
+    _COUNTERS[counters.ROWS_IN].inc(rows)
+
+
+def count_out(record: Any) -> Any:
+    """Gives the record back."""
+    if isinstance(record, (WindowOutput, Rejects)):
+        for name, count in counters.counts(record).items():
+            _COUNTERS[name].inc(count)
+    if isinstance(record, WindowOutput):
+        _CLUSTERS.set(counters.clusters(record))
+    return record

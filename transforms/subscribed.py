@@ -1,0 +1,83 @@
+"""The streaming job as a Beam graph, from Pub/Sub's messages to every output."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.gcp.pubsub import PubsubMessage
+from apache_beam.utils.timestamp import Timestamp
+
+from ..algorithms.base import Record
+from .coders import Only
+from .decoding import Decode
+from .files import WriteOutput
+from .graph import ClusterBlocks, Wiring
+from .live import bigquery
+from .live.arrivals import REPEATS, receive
+from .live.outbox import window_messages
+from .metrics import count_out
+from .reading.messages import Message
+from .stages.block import Block, Rejects
+from .stages.folder import Folder
+from .stages.settings import Settings
+from .stages.state import Stored
+from .stages.tables import WindowOutput
+from .stages.windows import micros
+
+
+class ClusterMessages(beam.PTransform):
+    """Takes PubsubMessages, and writes the folder. Gives the WindowOutput and Rejects records, for other sinks."""
+
+    def __init__(self, settings: Settings, folder: Folder, states: Sequence[Stored], since: int | None) -> None:
+        self.settings, self.folder, self.states, self.since = settings, folder, states, since
+
+    def expand(self, messages: beam.PCollection) -> beam.PCollection:
+        decode = Decode(partial(_decode, self.settings), lambda message: len(message.data))
+        decoded = messages | "Decode" >> beam.ParDo(decode).with_output_types(Record)
+        records = decoded | Only(Block)
+        if self.states:
+            states = messages.pipeline | "States" >> beam.Create(self.states).with_output_types(Record)
+            records = (records, states) | "WithStates" >> beam.Flatten()
+        tables, *others = records | ClusterBlocks(self.settings, Wiring(True, repeats=REPEATS, since=self.since))
+        # A file of rejects is named for its content, which must then be the same if its bundle is tried again.
+        rejects = (decoded, *others) | "Refused" >> beam.Flatten() | Only(Rejects) | "Settle" >> beam.Reshuffle()
+        outputs = (tables, rejects) | "Outputs" >> beam.Flatten() | beam.Map(count_out).with_output_types(Record)
+        _ = [outputs] | WriteOutput(self.folder, self.settings.windows)
+        return outputs
+
+
+def _decode(settings: Settings, messages: list[PubsubMessage], stamps: list[Timestamp]) -> list[Block | Rejects]:
+    arrivals = receive(list(map(_message, messages, stamps)), settings)
+    return [*arrivals.blocks, *arrivals.rejects]
+
+
+def _message(message: PubsubMessage, stamp: Timestamp) -> Message:
+    """A runner may leave out the id and the time of publication (apache/beam#20135)."""
+    data = message.data or b""
+    origin = message.message_id or f"{stamp.micros}-{hashlib.blake2b(data, digest_size=8).hexdigest()}"
+    published = message.publish_time and micros(message.publish_time)
+    return Message(data, origin, published or stamp.micros)
+
+
+def to_pubsub(record: Any, table: str) -> Iterator[PubsubMessage]:
+    for message in window_messages(record, table) if isinstance(record, WindowOutput) else ():
+        yield PubsubMessage(message.data, message.attributes)
+
+
+class InsertTables(beam.DoFn):
+    """Whole tables at a time, through the same code as on one machine. Beam's own sink takes a dict a row."""
+
+    def __init__(self, dataset: str) -> None:
+        self.name = dataset
+
+    def setup(self) -> None:
+        self.dataset = bigquery.Dataset(self.name)
+
+    def process(self, record: Any) -> None:
+        for name, table in ({"rejected": record.table} if isinstance(record, Rejects) else record.tables).items():
+            if name in bigquery.TABLES:
+                self.dataset.insert(name, table)
