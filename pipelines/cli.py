@@ -27,6 +27,7 @@ COMMANDS = {
     "assign": "label new rows with a saved run's clusters",
     "compare": "measure several algorithms on the same windows",
     "replay": "publish a file to a topic, to try a live stream",
+    "report": "write a page that explains an output folder",
     "demo": "cluster a generated sensor fleet",
 }
 

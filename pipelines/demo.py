@@ -18,6 +18,7 @@ from ..transforms.stages.settings import Settings
 from .fleet import FLEET_WINDOW, fleet
 from .ledger import Ledger
 from .progress import Progress
+from .report import write_report
 from .run import run_files
 from .summary import describe
 
@@ -53,6 +54,7 @@ def main(args: argparse.Namespace) -> None:
     print(
         "", *_clusters(ledger.table("clusters")), "", *_changes(ledger.table("events")), "", describe(summary), sep="\n"
     )
+    print("report:", write_report(args.output))
 
 
 def _clusters(clusters: pa.Table) -> list[str]:

@@ -1,0 +1,46 @@
+"""Write one HTML page that explains an output folder: its clusters, what changed, and how far to trust them.
+
+  sihd report out
+
+The folder may be that of a run, a backfill, a live stream, `sihd assign` or `sihd compare`. The page needs no network.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+from ..errors import UsageError
+from ..job import absolute
+
+PAGE = "report.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s FOLDER [options]"
+    parser.add_argument("folder", metavar="FOLDER", help="an output folder on any Beam file system")
+    parser.add_argument("--output", metavar="FILE.html", help=f"default: {PAGE} in the folder")
+    parser.add_argument("--last", type=int, metavar="N", help="read only the latest N windows")
+
+
+def main(args: argparse.Namespace) -> None:
+    if args.last is not None and args.last < 1:
+        raise UsageError("--last must be 1 or more")
+    if args.output is not None and not args.output.lower().endswith((".html", ".htm")):
+        raise UsageError(f"--output names the page, so it must end in .html: {args.output} does not")
+    print("report:", write_report(args.folder, args.output, args.last))
+
+
+def write_report(root: str, path: str | None = None, last: int | None = None) -> str:
+    """Returns where the page is. A reader sees the old page or the new one, never a part."""
+    from .page import page
+
+    html = page(root, last)
+    path = absolute(path or FileSystems.join(root, PAGE))
+    # Not through Folder.write, whose drafts a running job clears away.
+    with FileSystems.create(draft := f"{path}.part", "text/html", CompressionTypes.UNCOMPRESSED) as file:
+        file.write(html.encode(errors="backslashreplace"))
+    FileSystems.rename([draft], [path])
+    return path

@@ -1,0 +1,112 @@
+"""The page of `sihd compare`."""
+
+from __future__ import annotations
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..comparison import Figures, averages, tests
+from .charts import COLOURS, Chart, chart, label, numbers, tooltip
+from .timeline import MOST_PERIODS
+from .wording import percent
+
+_PATTERNS = {"uniform": "uniformly", "column": "by column"}
+_SIDES = {"top center": (0, 1), "bottom center": (0, -1), "middle right": (0.6, 0), "middle left": (-0.6, 0)}
+
+
+def sections(table: pa.Table) -> dict[str, Any]:
+    means = averages(table)
+    lead = "accuracy" if any(row["accuracy"] is not None for row in means) else "silhouette"
+    means.sort(key=lambda row: (row["missing_rate"], row["pattern"], np.inf if row[lead] is None else -row[lead]))
+    colours = dict(zip(dict.fromkeys(row["algorithm"] for row in means), cycle(COLOURS)))
+    tested = {(test["missing_rate"], test["pattern"]): test for test in tests(table) if test["measure"] == lead}
+    cases = [
+        {
+            "name": f"{percent(rate)} of cells hidden {_PATTERNS[pattern]}" if rate else "no cells hidden",
+            "rows": [row for row in means if (row["missing_rate"], row["pattern"]) == (rate, pattern)],
+            "test": tested.get((rate, pattern)),
+        }
+        for rate, pattern in dict.fromkeys((row["missing_rate"], row["pattern"]) for row in means)
+    ]
+    first = cases[0]["rows"]
+    own = np.logical_and(*(table[key].to_numpy() == first[0][key] for key in ("missing_rate", "pattern")))
+    table = table.filter(own)
+    repeats = len(table["repeat"].unique())
+    patterns = dict.fromkeys(row["pattern"] for row in means if row["missing_rate"]) if len(cases) > 1 else {}
+    return {
+        "lead": lead,
+        "colours": colours,
+        "cases": cases,
+        "rows": int(table["rows"].to_numpy().sum()) // len(first) // repeats,
+        "windows": len(table["window"].unique()),
+        "repeats": repeats,
+        "speed": _against_speed(first, lead, colours),
+        "over_time": _over_time(table, lead, colours),
+        "holes": [(_PATTERNS[pattern], _against_holes(means, pattern, lead, colours)) for pattern in patterns],
+    }
+
+
+def _against_speed(rows: list[Figures], lead: str, colours: dict[str, str]) -> Chart | None:
+    if not (rows := [row for row in rows if row[lead] is not None]):
+        return None
+    names, speeds, scores = ([row[key] for row in rows] for key in ("algorithm", "rows_per_second", lead))
+    trace = {
+        "x": speeds, "y": scores, "mode": "markers+text", "cliponaxis": False,
+        "text": list(map(label, names)), "textposition": _free_sides(np.column_stack([np.log10(speeds), scores])),
+        "marker": {"size": 11, "color": [colours[name] for name in names]}, "hoverinfo": "text",
+        "hovertext": [tooltip(r["algorithm"], f"{lead} {r[lead]:.3f}", f"{r['rows_per_second']:,.0f} rows/s") for r in rows],
+    }  # fmt: skip
+    extent = np.log10([min(speeds) / 1.7, max(speeds) * 1.7]).tolist()
+    xaxis = {"type": "log", "range": extent, "dtick": "D2", "tickformat": "~s", "title": {"text": "rows a CPU second"}}
+    layout = {"xaxis": xaxis, "yaxis": {"title": {"text": lead}}, "margin": {"t": 24}}
+    return chart([trace], 420, **layout) | {"least_width": 720, "most_width": 2000}
+
+
+def _free_sides(points: np.ndarray) -> list[str]:
+    """For each point, the side on which its label is furthest from the other points and the labels placed so far."""
+    points = points / (np.ptp(points, axis=0) + np.array([0.46, 1e-9])) * [11, 22]  # in label widths and heights
+    taken, sides = list(points), []
+    for index, point in enumerate(points):
+        others = np.array([[np.inf, np.inf], *taken[:index], *taken[index + 1 :]])
+        room = {side: min(1, np.abs(point + step - others).max(axis=1).min()) for side, step in _SIDES.items()}
+        sides.append(max(room, key=room.__getitem__))
+        taken.append(point + _SIDES[sides[-1]])
+    return sides
+
+
+def _over_time(table: pa.Table, lead: str, colours: dict[str, str]) -> Chart | None:
+    windows, place = np.unique(table["window"].to_numpy(), return_inverse=True)
+    if len(windows) < 2:
+        return None
+    each = -(-len(windows) // MOST_PERIODS)
+    scores, algorithms = table[lead].to_numpy(), table["algorithm"].to_numpy()
+    rows, lines = table["rows"].to_numpy() * np.isfinite(scores), {}
+    for name in colours:
+        total, weight = (
+            np.bincount(place // each, (algorithms == name) * rows * v) for v in (np.nan_to_num(scores), 1)
+        )
+        lines[name] = list(range(1, len(windows) + 1, each)), numbers(total / np.where(weight, weight, np.nan))
+    ticks = {"dtick": 1} if len(windows) < 12 else {}
+    return _lines(lines, lead, colours, {"title": {"text": "window, in order"}, "showgrid": False} | ticks)
+
+
+def _against_holes(means: list[Figures], pattern: str, lead: str, colours: dict[str, str]) -> Chart:
+    lines = {}
+    for name in colours:
+        rows = [r for r in means if r["algorithm"] == name and (r["pattern"] == pattern or not r["missing_rate"])]
+        lines[name] = [row["missing_rate"] for row in rows], [row[lead] for row in rows]
+    return _lines(lines, lead, colours, {"title": {"text": "cells hidden"}, "tickformat": ".1~%"})
+
+
+def _lines(lines: dict[str, Any], lead: str, colours: dict[str, str], axis: dict[str, Any]) -> Chart:
+    traces = [
+        {
+            "x": x, "y": y, "name": label(name), "mode": "lines+markers", "marker": {"size": 6 if len(x) < 40 else 2},
+            "line": {"color": colours[name], "width": 2}, "hoverinfo": "name+y", "hoverlabel": {"namelength": -1},
+        }
+        for name, (x, y) in lines.items()
+    ]  # fmt: skip
+    return chart(traces, 340, xaxis=axis | {"zeroline": False}, yaxis={"title": {"text": lead}, "hoverformat": ".3f"})

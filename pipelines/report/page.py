@@ -1,0 +1,63 @@
+"""The page itself. Its templates escape all text, and it may load nothing and run only its own scripts."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from importlib.resources import files
+from pathlib import PurePath
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from ...algorithms.base import SihdError
+from ...transforms.stages.settings import Settings
+from ..ledger import Ledger
+from . import changes, clusters, comparison, trust, wording
+from .run import Run
+from .snapshot import Snapshot
+from .timeline import clock
+
+_COMPARISON = "comparison/comparison.parquet"
+
+
+def page(root: str, last: int | None = None) -> str:
+    content = contents(root, last)
+    templates = Environment(
+        loader=FileSystemLoader(str(files(__name__.rpartition(".")[0]))),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    words = wording.counted, wording.percent, wording.quantity, wording.shortened, wording.source_name, clock
+    templates.filters |= {word.__name__: word for word in words} | {"whole": "{:,.0f}".format}
+    scripts = [get_plotlyjs(), templates.get_template("page.js").render()]
+    hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
+    return templates.get_template("page.html").render(content, scripts=scripts, hashes=hashes)
+
+
+def contents(root: str, last: int | None = None) -> dict[str, Any]:
+    """What the page says. A part that the folder has nothing for is None."""
+    ledger = Ledger(root)
+    folder, snapshot = ledger.folder, Snapshot(ledger.folder, last)
+    compared = snapshot.read(_COMPARISON) if folder.exists(_COMPARISON) else None
+    has_run = ledger.job is not None or bool(snapshot.windows or folder.list("rejected"))
+    if not has_run and compared is None:
+        raise SihdError(f"{root} is not an output folder of sihd")
+    run = Run(snapshot, ledger.options) if snapshot.windows else None
+    run = run if run and run.tally.rows else None  # a new run may have cleared the folder meanwhile
+    defaults = Settings().options()
+    return {
+        "name": PurePath(folder.root).name,
+        "options": {name: value for name, value in ledger.options.items() if value != defaults.get(name)},
+        "notes": sorted({note for span in ledger.spans for note in span.notes}),
+        "run": run,
+        "clusters": run and clusters.section(run),
+        "changes": run and changes.section(run),
+        "trust": run and trust.section(run),
+        "rejects": trust.rejects(snapshot) if has_run else None,
+        "comparison": None if compared is None else comparison.sections(compared),
+    }

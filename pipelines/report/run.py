@@ -1,0 +1,26 @@
+"""All that the page of a run is made from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .charts import Palette
+from .evidence import Evidence
+from .profiles import Profiles
+from .snapshot import Snapshot
+from .tally import Tally
+from .timeline import Timeline
+
+DESCRIBED = 200  # clusters, the largest
+
+
+class Run:
+    def __init__(self, snapshot: Snapshot, options: dict[str, Any]) -> None:
+        self.snapshot = snapshot
+        self.spectrum = options.get("features") == "spectrum"
+        self.timeline = Timeline(snapshot.windows)
+        self.tally = Tally(snapshot, self.timeline)
+        self.evidence = Evidence(snapshot, self.timeline, self.tally.rows, self.spectrum)
+        largest_first = [number for number, _ in self.tally.sizes.most_common()]
+        self.palette = Palette(largest_first)
+        self.profiles = Profiles(snapshot, largest_first[:DESCRIBED], self.evidence.points)

@@ -1,0 +1,69 @@
+"""The page's axis of time. Windows are joined into periods, so that a long run needs no more ink than a short one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from ...transforms.stages.windows import SECOND, micros, moment
+
+MOST_PERIODS = 240
+_EMPTIEST = 20  # a clock axis with more slots than this for each window would show little but gaps
+
+
+class Timeline:
+    """Windows stand at their times if `dated`, and else side by side."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.counted = all(name.isdigit() for name in names)
+        self.starts = np.array([int(n) if self.counted else micros(datetime.fromisoformat(n)) for n in names], np.int64)
+        self.step = int(np.gcd.reduce(np.diff(self.starts)))
+        self.dated = not self.counted and 0 < self.starts[-1] - self.starts[0] < _EMPTIEST * len(names) * self.step
+        slots = (self.starts - self.starts[0]) // self.step if self.dated else np.arange(len(names))
+        self.slots = int(slots[-1]) + 1 if len(names) else 0
+        self.each = max(1, -(-self.slots // MOST_PERIODS))  # slots in a period
+        self.period = slots // self.each
+        self.periods = -(-self.slots // self.each)
+        self.windows = np.bincount(self.period, minlength=self.periods)
+
+    @property
+    def width(self) -> float:
+        """Of a period, on the axis: milliseconds, or windows."""
+        return self.each * (self.step / 1000 if self.dated else 1)
+
+    def x(self, periods: Any) -> Any:
+        """Where a period starts on the axis. Half a period on is its middle."""
+        origin = self.starts[0] / 1000 if self.dated else (self.starts[0] if self.counted else 0) - 0.5
+        return origin + np.asarray(periods) * self.width
+
+    def axis(self) -> dict[str, Any]:
+        extent = {"range": self.x([0, self.periods]).tolist(), "showgrid": False}
+        if self.dated:
+            return extent | {"type": "date"}
+        title = "window" if self.counted else "window, with the gaps between them left out"
+        return extent | {"type": "linear", "title": {"text": title}, "tickformat": "d"} | self._whole_ticks()
+
+    def _whole_ticks(self) -> dict[str, Any]:
+        return {"dtick": 1} if self.slots < 12 else {}
+
+    def window_name(self, window: int) -> str:
+        start = int(self.starts[window])
+        return f"window {start:,}" if self.counted else clock(start)
+
+    def period_names(self, parts: int = 1) -> list[str]:
+        """A name for each period, or for each of its equal parts."""
+        if self.dated:
+            length = self.each * self.step
+            starts = self.starts[0] + np.arange(self.periods * parts) * length // parts
+            return [clock(start - start % SECOND if length >= parts * SECOND else start) for start in starts.tolist()]
+        prefix = "from " if self.each > 1 else ""
+        return [prefix + self.window_name(period * self.each) for period in range(self.periods) for _ in range(parts)]
+
+
+def clock(time: int) -> str:
+    """In UTC, with no more digits than it needs."""
+    unit = "milliseconds" if time % SECOND else "seconds" if time % (60 * SECOND) else "minutes"
+    return moment(time).replace(tzinfo=None).isoformat(" ", unit)
