@@ -29,6 +29,17 @@ class Batch:
     given: np.ndarray  # the same in the user's units, before filling
     sample: np.ndarray  # points of this window, and of earlier ones if it is short, without the isolated
     grain: float  # the distance between near neighbours in the sample
+    dimension: float  # that the rows fill at that distance: 1 along a curve
+
+    @property
+    def thinness(self) -> float:
+        """From 1 for a body of four or more dimensions to 1.7 for a curve, which a chance hole can cut in two."""
+        return 2 ** max(0.0, 1 / self.dimension - 0.25)
+
+    @property
+    def diameter(self) -> float:
+        """Of an evenly filled ball, in root mean square radii."""
+        return 2 * np.sqrt(1 + 2 / self.dimension)
 
 
 @dataclass(frozen=True)
@@ -178,8 +189,9 @@ def _prepare(
     if old is not None and model is not None:
         places = {name: align(old.from_unit(getattr(model, name)), old.columns, columns) for name in model.POINTS}
         model = replace(model, **{name: scale.to_unit(_or_mean(place, values)) for name, place in places.items()})
-    grain, sample = measure_grain(scale.to_unit(recent), state.grain)
-    return PaperState(donors, scale, recent, grain, model), Batch(columns, scale.to_unit(values), given, sample, grain)
+    grain, dimension, sample = measure_grain(scale.to_unit(recent), state.grain)
+    batch = Batch(columns, scale.to_unit(values), given, sample, grain, dimension)
+    return PaperState(donors, scale, recent, grain, model), batch
 
 
 def _summarise(

@@ -50,7 +50,7 @@ class Cedas(MicroAlgorithm):
     lifetime: float | None = None  # the rows after which a micro-cluster that takes none has no energy left
 
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
-        radius = self.radius or batch.grain
+        radius = self.radius or batch.grain * batch.thinness
         centres, slots, now = unpack_slots(model, self.capacity, batch)
         now = _stream(centres, slots, batch.points, now, float(radius), 1 / (horizon(self.lifetime, batch) + 1))
         model, centres, slots = pack_slots(centres, slots, now)

@@ -72,28 +72,25 @@ class FadingMicroAlgorithm(MicroAlgorithm):
     half_life_rows: float | None = None
 
     def summarise(
-        self, model: MicroClusters | None, batch: Batch
-    ) -> tuple[MicroClusters, np.ndarray, np.ndarray, float]:
-        """The new model, the centres and slots of its potential micro-clusters, and their greatest radius."""
-        radius = self.radius or 0.8 * batch.grain
+        self, model: MicroClusters | None, batch: Batch, radius: float, potential: float
+    ) -> tuple[MicroClusters, np.ndarray, np.ndarray]:
+        """The new model, and the centres and slots of the micro-clusters that reached the `potential` weight."""
         centres, slots, now = unpack_slots(model, self.capacity, batch)
-        now = _stream(
-            centres, slots, batch.points, now, float(radius), self.dense(batch), horizon(self.half_life_rows, batch)
-        )
+        now = _stream(centres, slots, batch.points, now, radius, potential, horizon(self.half_life_rows, batch))
         model, centres, slots = pack_slots(centres, slots, now)
-        potential = slots["kind"] == CORE
-        return model, centres[potential], slots[potential], radius
+        return model, centres[slots["kind"] == CORE], slots[slots["kind"] == CORE]
 
 
 @dataclass(frozen=True)
 class DenStream(FadingMicroAlgorithm):
     """Density-based clusters of any shape, from micro-clusters that fade."""
 
-    link: float = 3.5  # micro-clusters within this many radii are neighbours
-    beta: float = 0.5  # a potential micro-cluster has this share of the weight of a core one
+    link: float | None = None  # micro-clusters within this many radii are neighbours
+    beta: float = 0.6  # a potential micro-cluster has this share of `min_weight`, which makes a core one
 
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
-        model, centres, slots, radius = self.summarise(model, batch)
-        core = slots["weight"] >= self.dense(batch) / self.beta
-        cluster = connect(centres, slots["weight"], self.link * radius, core, not self.radius)
+        radius, dense = float(self.radius or 0.8 * batch.grain), self.dense(batch)
+        model, centres, slots = self.summarise(model, batch, radius, self.beta * dense)
+        reach = (self.link or 1.15 * batch.diameter) * radius
+        cluster = connect(centres, slots["weight"], reach, slots["weight"] >= dense, not self.radius)
         return model, around_pieces(batch, centres, cluster, 1.25 * radius)

@@ -103,7 +103,7 @@ class EStream(MicroAlgorithm):
         kept = most_informative(entropy, self.share)
         reduced = replace(batch, points=batch.points.take(kept, axis=1))
         grain = batch.grain if self.share > 0.8 else measure_grain(batch.sample.take(kept, axis=1), batch.grain)[0]
-        least = float(self.min_radius or min(grain, self.max_radius or np.inf))
+        least = float(self.min_radius or min(grain * batch.thinness, self.max_radius or np.inf))
         radii = least, float(self.max_radius or 1.5 * least)
 
         whole, slots, now = unpack_slots(model, self.capacity, batch)

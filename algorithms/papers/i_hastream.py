@@ -42,7 +42,7 @@ class _Branch:
 
 
 def stable_clusters(
-    edges: list[tuple[float, int, int]], weight: np.ndarray, width: np.ndarray, least: float
+    edges: list[tuple[float, int, int]], weight: np.ndarray, width: np.ndarray, least: float, reach: float
 ) -> np.ndarray:
     """Climb the dendrogram, keeping a cluster if it outlasts its children. Density is one over distance."""
     branch = [_Branch([node], weight[node], weight[node] / width[node], []) for node in range(len(weight))]
@@ -63,8 +63,8 @@ def stable_clusters(
             branch[node] = joined
     cluster = np.full(len(weight), NOISE)
     if branch and branch[0].weight >= least:
-        # The root has no parent to be born from. It is taken to be born a little above its longest edge.
-        for number, members in enumerate(branch[0].best(0.9 * density)[1]):
+        # The root has no birth. It may stand only if no edge is out of `reach`, and is born just above the longest.
+        for number, members in enumerate(branch[0].best(0.9 * density if density * reach > 1 else np.inf)[1]):
             cluster[members] = number
     return cluster
 
@@ -76,9 +76,11 @@ class IHastream(FadingMicroAlgorithm):
     min_share: float = 0.02  # of the weight, that a cluster needs
 
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
-        model, centres, slots, radius = self.summarise(model, batch)
-        width = np.maximum(np.sqrt(12 * variances(slots)), radius / 4)  # the length of an even stretch of rows
+        # The hierarchy cannot part what one micro-cluster holds, so they are as fine as the dimension lets them be.
+        radius = float(self.radius or 0.8 * batch.grain / batch.thinness)
+        model, centres, slots = self.summarise(model, batch, radius, 0.6 * self.dense(batch))
+        width = np.maximum(1.1 * batch.diameter * np.sqrt(variances(slots)), radius / 4)
         reachability = np.maximum(distances(centres), np.maximum.outer(width, width) / 2)
         least = max(self.dense(batch), self.min_share * slots["weight"].sum())
-        cluster = stable_clusters(spanning_tree(reachability), slots["weight"], width, least)
-        return model, around_pieces(batch, centres, cluster, 1.25 * radius)
+        cluster = stable_clusters(spanning_tree(reachability), slots["weight"], width, least, batch.diameter * radius)
+        return model, around_pieces(batch, centres, cluster, 1.25 * self.radius if self.radius else batch.grain)

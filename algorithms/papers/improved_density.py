@@ -85,9 +85,14 @@ class ImprovedDensity(MicroAlgorithm):
     major: float = 0.1  # a major micro-cluster has this share of the mean weight, and at least `min_weight`
 
     def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
-        radius, points = float(self.radius or batch.grain), batch.points
+        radius, points = float(self.radius or batch.grain * batch.thinness), batch.points
         centres, slots, now = unpack_slots(model, self.capacity, batch)
-        settings = radius, horizon(self.half_life_rows, batch), float(self.major), float(self.min_weight or 3)
+        settings = (
+            radius,
+            horizon(self.half_life_rows, batch),
+            float(self.major),
+            float(self.min_weight or max(3, 0.75 * self.dense(batch))),
+        )
         if model is None:  # DBSCAN's clusters lay down the first micro-clusters, and its noise comes last
             first, points = points[:SAMPLE], points[SAMPLE:]
             near = distances(first) <= radius

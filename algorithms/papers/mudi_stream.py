@@ -107,7 +107,9 @@ class MuDiStream(MicroAlgorithm):
 
         centres, slots = centres[slots["kind"] == CORE], slots[slots["kind"] == CORE]
         radius = np.sqrt(variances(slots))
-        linked = distances(centres) <= np.minimum(self.link * np.minimum.outer(radius, radius), 2.2 * widest)
+        linked = distances(centres) <= np.minimum(
+            self.link * np.minimum.outer(radius, radius), 2.2 * widest * batch.thinness
+        )
         # In many columns one mini-cluster can be a whole cluster, so weight counts where the paper counts neighbours.
         cluster = components(linked, linked @ slots["weight"] >= 4 * dense)
         return model, around_pieces(batch, centres, cluster, widest)

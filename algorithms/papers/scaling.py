@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ _FENCE = 3.0
 _FAR = 1e4  # keeps squared distances finite in float32
 _ISOLATED = 3.0
 _FINEST = 1e-4
+_MANY = 100.0
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,15 @@ def grain_of(gaps: np.ndarray) -> float:
     return float(np.quantile(gaps[:, min(NEIGHBOURS, max(1, len(gaps) // 8), len(gaps) - 1)], 0.9))
 
 
-def measure_grain(sample: np.ndarray, old: float | None = None) -> tuple[float, np.ndarray]:
-    """The sample's grain, and its rows that are not isolated."""
+def measure_grain(sample: np.ndarray, old: float | None = None) -> tuple[float, float, np.ndarray]:
+    """The sample's grain, the dimension that its rows fill at that length, and its rows that are not isolated."""
     gaps = np.sort(distances(sample).astype(np.float32), axis=1)
-    grain = grain_of(gaps)
+    grain, dimension = grain_of(gaps), _MANY
     if grain < _FINEST:  # repeated rows say nothing about length
         grain = old or _FINEST
-    return grain, sample[gaps[:, min(3, len(gaps) // 8)] <= _ISOLATED * grain]
+    if len(gaps) >= 10 * NEIGHBOURS:
+        near, twice_as_many = np.median(gaps[:, [NEIGHBOURS, 2 * NEIGHBOURS]], axis=0).tolist()
+        # Along a curve the distance doubles. If it grows faster still, the further neighbours are in other clusters.
+        if near < twice_as_many < 2.5 * near:
+            dimension = max(1.0, 1 / math.log2(twice_as_many / near))
+    return grain, dimension, sample[gaps[:, min(3, len(gaps) // 8)] <= _ISOLATED * grain]

@@ -13,7 +13,7 @@ from .base import Batch, Found, PaperAlgorithm, outlier_score
 from .geometry import assign, components
 from .partition import seeds
 from .scaling import SAMPLE, draw, grain_of
-from .subscale import columns_of, dense_units, most_units
+from .subscale import columns_of, dense_units, most_units, ranking
 
 _MOST_CLUSTERS, _ZONES = 64, 32
 _IMPUTING_UNITS = 256  # the highest units, whose subspaces guide the filling
@@ -123,7 +123,7 @@ class SihdPaper(PaperAlgorithm):
         if allowed < len(donors):
             notes.append(f"sought subspaces in {allowed} rows of a window, to stay within {self.budget:,} dense units")
         units, subspaces = dense_units(holed[donors[:allowed]], epsilon, self.tau)
-        order = np.argsort(-np.bitwise_count(subspaces).sum(axis=1, dtype=np.int16), kind="stable")
+        order = ranking(subspaces)
         units, subspaces = donors[units[order]], subspaces[order]
 
         points = batch.points

@@ -86,6 +86,16 @@ def dense_units(points: np.ndarray, epsilon: float, tau: int) -> tuple[np.ndarra
     return units[:found], subspaces[:found]
 
 
+def ranking(subspaces: np.ndarray) -> np.ndarray:
+    """The units from the highest subspace down.
+
+    Among many units a few are dense in one more column by chance, so a hundred times the units count as a column.
+    """
+    labels = np.random.default_rng(0).integers(1 << 62, size=subspaces.shape[1], dtype=np.uint64) * 2 + 1
+    _, kind, units = np.unique(subspaces @ labels, return_inverse=True, return_counts=True)
+    return np.argsort(-np.bitwise_count(subspaces).sum(axis=1, dtype=float) - np.log10(units)[kind] / 2, kind="stable")
+
+
 def columns_of(subspace: np.ndarray, width: int) -> np.ndarray:
     """Packed bits as a mask over the columns."""
     return np.unpackbits(subspace.view(np.uint8), axis=-1, count=width, bitorder="little").astype(bool)

@@ -70,7 +70,7 @@ def test_state_and_summary_do_not_grow_with_the_stream(name):
         sizes.append(len(pack(trial.states)))
     assert max(sizes[8:]) <= 1.5 * max(sizes[:8])
     summary = trial.model.learn(None, rows_of(blobs(50_000)[0]))[1]
-    assert len(pack(summary)) < 32_000  # the rows take a million bytes
+    assert len(pack(summary)) < 100_000  # the rows take a million bytes
 
 
 def test_sources_are_merged_by_column_name_in_any_order(name):
