@@ -111,7 +111,6 @@ class Flink(Servers):
             "taskmanager.memory.process.size": "2500m",
             "taskmanager.numberOfTaskSlots": self.slots,
             "classloader.parent-first-patterns.additional": "pemja.",
-            "python.executable": sys.executable,
             "heartbeat.interval": "1s",  # a killed TaskManager is missed after two of these
             "metrics.fetcher.update-interval": "1s",
         }
@@ -134,6 +133,7 @@ class Flink(Servers):
             FLINK_CONF_DIR=self.folder / "conf",
             FLINK_LIB_DIR=self.folder / "lib",
             FLINK_LOG_DIR=self.folder,
+            PATH=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
         )
 
 

@@ -81,6 +81,10 @@ class Flow:
             self.stream._j_data_stream.getTransformation().setCoLocationGroupKey(beside)
         return self
 
+    def apart(self) -> Flow:
+        """In another thread than the operator before. Two Python operators in one thread deadlock in Arrow."""
+        return Flow(self.stream.start_new_chain())
+
     def broadcast(self) -> Flow:
         return Flow(self.stream.broadcast())
 

@@ -49,7 +49,7 @@ def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output:
         .by_key("gather", PerWindow(windows, steps.gather))
     )
     others = sources.side(TO_WRITE) | merged.side(TO_WRITE) | rest.side(TO_WRITE)
-    receipts = tables.each("write-windows", output) | others.each("write-others", output)
+    receipts = tables.each("write-windows", output).apart() | others.each("write-others", output)
     if bounded:
         receipts |= (sources.side(TO_SAVE) | merged.side(TO_SAVE)).by_key("save-states", _Save(output.folder))
     return receipts

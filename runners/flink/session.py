@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from sysconfig import get_path
 from typing import Any
 
 from ...algorithms.base import SihdError
@@ -74,14 +75,14 @@ class Session:
         from pyflink.java_gateway import get_gateway
 
         if not in_application():
-            _quieten_jvm()
+            _prepare_jvm()
         with _explained():
             jvm = get_gateway().jvm
             if in_application():
                 given = StreamExecutionEnvironment.get_execution_environment()._j_stream_execution_environment
                 self.cluster = dict(given.getConfiguration().toMap())
             if self.is_embedded or self.address[0] in ("localhost", _LOOPBACK):
-                defaults = defaults | {"python.executable": sys.executable}
+                defaults = defaults | {"python.executable": sys.executable, "python.pythonpath": get_path("purelib")}
             defaults = defaults | {"parallelism.default": "1"}
             settings = {key: self.cluster.get(key, value) for key, value in defaults.items()}
             configuration = Configuration()
@@ -157,7 +158,10 @@ class Job:
 
     def cancel(self) -> None:
         with suppress(Exception):  # it has ended already, or its cluster has
-            self.client.cancel().result()
+            self.client.cancel()
+            result, deadline = self.client.get_job_execution_result(), time.monotonic() + 30
+            while not result.done() and time.monotonic() < deadline:
+                time.sleep(0.1)
 
     def _look_for_failures(self) -> None:
         """Flink restarts a job whatever went wrong. A fault in the input or the set-up would only come back."""
@@ -194,8 +198,11 @@ def _flink_home() -> Path:
     return Path(_find_flink_home())
 
 
-def _quieten_jvm() -> None:
-    """The JVM beside this program mostly waits for Python, so compiling it thoroughly costs more than it saves."""
+def _prepare_jvm() -> None:
+    """For the JVM that PyFlink starts beside this program."""
+    # A Python inside a JVM finds its virtual environment by the PATH alone.
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    # It mostly waits for Python, so compiling it thoroughly costs more than it saves.
     os.environ.setdefault("JVM_ARGS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
 
 
