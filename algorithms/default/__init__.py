@@ -11,7 +11,7 @@ import numpy as np
 from ..base import Algorithm, Clustering, Record, Rows, Summary
 from ..columns import Columns, union
 from . import displaced, outcome, pooled
-from .frames import RAW, Units, compare
+from .frames import RAW, WIDE, Units, compare
 from .local import FilledRows, learn
 from .outcome import Labeller
 from .pool import Pool, draw, fade
@@ -73,7 +73,7 @@ class Sihd(Algorithm):
         pool = draw(peers, columns, _MATCHED_ROWS, rng)
         pool = pool.take(pool.micro() >= 0, total)
         values = pool.values(units, filled=True)
-        scale = robust_scale(values, rng)
+        scale = robust_scale(values, rng, 128)
         learnt, classifier, group = displaced.cluster(metric, pool, scale(values), scale, units, self.clusters, rng)
         if classifier.clusters == 1 and self.clusters != 1:  # then the sources themselves may be the clusters
             return metric, None
@@ -86,7 +86,12 @@ class Sihd(Algorithm):
         scale = robust_scale(values, rng)
         classifier, group, distinct = pooled.cluster(scale(values), pool.owner, pool.columns, self.clusters, rng)
         if units is not RAW:
-            if (distinct - 1.75) * len(pool.columns) < 2.5:  # so few clusters in so few columns agree by chance
+            present = np.zeros((len(pool.summaries), classifier.clusters + 1), bool)
+            present[pool.owner, group] = True
+            shared = present[:, :-1].sum(0) >= (0.8 if len(pool.columns) < WIDE else 0) * present.any(1).sum()
+            if (min(distinct, shared.sum()) - 1.75) * len(
+                pool.columns
+            ) < 2.5:  # so few clusters in so few columns agree by chance
                 return None
             values = pool.values()
         return outcome.describe(pool, values, group, Labeller(classifier, scale, units, False))

@@ -9,33 +9,34 @@ import numpy as np
 from ..jit import kernel
 from .projection import renumber, sums
 
+_BOND = 0.12
 _RESOLUTIONS = (1.0, 1.6, 2.5)
 
 
 @kernel
-def _settle(gain: np.ndarray, group: np.ndarray, order: np.ndarray, keep_count: bool) -> None:
-    """Move each node to the group that it gains most from, until none moves."""
-    groups = group.max() + 1
-    size, pull = np.zeros(groups), np.zeros(groups)
+def _settle(gain: np.ndarray, pull: np.ndarray, group: np.ndarray, order: np.ndarray, keep_count: bool) -> None:
+    """Move each node to the group that it gains most from, until none moves. `pull` sums the gains by [group, node]."""
+    size = np.zeros(len(pull))
     for node in order:
         size[group[node]] += 1
     for _ in range(12):
         moved = False
         for node in order:
             best = own = group[node]
+            most = pull[own, node] - gain[node, node] + 1e-5
             if keep_count and size[own] == 1:
                 continue
-            for other in range(groups):
-                pull[other] = 0.0
-            for other in range(len(group)):
-                pull[group[other]] += gain[node, other]
-            pull[own] += 1e-6 - gain[node, node]
-            for other in range(groups):
-                if pull[other] > pull[best]:
-                    best = other
-            size[own] -= 1
-            size[best] += 1
-            group[node], moved = best, moved or best != own
+            for other in range(len(pull)):
+                if size[other] and other != own and pull[other, node] > most:
+                    best, most = other, pull[other, node]
+            if best != own:
+                line, losing, winning = gain[node], pull[own], pull[best]
+                for other in range(len(line)):
+                    losing[other] -= line[other]
+                    winning[other] += line[other]
+                size[own] -= 1
+                size[best] += 1
+                group[node], moved = best, True
         if not moved:
             break
 
@@ -49,6 +50,14 @@ class Graph:
     links: np.ndarray  # float32 [node, node], symmetric
     chance: np.ndarray  # the links that nodes would have at random
     source: np.ndarray
+
+    def of(self, nodes: np.ndarray) -> Graph:
+        return Graph(self.links[np.ix_(nodes, nodes)], self.chance[np.ix_(nodes, nodes)], self.source[nodes])
+
+    def cut(self, group: np.ndarray) -> float:
+        """The normalised cut: the sum over groups of the share of their links that leave them."""
+        linked = between(self.links, group)
+        return round(float(np.sum(1 - linked.diagonal() / (linked.sum(1) + 1e-9))), 4)
 
     def communities(self, rng: np.random.Generator, resolution: float = 1.0) -> np.ndarray:
         """The Louvain method."""
@@ -82,6 +91,19 @@ class Graph:
             group = np.where(group == b, a, group)
         return renumber(group)
 
+    def unparted(self, group: np.ndarray) -> np.ndarray:
+        """Join well linked groups that no source has both of: they differ only in where they come from."""
+        while True:
+            linked = between(self.links, group)
+            share = sums(np.eye(self.source.max() + 1, dtype=np.float32)[self.source], group)
+            share /= share.sum(1, keepdims=True)
+            volume = linked.sum(1) + 1e-9
+            bond = linked / np.minimum(volume, volume[:, None]) * (np.minimum(share, share[:, None]).sum(2) < 0.2)
+            if bond.max() < _BOND:
+                return group
+            a, b = divmod(int(bond.argmax()), len(bond))
+            group = renumber(np.where(group == b, a, group))
+
     def polished(self, group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Move each source's share of a group as a whole, then single nodes."""
         gain = self.links - self.chance
@@ -95,7 +117,7 @@ class Graph:
 
 def _settled(gain: np.ndarray, group: np.ndarray, rng: np.random.Generator, keep_count: bool) -> np.ndarray:
     group = group.copy()
-    _settle(gain, group, rng.permutation(len(group)), keep_count)
+    _settle(gain, sums(gain, group), group, rng.permutation(len(group)), keep_count)
     return renumber(group)
 
 

@@ -12,25 +12,31 @@ from .frames import Units
 from .matching import matched
 from .neighbours import completed
 from .pool import Pool
-from .projection import principal_axes, renumber, whitener, within
+from .projection import followed_axes, principal_axes, renumber, whitener, within
 from .prototypes import Prototypes, prototypes
 from .scaling import Scale, patched
 from .valleys import distinct
 
 _RANK = 96
 _KEEP = 0.5  # the share of earlier windows in the metric
-_SEPARATION = 2.7
-_CLEARLY_ONE = 1.7
+# Groups that several sources repeat need a shallower valley than those of one cloud of rows.
+_SEPARATION = 2.6
 _LINKED = 0.002
 
 
 @dataclass(frozen=True)
 class Metric(Record):
-    """What earlier windows taught, as covariances `factor.T @ factor` of scaled columns."""
+    """What earlier windows taught, on scaled columns. A covariance is kept as `factor.T @ factor`."""
 
     columns: Columns
-    total: np.ndarray  # of the micro-clusters
-    within: np.ndarray  # of the rows about their cluster's centre
+    total: np.ndarray  # covariance of the micro-clusters
+    within: np.ndarray  # covariance of the rows about their cluster's centre
+    slope: np.ndarray  # [cluster, column] and [cluster]: the last window's discriminant
+    bias: np.ndarray
+
+    def on(self, columns: Columns) -> Metric:
+        total, inner, slope = (align(part, self.columns, columns, 0) for part in (self.total, self.within, self.slope))
+        return Metric(columns, total, inner, slope, self.bias)
 
 
 def cluster(
@@ -52,32 +58,36 @@ def cluster(
     follows = np.repeat([summary.detail.ordered for summary in summaries], sizes)
     follows[starts[:-1]] = False
 
-    spanned = centres / np.float32(np.sqrt(len(centres)))
-    if metric is not None:
-        old = align(metric.total, metric.columns, columns, 0)
-        spanned = np.vstack((spanned * np.float32(np.sqrt(1 - _KEEP)), old * np.float32(np.sqrt(_KEEP))))
-    axes = principal_axes(spanned, _RANK, rng)
-    scaled_filled = patched(scaled, centres, node)
-    points, nodes = scaled_filled @ axes, centres @ axes
-    known = None if metric is None else align(metric.within, metric.columns, columns, 0) @ axes
+    spanned, earlier, known = centres / np.float32(np.sqrt(len(centres))), None, None
+    if metric is None:
+        axes = principal_axes(spanned, _RANK, rng)
+    else:
+        metric = metric.on(columns)
+        spanned = np.vstack((spanned * np.float32(np.sqrt(1 - _KEEP)), metric.total * np.float32(np.sqrt(_KEEP))))
+        whole = len(metric.total) >= min(_RANK, len(centres)) and len(columns) > _RANK
+        axes = followed_axes(spanned, metric.total.T) if whole else principal_axes(spanned, _RANK, rng)
+        earlier, known = (centres @ metric.slope.T + metric.bias).argmax(1), metric.within @ axes
+        known = known.T @ known
+    spanned = spanned @ axes
+    points, nodes = patched(scaled, centres, node) @ axes, spanned[: len(centres)]
+    nodes = nodes * np.float32(np.sqrt(len(centres) / (1 if metric is None else 1 - _KEEP)))
 
     def blended(scatter: np.ndarray) -> np.ndarray:
-        return scatter if known is None else (1 - _KEEP) * scatter + _KEEP * (known.T @ known)
+        return scatter if known is None else (1 - _KEEP) * scatter + _KEEP * known
 
     gaps = points - nodes[node]
-    graph = matched(nodes, blended(gaps.T @ gaps / (0.8 * len(gaps))), np.repeat(np.arange(len(sizes)), sizes), follows)
-    group = None if count is None else graph.partition(count, rng)
-    if group is None or distinct(points, node, group, graph.links, _CLEARLY_ONE, _LINKED).max() < group.max():
-        found = distinct(points, node, graph.communities(rng), graph.links, _SEPARATION, _LINKED)
-        if (
-            group is None or found.max() >= group.max()
-        ):  # modularity would sooner halve a large cluster than keep a small one
-            group = graph.reduced(found, count or len(found))
+    source = np.repeat(np.arange(len(sizes)), sizes)
+    graph = matched(nodes, blended(gaps.T @ gaps / (0.8 * len(gaps))), source, follows, earlier)
+    if count is None:
+        group = distinct(points, node, graph.unparted(graph.communities(rng)), graph.links, _SEPARATION, _LINKED)
+    else:
+        group = graph.partition(count, rng)
+
     group = renumber(group[node])
     scatter = blended(within(points, group))
-    spanned = spanned @ axes
-    metric = Metric(columns, _factor(spanned.T @ spanned) @ axes.T, _factor(scatter) @ axes.T)
-    return metric, prototypes(scaled, group, np.arange(group.max() + 1), axes, scatter), group
+    model = prototypes(scaled, group, np.arange(group.max() + 1), axes, scatter)
+    total, inner = _factor(spanned.T @ spanned) @ axes.T, _factor(scatter) @ axes.T
+    return Metric(columns, total, inner, model.slope.T, model.bias), model, group
 
 
 def _factor(scatter: np.ndarray) -> np.ndarray:

@@ -13,11 +13,12 @@ from .local import SourceFrame
 from .neighbours import squares
 from .scaling import Scale, moments, patched, some
 
-_NODES = 192
-_COLUMNS = 96
-_WIDE = 12  # in fewer columns, unrelated clusters lie near each other too often to be matched
+_NODES = 144
+_COLUMNS = 64
+WIDE = 12  # in fewer columns, unrelated clusters lie near each other too often to be matched
 _ALIKE = 0.5
 _MARGIN = 0.35
+_BIAS = 0.6  # centring pays in matching even where it first seems to fit worse
 _APART = 0.2
 
 
@@ -75,12 +76,12 @@ def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Gener
     raw, centred, standard = (
         _agreement(points, same, flips) for points in (centres, centred, _bounded(centred, gain[:, kept][which]))
     )
-    wide = len(common) >= _WIDE
+    wide = len(common) >= WIDE
     usual = SourceFrame(columns, 0.0, moments(mean)[1][0], moments(1 / gain)[1][0])
     units, (alike, apart) = RAW, raw
     if standard[0] > max(raw[0] + _MARGIN, centred[0] + _MARGIN, _ALIKE):
         units, (alike, apart) = Units(usual, standard=True), standard
-    elif centred[0] > max(raw[0] + (-_MARGIN if wide and apart > _APART else _MARGIN), _ALIKE):
+    elif centred[0] > max(raw[0] + (-_BIAS if wide and apart > _APART else _MARGIN), _ALIKE):
         units, (alike, apart) = Units(usual), centred
     return units, wide and alike > _ALIKE and apart > _APART
 

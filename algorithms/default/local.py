@@ -18,6 +18,7 @@ _SAMPLE_ROWS = (320, 2048)
 _SAMPLE_CELLS = 1 << 19
 _MICRO_ROWS = 5
 _MICRO_CLUSTERS = 96
+_SCALE_ROWS = 64
 _FADE = 0.8
 
 
@@ -44,7 +45,8 @@ class FilledRows(Record):
         if self.holes is None:
             return self.values[rows]
         holes = np.unpackbits(self.holes[rows], axis=1, count=len(self.columns))
-        return self.values[rows] * np.array([1, np.nan], np.float32).take(holes)
+        with np.errstate(invalid="ignore"):  # 0/0 makes the holes several times as fast as a masked write
+            return self.values[rows] + np.float32(0) / (1 - holes)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def learn(
         size, sketch = np.array([float(count)]), SourceSketch(sample, count, None, False)
         return frame, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sketch), sample
 
-    scale = robust_scale(values, rng)
+    scale = robust_scale(values, rng, _SCALE_ROWS)
     picked = some(count, int(np.clip(_SAMPLE_CELLS // values.shape[1], *_SAMPLE_ROWS)), rng)
     scaled = scale(values[picked])
     _, mean, deviation = moments(scaled)

@@ -9,32 +9,30 @@ from .communities import Graph, graph
 from .neighbours import nearest
 from .projection import whitener
 
-_ROUNDS = 3
 _SHRINKAGE = 0.5
 _SHARPNESS = 12.0
 _UNMATCHED = 0.3
 # Beside a weight of 1 for a node's links to other sources.
 _OWN = 0.6
 _NEXT = 0.35
-_RESOLUTION = 1.4
+_EARLIER = 0.4
 _APART = 0.5
 
 
-def matched(nodes: np.ndarray, noise: np.ndarray, source: np.ndarray, follows: np.ndarray) -> Graph:
-    """`noise` is the covariance to discount, and `follows` marks nodes that come next in time after the one before.
+def matched(
+    nodes: np.ndarray, noise: np.ndarray, source: np.ndarray, follows: np.ndarray, earlier: np.ndarray | None
+) -> Graph:
+    """The graph of the nodes, which come sorted by `source`.
 
-    Each round matches the nodes, then also discounts the directions in which matched nodes differ.
+    `noise` is the covariance to discount. `follows` marks the nodes that come next in time after the one before, and
+    `earlier` gives the cluster in which the last window would have put each.
     """
     same = source[:, None] == source
-    barred = np.where(same, np.float32(1e3), np.float32(0))
-    nodes, scatter = nodes - nodes.mean(0), noise
-    for round_ in range(_ROUNDS):
-        points = nodes @ whitener(scatter, _SHRINKAGE)
-        points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-9
-        square = np.maximum(2 - 2 * points @ points.T, 0)
-        links = _across(square + barred, source)
-        if round_ + 1 < _ROUNDS:
-            scatter = noise + nodes.T @ (links.sum(1)[:, None] * nodes - links @ nodes) / len(nodes)
+    nodes = nodes - nodes.mean(0)
+    _, links = _across(nodes @ whitener(noise, _SHRINKAGE), source, same)
+    # Match again, also discounting the directions in which matched nodes differ.
+    differences = nodes.T @ (links.sum(1)[:, None] * nodes - links @ nodes) / len(nodes)
+    square, links = _across(nodes @ whitener(noise + differences, _SHRINKAGE), source, same)
 
     near = nearest(np.where(same, square, np.float32(np.inf)), 3)
     reach = np.minimum(near.square[:, 0], 2) + 1e-6
@@ -44,16 +42,24 @@ def matched(nodes: np.ndarray, noise: np.ndarray, source: np.ndarray, follows: n
     later = np.flatnonzero(follows)
     step = square[later, later - 1] / np.sqrt(reach[later] * reach[later - 1])
     own[later, later - 1] += _NEXT * np.exp(0.3 * (1 - step))
-    return graph(links + own + own.T, source, _RESOLUTION, _APART)
+    links += own + own.T
+    if earlier is not None:
+        links += (earlier[:, None] == earlier) * (_EARLIER / np.bincount(earlier)[earlier]).astype(np.float32)
+    # The more sources, the more ways to cut between them for nothing, so the more that balance must count.
+    return graph(links, source, 1.6 - 1.5 / (source[-1] + 1), _APART)
 
 
-def _across(square: np.ndarray, source: np.ndarray) -> np.ndarray:
-    sources = int(source.max()) + 1
+def _across(points: np.ndarray, source: np.ndarray, same: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The squared distances between the points' directions, and the links between those of different sources."""
+    points = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-9)
+    square = np.maximum(2 - points @ (2 * points.T), 0)
+    links = square + same * np.float32(1e3)
+    sources = int(source[-1]) + 1
     rank = min(sources, len(square) - 1)
-    reach = np.sqrt(np.clip(np.partition(square, rank, axis=1)[:, rank], 1e-4, 1))
-    links = np.exp(np.maximum(_SHARPNESS * (1 - square / reach / reach[:, None]), -30))
+    reach = np.sqrt(np.clip(np.partition(links, rank, axis=1)[:, rank], 1e-4, 1) / _SHARPNESS)
+    links = np.exp(np.maximum(_SHARPNESS - links / np.outer(reach, reach), -30))
     _balance(links, np.searchsorted(source, np.arange(sources + 1)), _UNMATCHED)
-    return links / np.float32(max(links.sum(1).mean(), 0.1))
+    return square, links / np.float32(max(links.sum() / len(links), 0.1))
 
 
 @vector_kernel

@@ -17,10 +17,10 @@ _STRAY = 2.5
 
 def squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Squared distances between complete rows."""
-    ones = np.ones(max(len(a), len(b)), np.float32)
-    left = np.column_stack((a, np.einsum("ij,ij->i", a, a), ones[: len(a)]))
-    right = np.column_stack((-2 * b, ones[: len(b)], np.einsum("ij,ij->i", b, b)))
-    return left @ right.T
+    square = a @ (-2 * b.T)
+    square += np.einsum("ij,ij->i", a, a)[:, None]
+    square += np.einsum("ij,ij->i", b, b)
+    return square
 
 
 def partial_squares(points: np.ndarray) -> np.ndarray:
@@ -62,7 +62,11 @@ class Neighbours:
     def strays(self) -> np.ndarray:
         """Rows whose neighbours lie much closer to their own neighbours: the local outlier factor."""
         reach = np.sqrt(self.square[:, min(DONORS, self.square.shape[1]) - 1])
-        return reach > _STRAY * np.median(reach[self.index], axis=1) + np.median(reach)
+        return reach > _STRAY * _middle(reach[self.index]) + _middle(reach)
+
+
+def _middle(values: np.ndarray) -> np.ndarray:
+    return np.sort(values)[..., values.shape[-1] // 2]
 
 
 def nearest(distance: np.ndarray, count: int) -> Neighbours:
@@ -74,13 +78,11 @@ def nearest(distance: np.ndarray, count: int) -> Neighbours:
 
 
 def coordinates(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Narrow rows as they are, holes and all. Wide ones on their leading axes, fitted to the observed cells."""
+    """Narrow rows as they are, holes and all. Wide ones on their leading axes, to which a hole adds nothing."""
     if scaled.shape[1] <= _RANK:
         return scaled
     known = patched(scaled)
-    axes = principal_axes(known, _RANK, rng)
-    points = known @ axes
-    return patched(scaled, points @ axes.T) @ axes if np.isnan(scaled).any() else points
+    return known @ principal_axes(known, _RANK, rng)
 
 
 def distances(points: np.ndarray) -> np.ndarray:

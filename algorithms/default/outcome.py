@@ -33,10 +33,8 @@ def label(clustering: Clustering, rows: FilledRows, in_order: bool) -> tuple[np.
         return np.full(len(rows.values), NOISE), np.ones(len(rows.values))
     labeller, columns = clustering.detail, clustering.columns
     scale = labeller.units.before(labeller.scale, columns, rows.frame)
-    filled = scaled = scale(align(rows.observed(), rows.columns, columns))
-    if labeller.local_fills and rows.holes is not None:
-        filled = scale(align(rows.values, rows.columns, columns))
-    found, outlying = labeller.classifier.label(scaled, filled, in_order)
+    values = rows.values if labeller.local_fills else rows.observed()
+    found, outlying = labeller.classifier.label(scale(align(values, rows.columns, columns)), in_order)
     found = labeller.index[found]
     return found, np.where(found < 0, np.maximum(outlying, 0.5), outlying)
 

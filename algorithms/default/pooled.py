@@ -15,12 +15,15 @@ from .projection import group_means, principal_axes, renumber, whitener, within
 from .prototypes import Prototypes, prototypes
 from .scaling import moments, patched, some
 from .subspaces import Subspaces, mine
-from .valleys import FLAT, distinct
+from .valleys import distinct
 
 _RANK = (8, 48)
 _NEIGHBOURS = 10
 _NODES = 256
 _LEAST_ROWS = 6
+# The halves of a Gaussian lie 2.65 deviations apart, and those of an even spread 3.46. In a few dimensions, and in
+# more, where cuts are rougher.
+_SEPARATION = (3.6, 3.15)
 _MANY = 10
 _COARSE = 2.5
 _LINK = 0.25
@@ -59,7 +62,7 @@ def cluster(
 def _one_cluster(scaled: np.ndarray) -> Found:
     group, axes = np.zeros(len(scaled), np.int64), np.zeros((scaled.shape[1], 1), np.float32)
     model = prototypes(scaled, group, group[:1], axes, np.ones((1, 1)))
-    return Found(model, model.label(scaled, scaled)[0], 1)
+    return Found(model, model.label(scaled)[0], 1)
 
 
 def _lone_switches(scaled: np.ndarray, columns: Columns, rng: np.random.Generator) -> np.ndarray:
@@ -112,15 +115,21 @@ def _by_neighbours(
     rows, points = rows[kept], points[kept]
 
     pieces = nodes.communities(rng)
-    group = distinct(points, node, pieces, nodes.links, FLAT)
+    group = distinct(points, node, pieces, nodes.links, _SEPARATION[points.shape[1] > 3])
+    if not (solid := _solid(points, group[node])[group]).all():
+        kept = solid[node]
+        rows, points, node = rows[kept], points[kept], renumber(node[kept])
+        pieces, group, nodes = pieces[solid], renumber(group[solid]), nodes.of(solid)
     found = int(group.max()) + 1
     if found == 1 and count and values.shape[1] >= 8 and not _correlation(scaled[:, used], rng):
         count = 1  # pure noise
-    forced = None if count is None or found > 2 * count else nodes.partition(count, rng)
-    if forced is None or (found >= count and distinct(points, node, forced, nodes.links, FLAT).max() + 1 < count):
-        group = _coarser(points, group[node], count)
+    if count and found < count:
+        group = _refined(points, nodes.partition(count, rng)[node])
     else:
-        group = forced[node] if found >= count else _refined(points, forced[node])
+        choices = [_coarser(points, group[node], count)[group]]
+        if count and found <= 2 * count:
+            choices.append(nodes.partition(count, rng))
+        group = min(choices, key=nodes.cut)[node]
 
     all_axes = np.zeros((len(used), axes.shape[1]), np.float32)
     all_axes[used] = axes
@@ -130,7 +139,7 @@ def _by_neighbours(
         owner = np.zeros(part.max() + 1, np.int64)
         owner[part] = group
     model = prototypes(np.where(used, scaled[rows], np.float32(np.nan)), part, owner, all_axes, within(points, part))
-    return Found(model, model.label(scaled, scaled)[0], found)
+    return Found(model, model.label(scaled)[0], found)
 
 
 def _well_observed(scaled: np.ndarray, source: np.ndarray) -> np.ndarray:
@@ -169,17 +178,27 @@ def _neighbour_graph(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, Graph]
     return kept, node[kept], graph((links + links.T).astype(np.float32), np.zeros(count, np.int64))
 
 
+def _solid(points: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Which groups are clusters: not a handful of rows, nor a thin scatter over much of the space."""
+    size = np.bincount(group)
+    width = np.bincount(group, np.square(points - group_means(points, group)[group]).sum(1)) / size
+    scattered = (
+        (size < 0.04 * len(group)) & (width > 6 * np.median(width[group])) & (width > 0.05 * points.var(0).sum())
+    )
+    return (size == size.max()) | ((size >= np.clip(len(group) / 60, 3, 8)) & ~scattered)
+
+
 def _coarser(points: np.ndarray, group: np.ndarray, count: int | None) -> np.ndarray:
     """Join the nearest groups: down to `count`, or, if there are many, those within the width of the widest."""
     centre, size = group_means(points, group).astype(float), np.bincount(group).astype(float)
     reach = np.inf
     if count is None:
         if len(size) <= _MANY:
-            return group
+            return np.arange(len(size))
         count, gaps = _MANY, points - centre[group]
         width = [np.linalg.norm(gaps[group == g], 2) ** 2 / size[g] for g in range(len(size))]
         reach = _COARSE**2 * np.quantile(np.repeat(width, size.astype(int)), 0.9)
-    alive = np.arange(len(size))
+    alive = owner = np.arange(len(size))
     while len(alive) > count:
         square = squares(centre[alive], centre[alive])
         cost = square * (1 / (1 / size[alive] + 1 / size[alive, None])) ** _LINK
@@ -189,8 +208,8 @@ def _coarser(points: np.ndarray, group: np.ndarray, count: int | None) -> np.nda
         a, b = alive[list(divmod(cost.argmin(), len(alive)))]
         centre[a] = np.average(centre[[a, b]], axis=0, weights=size[[a, b]])
         size[a] += size[b]
-        group, alive = np.where(group == b, a, group), alive[alive != b]
-    return renumber(group)
+        owner, alive = np.where(owner == b, a, owner), alive[alive != b]
+    return renumber(owner)
 
 
 def _scores(points: np.ndarray, group: np.ndarray) -> np.ndarray:

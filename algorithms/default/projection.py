@@ -39,10 +39,15 @@ def principal_axes(points: np.ndarray, rank: int, rng: np.random.Generator, roun
     rank = min(rank, len(points))
     if points.shape[1] <= rank:
         return np.eye(points.shape[1], dtype=np.float32)
-    axes = points.T @ (rng.random((len(points), rank), np.float32) - np.float32(0.5))
+    axes = _orthonormal(points.T @ (rng.random((len(points), rank), np.float32) - np.float32(0.5)))
     for _ in range(rounds):
-        axes = points.T @ _orthonormal(points @ _orthonormal(axes))
-    return _orthonormal(axes)
+        axes = followed_axes(points, axes)
+    return axes
+
+
+def followed_axes(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """One round of subspace iteration from `axes`."""
+    return _orthonormal(points.T @ _orthonormal(points @ axes))
 
 
 def _orthonormal(axes: np.ndarray) -> np.ndarray:

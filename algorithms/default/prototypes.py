@@ -31,28 +31,32 @@ class Prototypes(Record):
     def clusters(self) -> int:
         return int(self.cluster.max()) + 1
 
-    def label(self, scaled: np.ndarray, filled: np.ndarray, in_order: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        if np.isnan(filled).any():
-            seen, known = (filled == filled).astype(np.float32), patched(filled)
-            pooled = patched(1 / moments(1 / self.precision)[1])
-            best = (known @ (self.centre * pooled).T - seen @ (self.centre**2 * pooled).T / 2).argmax(1)
-            for _ in range(2):
-                score = patched(filled, self.centre, best) @ self.slope + self.bias
-                best = score.argmax(1)
-        else:
-            score = filled @ self.slope + self.bias
+    def label(self, scaled: np.ndarray, in_order: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        score = scaled @ self.slope + self.bias
+        if len(holed := np.flatnonzero(np.isnan(score[:, 0]))):
+            score[holed] = self._partial_scores(scaled[holed])
         best = smoothed(score, self.cluster) if in_order else score.argmax(1)
-        outlying = self._outlying(scaled, best)
+        outlying = self._outlying(scaled, np.arange(len(scaled)), best)
         doubtful = np.flatnonzero(outlying > 0.5)
         if len(doubtful):  # a wide cluster's tail may lie nearer to a tight one
-            rows = scaled[doubtful]
-            others = np.array([self._outlying(rows, np.full(len(rows), other)) for other in range(len(self.bias))])
+            count = len(self.bias)
+            others = self._outlying(scaled, np.tile(doubtful, count), np.repeat(np.arange(count), len(doubtful)))
+            others = others.reshape(count, -1)
             best[doubtful], outlying[doubtful] = others.argmin(0), others.min(0)
         return np.where(outlying > 0.5, NOISE, self.cluster[best]), outlying
 
-    def _outlying(self, scaled: np.ndarray, which: np.ndarray) -> np.ndarray:
+    def _partial_scores(self, scaled: np.ndarray) -> np.ndarray:
+        """Start from the nearest centre by the observed cells, and take the holes to lie at the best centre so far."""
+        pooled = patched(1 / moments(1 / self.precision)[1])
+        seen = (scaled == scaled).astype(np.float32)
+        score = patched(scaled) @ (self.centre * pooled).T - seen @ (self.centre**2 * pooled).T / 2
+        for _ in range(2):
+            score = patched(scaled, self.centre, score.argmax(1)) @ self.slope + self.bias
+        return score
+
+    def _outlying(self, scaled: np.ndarray, rows: np.ndarray, which: np.ndarray) -> np.ndarray:
         """One half at the prototype's limit."""
-        distance, cells = _distances(frozen(scaled), frozen(self.centre), frozen(self.precision), which)
+        distance, cells = _distances(frozen(scaled), frozen(self.centre), frozen(self.precision), rows, which)
         limit = np.maximum(self.limit[which], 1 + 3 / np.sqrt(np.maximum(cells, 1)))
         return np.where(cells > 0, distance**2 / (distance**2 + limit**2), 1)
 
@@ -69,7 +73,7 @@ def prototypes(
     )
     precision[seen == 0] = np.nan
     centre = patched(centre)
-    distance, _ = _distances(frozen(scaled), frozen(centre), frozen(precision), group)
+    distance, _ = _distances(frozen(scaled), frozen(centre), frozen(precision), np.arange(len(group)), group)
     limit = np.empty(len(centre))
     for g in range(len(centre)):
         ordered = np.sort(distance[group == g])
@@ -81,18 +85,23 @@ def prototypes(
 
 
 @vector_kernel
-def _distances(scaled: np.ndarray, centre: np.ndarray, precision: np.ndarray, which: np.ndarray) -> tuple:
-    """Each row's root mean square gap from its prototype in deviations, and its number of observed cells."""
-    distance, cells = np.empty(len(scaled)), np.empty(len(scaled))
+def _distances(
+    scaled: np.ndarray, centre: np.ndarray, precision: np.ndarray, rows: np.ndarray, which: np.ndarray
+) -> tuple:
+    """Each of `rows`' root mean square gap from its prototype, in deviations, and its number of observed cells."""
+    distance, cells = np.empty(len(rows)), np.empty(len(rows))
+    terms, known = np.empty(scaled.shape[1], np.float32), np.empty(scaled.shape[1], np.float32)
     zero, one = np.float32(0), np.float32(1)
-    for row in range(len(scaled)):
-        total, count, g = zero, zero, which[row]
-        for column in range(scaled.shape[1]):
-            gap = scaled[row, column] - centre[g, column]
-            term = gap * gap * precision[g, column]
-            total += term if term == term else zero
-            count += one if term == term else zero
-        distance[row], cells[row] = np.sqrt(total / max(count, one)), count
+    for index in range(len(rows)):
+        row, middle, weight = scaled[rows[index]], centre[which[index]], precision[which[index]]
+        for column in range(len(row)):
+            term = (row[column] - middle[column]) ** 2 * weight[column]
+            terms[column], known[column] = (term, one) if term == term else (zero, zero)
+        total = count = zero
+        for column in range(len(row)):
+            total += terms[column]
+            count += known[column]
+        distance[index], cells[index] = np.sqrt(total / max(count, one)), count
     return distance, cells
 
 

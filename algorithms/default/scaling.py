@@ -9,7 +9,6 @@ import numpy as np
 from ..base import Record
 from ..jit import vector_kernel
 
-_SCALE_ROWS = 192
 _TRIM = 0.01
 _CAP = 4.0
 
@@ -45,9 +44,9 @@ class Scale(Record):
         return out
 
 
-def robust_scale(values: np.ndarray, rng: np.random.Generator) -> Scale:
+def robust_scale(values: np.ndarray, rng: np.random.Generator, rows: int = 192) -> Scale:
     """From each column's range without its outer hundredths. A column with no cell gets a NaN origin."""
-    ordered = np.ascontiguousarray(values[some(len(values), _SCALE_ROWS, rng)].T)
+    ordered = np.ascontiguousarray(values[some(len(values), rows, rng)].T)
     ordered.sort()
     count = np.count_nonzero(ordered == ordered, axis=1)
     trim = np.where(count > 8, np.ceil(count * _TRIM), 0).astype(int)

@@ -117,7 +117,7 @@ class Subspaces(Record):
             score[:, cluster] += patched(np.log(np.float32(1 - _MISS) * ratio + np.float32(_MISS))).sum(1)
         return score
 
-    def label(self, scaled: np.ndarray, filled: np.ndarray, in_order: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def label(self, scaled: np.ndarray, in_order: bool = False) -> tuple[np.ndarray, np.ndarray]:
         score = self.likelihood(scaled)
         outlying = 0.5 + 0.5 * np.tanh((score[:, -1] - score[:, :-1].max(1)) / 8)
         outlying[np.isnan(scaled[:, self.columns]).all(1)] = 1

@@ -10,8 +10,6 @@ from ..jit import kernel, vector_kernel
 from .communities import between
 from .projection import renumber, whitener, within
 
-FLAT = 12**0.5  # the separation of the two parts of an even spread, wherever it is cut
-_ERRORS = 2.5
 _SIGNIFICANCE = 3.5
 _DEPTH = 0.5
 _BINS = 16
@@ -68,7 +66,8 @@ def _evidence(line: np.ndarray, first: int, separation: float) -> float:
     scatter_a, scatter_b = max(square[0] - count[0] * low**2, 0.0), max(square[1] - count[1] * high**2, 0.0)
     usual = 4 * (scatter_a + scatter_b) / len(line)
     width = np.sqrt((scatter_a + usual) / (count[0] + 3)) + np.sqrt((scatter_b + usual) / (count[1] + 3))
-    evidence = 2 * (high - low) / (width + 1e-9) / (separation + _ERRORS * np.sqrt(1 / count[0] + 1 / count[1]))
+    chance = 1 / count[0] + 1 / count[1]
+    evidence = 2 * (high - low) / (width + 1e-9) / (separation + max(0.35, np.sqrt(chance) + 9 * chance))
 
     below = np.zeros(2 * _BINS + 2)
     for place in line:
