@@ -29,6 +29,7 @@ class Verdict(Record):
     clustering: Clustering
     numbers: np.ndarray
     events: tuple[Event, ...]
+    age: int = 0  # earlier windows
 
     def numbered(self, labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.append(self.numbers, NOISE).astype(np.int64)[labels], scores.astype(np.float32)
@@ -69,7 +70,8 @@ class Model:
         history, numbers, events = track(history, clustering, window)
         kept = [Sample.of(summary) for summary in (*sample.summaries, *earlier) if self._weight(summary, window + 1)]
         earlier = Sample.merge(kept, BUDGET_BYTES // 2).summaries if kept else ()
-        return StreamState(Verdict(window, clustering, numbers, events), memory, history, earlier)
+        age = state.verdict.age + 1 if state else 0
+        return StreamState(Verdict(window, clustering, numbers, events, age), memory, history, earlier)
 
     def label(self, verdict: Verdict, local: Any) -> tuple[np.ndarray, np.ndarray]:
         """Cluster numbers and outlier scores of rows that were learnt from."""

@@ -64,9 +64,9 @@ class Sampled(NamedTuple):
 
 
 def offer(rows: Rows, age: int, missing: np.ndarray, alone: bool) -> Offer:
-    """`age` counts the source's earlier windows. The quota falls with it, so that a long run stays small on disk."""
+    """`age` counts the source's earlier windows, and `alone` says that there is no other source."""
     total, width = rows.values.shape
-    quota = max(FEWEST_ROWS, _most(width) // (age + 1))
+    quota = _quota(width, age)
     # A source cannot know its share of the window. One in eight offers plenty, and the followed are among those.
     count = min(quota, max(4 * isqrt(total), _FREE_CELLS // width))
     if count < total and (alone or stable_hash(rows.source) < _ONE_IN_EIGHT):
@@ -78,7 +78,7 @@ def offer(rows: Rows, age: int, missing: np.ndarray, alone: bool) -> Offer:
     return Offer(rows.columns, quota, rows.values[places], places, _holes(rows.values) if missing.any() else None)
 
 
-def diagnostics(sources: Sequence[Closed], start: int) -> pa.Table | None:
+def diagnostics(sources: Sequence[Closed], start: int, age: int) -> pa.Table | None:
     """The window's one row, from its labelled sources in order. None if no source had a feature."""
     offers = [(closed, closed.offer) for closed in sources if closed.offer is not None]
     if not offers:
@@ -95,7 +95,7 @@ def diagnostics(sources: Sequence[Closed], start: int) -> pa.Table | None:
     seeds = np.array([stable_hash(closed.source, window) for closed, _ in offers], np.uint64)
     priorities = _priorities(seeds[owner], places)
 
-    quota = min(_most(len(columns)), *(offer.quota for _, offer in offers))
+    quota = min(_quota(len(columns), age), *(offer.quota for _, offer in offers))
     uniform = _lowest(priorities, quota)
     if partial:  # past this priority, some source has held rows back
         uniform &= priorities <= np.maximum.reduceat(priorities, firsts)[list(partial)].min()
@@ -144,8 +144,9 @@ def sampled(table: pa.Table) -> Sampled:
     )
 
 
-def _most(width: int) -> int:
-    return max(FEWEST_ROWS, min(MOST_ROWS, MOST_CELLS // width))
+def _quota(width: int, age: int) -> int:
+    """It falls with each window, so that a short run has enough rows and a long one stays small on disk."""
+    return max(FEWEST_ROWS, min(MOST_ROWS, MOST_CELLS // width) // (age + 1))
 
 
 def _priorities(seeds: np.ndarray | np.uint64, places: np.ndarray) -> np.ndarray:
@@ -162,7 +163,7 @@ def _holes(values: np.ndarray) -> np.ndarray:
 
 
 def _cell_counts(offers: Sequence[tuple[Closed, Offer]], columns: Columns) -> list[Any]:
-    """Observed and missing cells of each feature's column. Then the sources that lack most columns, with those cells."""
+    """Observed and missing cells of each feature's column. Then the sources that lack most cells, and how many."""
     layouts = defaultdict(list)
     for closed, own in offers:
         layouts[own.columns].append((closed, own))

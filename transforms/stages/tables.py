@@ -67,7 +67,7 @@ def window_output(settings: Settings, sources: Iterable[Closed], verdict: Verdic
         for name, records in (("clusters", _clusters(verdict, sources)), ("events", events)):
             if records:
                 tables[name] = pa.Table.from_pylist([when | record for record in records], SCHEMAS[name])
-    if (table := diagnostics(sources, start)) is not None:
+    if (table := diagnostics(sources, start, verdict.age if verdict else 0)) is not None:
         tables["diagnostics"] = table
     for name in settings.emit:
         if parts := [closed.extras[name] for closed in sources if name in closed.extras]:
