@@ -42,8 +42,9 @@ class SampleSummaries(beam.CombineFn):
         sample = Sample.merge(gathering.samples)
         return Gathering([sample], sum(sample.costs))
 
-    def extract_output(self, gathering: Gathering) -> Sample:
-        return Sample.merge(gathering.samples)
+    def extract_output(self, gathering: Gathering) -> Record:
+        # The direct runner may fire a window again, with nothing in it.
+        return Sample.merge(gathering.samples) if gathering.samples else gathering
 
     def get_accumulator_coder(self) -> beam.coders.Coder:
         return RecordCoder()

@@ -75,6 +75,7 @@ class ClusterBlocks(beam.PTransform):
             | Only(Sample)
             | "WindowSummaries" >> beam.WindowInto(clock.fixed_windows())
             | beam.CombineGlobally(SampleSummaries()).without_defaults().with_output_types(Record)
+            | "NotEmpty" >> Only(Sample)
             | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
         )
         merged = (
@@ -165,9 +166,9 @@ class _Relabel(beam.PTransform):
             if verdict is not None and shard == 0:
                 yield verdict.window, verdict
 
-        def gathered(_: int, records: Iterable[Record]) -> Record:
+        def gathered(_: int, records: Iterable[Record]) -> list[Record]:
             verdict, sources = _separated(records)
-            return window_output(settings, sources, verdict, timed)
+            return [window_output(settings, sources, verdict, timed)] if sources else []
 
         pairs = tuple[int, Record]
         return (
@@ -178,7 +179,7 @@ class _Relabel(beam.PTransform):
             | "ByShard" >> beam.GroupByKey()
             | beam.FlatMapTuple(relabelled).with_output_types(pairs)
             | "ByWindow" >> beam.GroupByKey()
-            | beam.MapTuple(gathered).with_output_types(Record)
+            | beam.FlatMapTuple(gathered).with_output_types(Record)
             | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
         )
 
