@@ -68,12 +68,13 @@ def fleet(
         "at": pa.array(_START_MS + tick * _WINDOW_MS // rows, pa.timestamp("ms", "UTC")),
         "mode": pa.array([*MODES, OUTLIER]).take(mode),
     }
+    shared = np.zeros(len(mode), np.float32)  # by the sensors of one family
     for sensor, (family, number) in enumerate(_layout(columns)):
         name, unit, usual, deviation = _FAMILIES[family]
         if number == 1:
             shared = rng.standard_normal(len(mode), np.float32)
         own = rng.standard_normal(len(mode), np.float32)
-        level = 0.6 * shared + 0.8 * own  # pyright: ignore[reportPossiblyUnboundVariable]
+        level = 0.6 * shared + 0.8 * own
         for index, place in np.argwhere(held == sensor):
             holding = members[index]
             level[holding] = set_point[index, place] + moved[holding] + _HELD_SPREAD * own[holding]

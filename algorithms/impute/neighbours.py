@@ -56,10 +56,10 @@ def borrow(pool: Pool, out: np.ndarray, compared: int) -> None:
             has = theirs[:, : theirs.shape[1] // 3]
             np.matmul(ours[batch], theirs.T, out=squares[subspace])
             np.matmul(has[batch], has.T, out=common[subspace])
-        # The constants keep a donor with few columns in common from seeming near by luck.
-        shared = common.sum(axis=0)
-        whole = (squares.sum(axis=0) + 0.5) / (shared + 0.5)
-        whole[shared == 0] = _STRANGER
+        # A donor with few columns in common may be near by luck, so it is held further off.
+        shared = common.sum(axis=0) + 0.5
+        whole = (squares.sum(axis=0).clip(min=0) + 0.04) * (shared + 3) / shared**2
+        whole[shared < 1] = _STRANGER
         for subspace, columns in enumerate(pool.subspaces):
             keys = _sort_keys(squares[subspace], common[subspace], whole, index_bits)
             keys.sort()
@@ -227,7 +227,8 @@ def _lend(
                 # A wild value is a spike, unless most neighbours have one: then it is a rare state.
                 if 0 < 2 * wild <= found and abs(standard[lenders[rank], column]) == WILD:
                     continue
-                value, weight = values[lenders[rank], column], 1 / ((NEIGHBOURS + rank) * distance[rank] ** 2 + 1e-12)
+                value, far = values[lenders[rank], column], distance[rank] + 0.07 * distance[found - 1]
+                weight = 1 / ((NEIGHBOURS + rank) * far * far + 1e-12)
                 weights += weight
                 mean += weight * value
                 square += weight * value * value
