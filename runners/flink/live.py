@@ -11,6 +11,7 @@ from pathlib import Path
 
 from apache_beam.io.filesystems import FileSystems
 
+from ...algorithms.base import SihdError
 from ...transforms.stages.codec import unpack
 from ...transforms.stages.folder import Folder
 from ...transforms.stages.receipt import Receipt
@@ -65,7 +66,13 @@ def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str
         if options.detach:
             return None
         if not job.follow(until=lambda: asked.is_set() or (task.options.stop_when_quiet and folder.exists(QUIET))):
-            print(f"sihd: stopped at the savepoint {job.stop()}", file=sys.stderr)
+            try:
+                print(f"sihd: stopped at the savepoint {job.stop()}", file=sys.stderr)
+            except SihdError as error:  # as while the job is restarting
+                job.cancel()
+                raise SihdError(
+                    f"stopped with no savepoint, so the next run resumes from a checkpoint: {error}"
+                ) from None
     return unpack(folder.read(TOTALS)) if folder.exists(TOTALS) else Receipt()
 
 

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -153,8 +154,11 @@ class Job:
 
     def stop(self) -> str:
         """Returns the savepoint's path."""
-        with _explained():
-            return self.client.stop_with_savepoint(False).result()
+        from pyflink.java_gateway import get_gateway
+
+        with _explained():  # PyFlink's own method calls one that Flink 2 removed
+            canonical = get_gateway().jvm.org.apache.flink.core.execution.SavepointFormatType.CANONICAL
+            return self.client._j_job_client.stopWithSavepoint(False, None, canonical).get()
 
     def cancel(self) -> None:
         with suppress(Exception):  # it has ended already, or its cluster has
@@ -198,6 +202,7 @@ def _flink_home() -> Path:
     return Path(_find_flink_home())
 
 
+@cache
 def _prepare_jvm() -> None:
     """For the JVM that PyFlink starts beside this program."""
     # A Python inside a JVM finds its virtual environment by the PATH alone.
