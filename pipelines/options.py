@@ -90,6 +90,10 @@ def is_local(args: argparse.Namespace) -> bool:
     return args.runner.lower().rpartition(".")[2] in _LOCAL_RUNNERS
 
 
+def is_dataflow(args: argparse.Namespace) -> bool:
+    return args.runner.lower().rpartition(".")[2].removesuffix("runner") == "dataflow"
+
+
 def is_pyflink(args: argparse.Namespace) -> bool:
     return args.runner.lower().removesuffix("runner") == "pyflink"
 
@@ -120,6 +124,10 @@ def engine_from(args: argparse.Namespace, progress: Progress) -> Engine:
         for name in _flink_flags(args).keys() & {"kafka_config", "savepoint", "detach"}:
             raise UsageError(f"--{name} is for a Kafka stream, and {args.input} names files")
         return FlinkEngine(flink_options(args))
+    if is_dataflow(args):
+        from . import dataflow
+
+        return dataflow.engine(args)
     options = beam_options(args)
     if is_local(args):
         FileSystems.set_options(options)  # such as credentials for S3

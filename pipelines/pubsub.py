@@ -29,7 +29,7 @@ from .stream import open_stream
 _REPORT_SECONDS = 10
 
 
-def stream_here(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> bool:
+def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> bool:
     FileSystems.set_options(beam_options(args))
     with _stop_on_signal() as stop, Ledger.writing(args.output) as ledger:
         resumed, copies = ledger.job is not None, _Copies(options)

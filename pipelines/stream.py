@@ -8,14 +8,16 @@ import time
 from collections.abc import Callable
 from dataclasses import fields
 
+from ..algorithms.base import SihdError
 from ..runners.live import Broker, LiveOptions, LiveTask, broker_of
+from ..transforms.live.bigquery import is_dataset
 from ..transforms.reading.layout import Layout
 from ..transforms.stages.receipt import Receipt
 from ..transforms.stages.settings import Settings
 from ..transforms.stages.state import Checkpoint
 from .errors import UsageError
 from .ledger import Ledger, Span
-from .options import add_flags, is_local, settings_from
+from .options import add_flags, is_dataflow, is_local, is_pyflink, settings_from
 from .summary import check_rejected, describe, summarise
 
 _BROKERS = {"pubsub": "projects/P/topics/T", "kafka": "kafka://host:port/topic"}
@@ -32,11 +34,18 @@ def live_flags(args: argparse.Namespace) -> dict[str, object]:
 def main(args: argparse.Namespace) -> None:
     started, broker = time.perf_counter(), broker_of(args.input)
     assert broker is not None
-    options = LiveOptions(**live_flags(args))  # type: ignore[arg-type]
+    try:
+        options = LiveOptions(**live_flags(args))  # type: ignore[arg-type]
+    except SihdError as error:
+        raise UsageError(str(error)) from None
     engine = _engine(args, broker)
     for table, topic in options.topics.items():
         if broker_of(topic) != broker or (broker == "pubsub" and "/topics/" not in topic):
             raise UsageError(f"--{table}_topic must be on the input's broker, as in {_BROKERS[broker]}")
+    if options.bigquery_dataset and (broker != "pubsub" or not is_dataset(options.bigquery_dataset)):
+        raise UsageError("--bigquery_dataset takes PROJECT.DATASET, and goes with a Pub/Sub subscription")
+    if options.timestamp_attribute and not is_dataflow(args):
+        raise UsageError("--timestamp_attribute is for Dataflow: this runner takes times from the rows")
     saved = Ledger.existing(options.state) if options.state else None
     settings = settings_from(args, **saved.options if saved else {})
     if saved:
@@ -48,9 +57,11 @@ def main(args: argparse.Namespace) -> None:
         check_rejected(summary, args.max_rejected)
 
 
-def open_stream(ledger: Ledger, address: str, settings: Settings, options: LiveOptions) -> LiveTask:
+def open_stream(
+    ledger: Ledger, address: str, settings: Settings, options: LiveOptions, job: str = "stream"
+) -> LiveTask:
     """Begin the folder, with the states of --state, or check that this job may continue it."""
-    if ledger.job not in (None, "stream"):
+    if ledger.job not in (None, job):
         raise UsageError(
             f"{ledger.folder.root} holds the output of a {ledger.job}: choose another --output.\n"
             f"To go on from its clusters, add --state {ledger.folder.root}"
@@ -61,11 +72,12 @@ def open_stream(ledger: Ledger, address: str, settings: Settings, options: LiveO
         if options.state:
             saved = Ledger.existing(options.state)
             checkpoint = saved.latest()
+            if checkpoint.stream is None:
+                raise UsageError(f"--state {options.state} has no saved clusters")
             for name in checkpoint.files():
                 ledger.folder.write(name, saved.folder.read(name))
-            last = max((stored.place.window for stored in checkpoint.stored("")), default=None)
-            span.start = span.reached = None if last is None else last + 1
-        ledger.begin("stream", settings, [span])
+            span.start = span.reached = 1 + max(stored.place.window for stored in checkpoint.stored(""))
+        ledger.begin(job, settings, [span])
         ledger.record(span, checkpoint, Receipt(files=tuple(checkpoint.files())))
     span = ledger.spans[0]
     return LiveTask(address, settings, options, ledger.folder, ledger.checkpoint(span), span.reached)
@@ -76,20 +88,23 @@ LiveEngine = Callable[[argparse.Namespace, Settings, LiveOptions], bool]
 
 
 def _engine(args: argparse.Namespace, broker: Broker) -> LiveEngine:
-    runner = args.runner.lower().rpartition(".")[2].removesuffix("runner")
     if broker == "kafka":
-        if runner != "pyflink":
+        if not is_pyflink(args):
             raise UsageError("Kafka is read on Flink: add --runner PyFlink")
         from .flink import stream
 
         return stream
     if "/topics/" in args.input:
         raise UsageError(f"{args.input} is a topic: give a subscription to it, as in projects/P/subscriptions/S")
-    if not is_local(args) and runner != "dataflow":
-        raise UsageError(f"{args.runner} cannot read Pub/Sub: use --runner DataflowRunner, or none for this machine")
-    from . import pubsub
+    if is_dataflow(args):
+        from .dataflow import stream
 
-    return pubsub.stream_here if is_local(args) else pubsub.stream_on_dataflow
+        return stream
+    if not is_local(args):
+        raise UsageError(f"{args.runner} cannot read Pub/Sub: use --runner DataflowRunner, or none for this machine")
+    from .pubsub import stream
+
+    return stream
 
 
 def _free_options(saved: Ledger) -> dict[str, object]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Protocol
 
+from ..algorithms.base import SihdError
 from ..transforms.live.frontier import Frontier
 from ..transforms.live.outbox import PUBLISHED, Outgoing
 from ..transforms.stages.flags import flag
@@ -35,6 +36,10 @@ class LiveOptions:
     assignments_topic: str | None = flag(None, "also publish assignments to this topic", "TOPIC")
     bigquery_dataset: str | None = flag(None, "from Pub/Sub: also write the tables to BigQuery", "PROJECT.DATASET")
     timestamp_attribute: str | None = flag(None, "on Dataflow: the attribute with a message's earliest time", "NAME")
+
+    def __post_init__(self) -> None:
+        if not self.quiet:
+            raise SihdError("--quiet_after must be more than zero")
 
     @cached_property
     def quiet(self) -> int:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import apache_beam as beam
@@ -13,6 +14,7 @@ from ..algorithms.base import Record, SihdError
 from ..transforms.coders import Only
 from ..transforms.files import WriteOutput
 from ..transforms.graph import ClusterBlocks
+from ..transforms.metrics import count_out
 from ..transforms.stages.block import Block, Rejects
 from ..transforms.stages.codec import pack, unpack
 from ..transforms.stages.folder import SCRATCH
@@ -31,7 +33,10 @@ def build_batch(pipeline: beam.Pipeline, task: Task, receipt_file: str) -> None:
     states = pipeline | "States" >> beam.Create(task.checkpoint.stored(folder.root)).with_output_types(Record)
     outputs = (decoded | Only(Block), states) | beam.Flatten() | ClusterBlocks(settings, task.reader.wiring())
     _ = (
-        (*outputs, decoded | Only(Rejects, Receipt))
+        [
+            records | f"Count{index}" >> beam.Map(count_out).with_output_types(Record)
+            for index, records in enumerate((*outputs, decoded | Only(Rejects, Receipt)))
+        ]
         | WriteOutput(folder, settings.windows)
         | beam.CombineGlobally(Receipt.total)
         | "WriteReceipt" >> beam.Map(lambda receipt: folder.write(receipt_file, pack(receipt)))
@@ -41,6 +46,7 @@ def build_batch(pipeline: beam.Pipeline, task: Task, receipt_file: str) -> None:
 @dataclass(frozen=True)
 class BeamEngine:
     options: PipelineOptions
+    staging: Callable[[PipelineOptions], AbstractContextManager[object]] = nullcontext  # lasts until it is submitted
 
     def __call__(self, task: Task) -> Work:
         check_readable(task)
@@ -48,9 +54,10 @@ class BeamEngine:
 
     def _slices(self, task: Task) -> Generator[Slice]:
         receipt_file = f"{SCRATCH}/{uuid.uuid4().hex}.receipt"
-        pipeline = beam.Pipeline(options=self.options)
-        build_batch(pipeline, task, receipt_file)
-        state = pipeline.run().wait_until_finish()
+        with self.staging(self.options):
+            build_batch(pipeline := beam.Pipeline(options=self.options), task, receipt_file)
+            result = pipeline.run()
+        state = result.wait_until_finish()
         if not task.folder.exists(receipt_file):
             raise SihdError(
                 f"the job ended ({state}) without finishing {task.folder.root}, which its workers must share"

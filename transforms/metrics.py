@@ -8,6 +8,7 @@ from apache_beam.metrics import Metrics
 
 from .live import counters
 from .stages.block import Rejects
+from .stages.receipt import Receipt
 from .stages.tables import WindowOutput
 
 _COUNTERS = {name: Metrics.counter(counters.NAMESPACE, name) for name in counters.COUNTERS}
@@ -24,6 +25,8 @@ def count_out(record: Any) -> Any:
     if isinstance(record, (WindowOutput, Rejects)):
         for name, count in counters.counts(record).items():
             _COUNTERS[name].inc(count)
+    if isinstance(record, Receipt):  # of a file's rows, as they are read
+        count_in(record.counts.get(counters.ROWS_IN, 0))
     if isinstance(record, WindowOutput):
         _CLUSTERS.set(counters.clusters(record))
     return record

@@ -23,9 +23,8 @@ _CELL_CHARACTERS = 200_000  # of a rejected record, which is whole in the folder
 _TYPES = {pa.string(): "STRING", pa.int64(): "INT64", pa.int32(): "INT64", pa.float32(): "FLOAT64"}
 
 
-def check_dataset(name: str) -> None:
-    if not re.fullmatch(r"[\w.:-]+\.\w+", name, re.ASCII):
-        raise SihdError(f"--bigquery_dataset {name!r} is not of the form PROJECT.DATASET")
+def is_dataset(name: str) -> bool:
+    return bool(re.fullmatch(r"[\w.:-]+\.\w+", name, re.ASCII))
 
 
 def schema(table: str) -> list[dict[str, str]]:

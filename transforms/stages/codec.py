@@ -6,12 +6,15 @@ import json
 import struct
 from dataclasses import fields
 from functools import lru_cache
+from importlib import import_module
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import Record, SihdError
+from ...algorithms.catalogue import ALGORITHMS, algorithm_class
 
 FORMAT = 1
 _PREFIX = struct.Struct("<4sIQ")
@@ -28,6 +31,16 @@ def _names_to_bytes(names: tuple[str, ...]) -> bytes:
 @lru_cache(maxsize=256)
 def _names_from_bytes(data: bytes) -> tuple[str, ...]:
     return tuple(json.loads(data))
+
+
+def _kind(name: str) -> type[Record]:
+    """A worker may get a record before it has run the code that defines it."""
+    if name not in Record.kinds:
+        for stage in ("merge", "tables", "state"):
+            import_module(f".{stage}", __package__)
+        for algorithm in takewhile(lambda _: name not in Record.kinds, ALGORITHMS):
+            algorithm_class(algorithm)
+    return Record.kinds[name]
 
 
 def pack(value: Any) -> bytes:
@@ -88,7 +101,7 @@ def unpack(data: bytes | memoryview) -> Any:
             case ["array", start, size, dtype, shape]:
                 return np.frombuffer(body[start : start + size], dtype).reshape(shape)
             case ["record", name, members]:
-                return Record.kinds[name](**{key: build(member) for key, member in members.items()})
+                return _kind(name)(**{key: build(member) for key, member in members.items()})
             case ["names", start, size]:
                 return _names_from_bytes(bytes(body[start : start + size]))
             case ["tuple", members]:

@@ -1,0 +1,76 @@
+"""`--runner DataflowRunner`, for files and for a Pub/Sub subscription."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import dataclass
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+
+from ..algorithms.base import SihdError
+from ..runners import dataflow
+from ..runners.engine import Engine, Task, Work, check_readable
+from ..runners.live import LiveOptions, LiveTask
+from ..runners.portable import BeamEngine
+from ..transforms.stages.folder import EMPTY, Folder, window_of
+from ..transforms.stages.settings import Settings
+from .errors import UsageError
+from .ledger import Ledger
+from .options import beam_options
+from .stream import open_stream
+
+_VALID = "the graph is valid; nothing was submitted, because of --dry_run"
+
+
+class DryRun(SihdError):
+    exit_code = 0
+
+
+def engine(args: argparse.Namespace) -> Engine:
+    options = _options(args, input=args.input, output=args.output)
+    return _Validator(options) if dataflow.is_dry_run(options) else BeamEngine(options, dataflow.shipped)
+
+
+def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> bool:
+    options = _options(args, output=args.output)
+    if settings.windows.by_count:
+        raise UsageError("Dataflow cuts a live stream by time, not by rows: give a window such as --window 10m")
+    if live.stop_when_quiet:
+        raise UsageError("--stop_when_quiet does not work on Dataflow: drain the job to stop it")
+    if live.timestamp_attribute and not settings.layout.time_column:
+        raise UsageError("--timestamp_attribute goes with --time_column")
+    if dataflow.is_dry_run(options):
+        dataflow.submit_stream(LiveTask(args.input, settings, live, Folder(args.output)), options)
+        raise DryRun(_VALID)
+    cloud = options.view_as(GoogleCloudOptions)
+    with Ledger.writing(args.output) as ledger:
+        task = open_stream(ledger, args.input, settings, live, job="stream on Dataflow")
+        if not cloud.update and any(window_of(name) != EMPTY for name in ledger.folder.list("assignments")):
+            raise UsageError(
+                f"{args.output} has the clusters of another job, whose numbers a new job would use again:\n"
+                "choose another --output, or replace the running job with --update and its --job_name"
+            )
+        result = dataflow.submit_stream(task, options)
+    print(f"submitted {result.job_id()}" if result.has_job else f"wrote the job to {cloud.template_location}")
+    return False
+
+
+def _options(args: argparse.Namespace, **paths: str) -> PipelineOptions:
+    options = beam_options(args)
+    try:
+        dataflow.check_options(options, paths)
+    except SihdError as error:
+        raise UsageError(str(error)) from None
+    FileSystems.set_options(options)
+    return options
+
+
+@dataclass(frozen=True)
+class _Validator:
+    options: PipelineOptions
+
+    def __call__(self, task: Task) -> Work:
+        check_readable(task)
+        dataflow.validate_batch(task, self.options)
+        raise DryRun(_VALID)

@@ -1,0 +1,102 @@
+"""Dataflow: the streaming graph with native Pub/Sub, and this package on its way to the workers."""
+
+from __future__ import annotations
+
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.gcp.pubsub import ReadFromPubSub, WriteToPubSub
+from apache_beam.options import pipeline_options as flags
+
+from ..algorithms.base import SihdError
+from ..transforms.subscribed import ClusterMessages, InsertTables, to_pubsub
+from .engine import Task
+from .live import LiveTask
+from .portable import build_batch
+
+_LAYERS = ("algorithms", "transforms", "runners", "pipelines")
+
+
+def build_stream(pipeline: beam.Pipeline, task: LiveTask) -> None:
+    options = task.options
+    read = ReadFromPubSub(
+        subscription=task.input, with_attributes=True, timestamp_attribute=options.timestamp_attribute
+    )
+    states = task.checkpoint.stored(task.folder.root)
+    outputs = pipeline | "Read" >> read | ClusterMessages(task.settings, task.folder, states, task.until)
+    for table, topic in options.topics.items():
+        messages = outputs | f"Messages of {table}" >> beam.FlatMap(to_pubsub, table)
+        _ = messages | f"Publish {table}" >> WriteToPubSub(topic, with_attributes=True)
+    if options.bigquery_dataset:
+        _ = outputs | "BigQuery" >> beam.ParDo(InsertTables(options.bigquery_dataset))
+
+
+def submit_stream(task: LiveTask, options: flags.PipelineOptions) -> Any:
+    """Returns as soon as the job is submitted, which a Flex Template's launcher must."""
+    options.view_as(flags.StandardOptions).streaming = True
+    with shipped(options):
+        build_stream(pipeline := beam.Pipeline(options=options), task)
+        return pipeline.run()
+
+
+def validate_batch(task: Task, options: flags.PipelineOptions) -> Any:
+    with shipped(options):
+        build_batch(pipeline := beam.Pipeline(options=options), task, "receipt")
+        return pipeline.run()
+
+
+def is_dry_run(options: flags.PipelineOptions) -> bool:
+    return bool(options.view_as(flags.TestOptions).dry_run)
+
+
+def check_options(options: flags.PipelineOptions, paths: dict[str, str]) -> None:
+    """Before Beam does, which asks Google for what is missing."""
+    cloud = options.view_as(flags.GoogleCloudOptions)
+    if missing := [f"--{name}" for name in ("project", "region", "temp_location") if not getattr(cloud, name)]:
+        raise SihdError(f"Dataflow needs {' and '.join(missing)}")
+    for name, path in {"temp_location": cloud.temp_location, **({} if is_dry_run(options) else paths)}.items():
+        if "://" not in path:
+            raise SihdError(f"Dataflow's workers cannot reach --{name} {path}: give a gs:// path")
+    cloud.staging_location = cloud.staging_location or f"{cloud.temp_location.rstrip('/')}/staging"
+
+
+@contextmanager
+def shipped(options: flags.PipelineOptions) -> Iterator[None]:
+    """Workers install the sihd that is running here, unless they have an image, which must then hold it."""
+    setup = options.view_as(flags.SetupOptions)
+    if options.view_as(flags.WorkerOptions).sdk_container_image:
+        yield
+        return
+    theirs = setup.extra_packages
+    with tempfile.TemporaryDirectory(prefix="sihd-") as folder:
+        setup.extra_packages = [*(theirs or ()), str(write_wheel(Path(folder)))]
+        try:
+            yield
+        finally:
+            setup.extra_packages = theirs
+
+
+def write_wheel(folder: Path) -> Path:
+    """The installed package as a wheel again. It has no setup.py to build one with."""
+    installed = metadata.distribution("sihd")
+    name, files = f"sihd-{installed.version}", {}
+    for layer in _LAYERS:
+        root = Path(import_module(f"sihd.{layer}").__path__[0])
+        for path in sorted(root.rglob("*")):
+            if path.is_file() and "__pycache__" not in path.parts:
+                files[f"sihd/{layer}/{path.relative_to(root).as_posix()}"] = path.read_bytes()
+    about = ["Metadata-Version: 2.1", "Name: sihd", f"Version: {installed.version}"]
+    about += [f"Requires-Dist: {needed}" for needed in installed.requires or () if "extra ==" not in needed]
+    files[f"{name}.dist-info/METADATA"] = "\n".join([*about, ""])
+    files[f"{name}.dist-info/WHEEL"] = "Wheel-Version: 1.0\nGenerator: sihd\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    files[f"{name}.dist-info/RECORD"] = "".join(f"{file},,\n" for file in (*files, f"{name}.dist-info/RECORD"))
+    with zipfile.ZipFile(wheel := folder / f"{name}-py3-none-any.whl", "w", zipfile.ZIP_DEFLATED) as archive:
+        for file, content in files.items():
+            archive.writestr(file, content)
+    return wheel
