@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ _NO_CUTOFF = 1 << 63
 def array_bytes(value: Any) -> int:
     if isinstance(value, np.ndarray):
         return value.nbytes
-    if is_dataclass(value):
-        return sum(array_bytes(getattr(value, field.name)) for field in fields(value))
+    if isinstance(value, Sample):
+        return sum(value.costs)
+    if isinstance(value, Record):
+        return sum(map(array_bytes, vars(value).values()))
     if isinstance(value, dict):
         return sum(map(array_bytes, value.values()))
     if isinstance(value, (tuple, list)) and value and not isinstance(value[0], str):

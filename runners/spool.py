@@ -16,8 +16,8 @@ from ..transforms.stages.codec import pack, unpack
 from ..transforms.stages.windows import Part, Rank, Windows
 
 _HELD_BYTES = 256 << 20
-_ROW_BYTES, _PART_BYTES = 200, 20_000  # what a row's keys, and a source's window, take inside the graph
-_SLICE_WINDOWS = 500
+# Roughly what the graph holds for a row's keys, a source's window, and a window's verdict.
+_ROW_BYTES, _PART_BYTES, _WINDOW_BYTES = 200, 20_000, 400_000
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,14 @@ class Spool:
             row_bytes = block.values[0].nbytes + block.texts.nbytes // len(block) + _ROW_BYTES
             self.counts.update(dict(zip(windows.tolist(), rows.tolist(), strict=True)))
             costs.update(dict(zip(windows.tolist(), (rows * row_bytes + parts * _PART_BYTES).tolist(), strict=True)))
-        slices, used, count = [], 0, 0
+        slices, used = [], 0
         for window, cost in sorted(costs.items()):
-            used, count = used + cost, count + 1
-            if slices and used <= budget and count <= _SLICE_WINDOWS:
+            used += cost + _WINDOW_BYTES
+            if slices and used <= budget:
                 slices[-1] = range(slices[-1].start, window + 1)
             else:
                 slices.append(range(window, window + 1))
-                used, count = cost, 1
+                used = cost + _WINDOW_BYTES
         return slices
 
     def rows(self, windows: range) -> int:
@@ -83,7 +83,7 @@ class Spool:
                 inside = (index >= windows.start) & (index < windows.stop)
                 pieces[block.columns].append(block if inside.all() else block.take(np.flatnonzero(inside)))
         for blocks in pieces.values():
-            # Pieces of shuffled input each hold a few rows of every window, and must be joined to give parts of any size.
+            # Each piece of shuffled input holds a few rows of every window: joined, they give fewer, larger parts.
             scattered = sum(int(b.times[-1] - b.times[0]) for b in blocks if len(b)) > 2 * _extent(blocks)
             for block in [Block.concat(blocks)] if scattered else blocks:
                 yield from self.windows.split(block, self.edges)

@@ -40,7 +40,8 @@ class RecordCoder(beam.coders.Coder):
         return unpack(encoded) if (shelf := _SHELF.get()) is None else shelf[int.from_bytes(encoded)]
 
     def estimate_size(self, value: Record) -> int:
-        return array_bytes(value)  # Beam samples sizes at every step, and by default encodes to do so
+        # Beam samples sizes at every step, and by default encodes to do so.
+        return array_bytes(value) if _SHELF.get() is None else 4
 
     def is_deterministic(self) -> bool:
         return True
