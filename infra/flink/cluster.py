@@ -70,9 +70,8 @@ class Servers:
     def start(self) -> None:
         raise NotImplementedError
 
-    def spawn(self, name: str, command: list[Any], **variables: Any) -> None:
+    def spawn(self, name: str, command: list[Any], environment: dict[str, str] | None = None) -> None:
         with open(self.folder / f"{name}.out", "a") as log:
-            environment = os.environ | {key: str(value) for key, value in variables.items()}
             self.processes[name] = subprocess.Popen(
                 command, stdout=log, stderr=log, env=environment, start_new_session=True
             )
@@ -127,14 +126,17 @@ class Flink(Servers):
         return {manager["id"] for manager in self.rest("taskmanagers")["taskmanagers"]}
 
     def _spawn(self, name: str) -> None:
-        self.spawn(
-            name,
-            ["bash", self.home / "bin" / f"{name}.sh", "start-foreground"],
-            FLINK_CONF_DIR=self.folder / "conf",
-            FLINK_LIB_DIR=self.folder / "lib",
-            FLINK_LOG_DIR=self.folder,
-            PATH=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
-        )
+        self.spawn(name, ["bash", self.home / "bin" / f"{name}.sh", "start-foreground"], self.environment)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For Flink's scripts. A TaskManager's Python finds its virtual environment by the PATH."""
+        return os.environ | {
+            "FLINK_CONF_DIR": str(self.folder / "conf"),
+            "FLINK_LIB_DIR": str(self.folder / "lib"),
+            "FLINK_LOG_DIR": str(self.folder),
+            "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
+        }
 
 
 class Kafka(Servers):

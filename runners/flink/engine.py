@@ -44,7 +44,7 @@ class FlinkEngine:
         # A TaskManager has a working folder of its own.
         files = [file if "://" in file.path else replace(file, path=os.path.abspath(file.path)) for file in task.files]
         build_batch(environment, replace(task, files=files), receipt_file)
-        job = session.submit(environment, task.folder)
+        job = session.submit(environment, task.folder, needs_slots=1)  # its tasks can take turns
         try:
             job.follow()
         except BaseException:

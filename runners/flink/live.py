@@ -60,7 +60,7 @@ def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str
     environment = session.environment(_REQUIRED, _DEFAULTS | places)
     build_stream(environment, task, topic, outputs)
     with _stop_signal() as asked:
-        job = session.submit(environment, folder)
+        job = session.submit(environment, folder, needs_slots=environment.get_parallelism())
         where = f"job {job.id}" + ("" if in_application() else f" at http://{session.rest.master}")
         print(f"sihd: reading {topic} in {where}" + (f", from {start}" if start else ""), file=sys.stderr)
         if options.detach:

@@ -95,9 +95,18 @@ class Session:
             java = jvm.org.apache.flink.streaming.api.environment.StreamExecutionEnvironment
             return StreamExecutionEnvironment(java(configuration._j_configuration))
 
-    def submit(self, environment: Any, folder: Folder) -> Job:
+    def submit(self, environment: Any, folder: Folder, needs_slots: int) -> Job:
+        if self._is_fixed() and needs_slots > (slots := self.rest("overview")["slots-total"]):
+            raise SihdError(
+                f"the job needs {needs_slots} task slots, and {self.rest.master} has {slots}: "
+                "add TaskManagers, or lower --parallelism"
+            )
         with _explained():
             return Job(environment.execute_async(_job_name(folder)), None if in_application() else self.rest)
+
+    def _is_fixed(self) -> bool:
+        """On Kubernetes and YARN, a cluster may start TaskManagers as it needs them."""
+        return bool(self.options.master) and not self.cluster.keys() & {"kubernetes.cluster-id", "yarn.application.id"}
 
     def _cluster_settings(self) -> dict[str, str]:
         try:

@@ -1,0 +1,155 @@
+"""Kafka on a real cluster, beside a local run of the same rows."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from cluster import wait_for
+from flink.harness import PASSWORD, RESULTS, UNREADABLE, Stream, consume, drain, endure, new_topic, on, publish, untidy
+from support import FLEET_FLAGS, files, read, run, saved, sihd, small_fleet
+
+from sihd.transforms.live.outbox import json_lines
+
+FLAGS = [*FLEET_FLAGS, "--allowed_lateness", "5m"]
+
+
+def expected(table, tmp_path):
+    run(saved(table, tmp_path / "in.parquet"), tmp_path / "local", *FLEET_FLAGS)
+    return files(tmp_path / "local", RESULTS)
+
+
+def dated(line, id_, at):
+    return json.dumps(json.loads(line) | {"id": id_, "at": at}).encode()
+
+
+@pytest.mark.parametrize("parallelism", [1, 2])
+def test_an_untidy_backlog_gives_the_same_output_as_the_files(flink, kafka, tmp_path, parallelism):
+    table, url, events, assignments = small_fleet(), new_topic(kafka), new_topic(kafka, 1), new_topic(kafka, 2)
+    messages, repeats = untidy(table, "at", 300)
+    publish(url, messages)
+    topics = ["--events_topic", events, "--assignments_topic", assignments]
+    summary = drain(flink, url, tmp_path / "out", *FLAGS, *topics, parallelism=parallelism)
+    assert files(tmp_path / "out", RESULTS) == expected(table, tmp_path)
+    assert (summary["assigned"], summary["rejected"]) == (len(table), len(UNREADABLE))
+    assert summary["rows_in"] == len(table) + repeats + len(UNREADABLE)
+    for name, topic, key in (("events", events, "kind"), ("assignments", assignments, "id")):
+        published = [json.loads(line) for message in consume(topic) for line in message.value().splitlines()]
+        written = read(tmp_path / "out", name)[["window", "cluster", key]].to_numpy().tolist()
+        assert written and sorted([row["window"], row["cluster"], row[key]] for row in published) == sorted(written)
+
+
+def test_kills_a_broker_restart_and_a_rescale_change_nothing(flink, kafka, tmp_path):
+    table = small_fleet(windows=21)
+    messages, repeats = untidy(table, "at", 300)
+    summary = endure(flink, kafka, messages, tmp_path / "out", *FLAGS)
+    assert files(tmp_path / "out", RESULTS) == expected(table, tmp_path)
+    assert len(read(tmp_path / "out", "rejected")) == len(UNREADABLE)
+    assert (summary["rows_in"], summary["assigned"]) == (len(table) + repeats + len(UNREADABLE), len(table))
+
+
+def test_odd_partitions_and_dates_hold_nothing_up_and_a_late_row_stays_late(flink, kafka, tmp_path):
+    """Partition 2 has three rows and partition 3 has none. One row is dated in the future, and one months ahead."""
+    table, url, output = small_fleet(), new_topic(kafka), tmp_path / "out"
+    lines = json_lines(table)
+    messages = [(2 if index in (5, 500, 1000) else index % 2, line) for index, line in enumerate(lines)]
+    messages[100:100] = [
+        (0, dated(lines[0], -1, "2199-01-01T00:00:00Z")),
+        (1, dated(lines[0], -2, "2026-06-01T00:00Z")),
+    ]
+    publish(url, messages)
+    job = Stream(flink, url, output, *FLAGS, parallelism=2, quiet_after="1s")
+    job.await_window(5)
+    publish(url, [(3, dated(lines[0], -3, "2026-01-01T00:55:00Z"))])
+    wait_for(lambda: job.metric("rejected") == 3 and job.metric("windows") == 6, "the counters")
+    counters = {name: job.metric(name) for name in ("rows_in", "assigned", "late")}
+    assert counters == {"rows_in": len(table) + 3, "assigned": len(table), "late": 1}
+
+    busy = sihd("run", "--input", url, "--output", output, *FLAGS, *on(flink))
+    assert busy.code == 4 and "is writing to" in busy.err
+
+    # With no checkpoint, the job reads the whole topic again, and this time the late row is there from the start.
+    before = files(output)
+    job.kill_taskmanager()
+    job.await_running()
+    wait_for(lambda: job.metric("rejected") == 3 and job.metric("windows") == 6, "the replay")
+    job.stop()
+    assert files(output) == before
+    assert files(output, RESULTS) == expected(table, tmp_path)
+    reasons = {json.loads(row.record)["id"]: row.reason for row in read(output, "rejected").itertuples()}
+    assert {id_: reason.partition(":")[0] for id_, reason in reasons.items()} == {
+        "-1": "early",
+        "-2": "early",
+        "-3": "late",
+    }
+
+
+def test_a_stream_goes_on_from_a_backfill(flink, kafka, tmp_path):
+    table, url = small_fleet(), new_topic(kafka)
+    whole = expected(table, tmp_path)
+    span = ["--start", "2026-01-01", "--end", "2026-01-01T00:30", "--input", tmp_path / "in.parquet"]
+    assert sihd("backfill", *span, "--output", tmp_path / "past", *FLEET_FLAGS).code == 0
+    rest = saved(table[530:], tmp_path / "rest.parquet")  # the first ten rows are the backfill's
+    assert sihd("replay", rest, "--topic", url, "--batch", 10).code == 0
+    summary = drain(flink, url, tmp_path / "out", "--state", tmp_path / "past", parallelism=2)
+    assert (summary["assigned"], summary["rejected"]) == (540, 10)
+    assert files(tmp_path / "past", RESULTS) | files(tmp_path / "out", RESULTS) == whole
+
+
+def test_a_savepoint_moves_a_stream_to_another_folder(flink, kafka, tmp_path):
+    table, url = small_fleet(), new_topic(kafka, 1)
+    messages = [(0, line) for line in json_lines(table)]
+    publish(url, messages[:500])
+    job = Stream(flink, url, tmp_path / "old", *FLAGS)
+    job.await_window(1)
+    savepoint = job.stop()
+    publish(url, messages[500:])
+    drain(flink, url, tmp_path / "new", *FLAGS, "--savepoint", savepoint, parallelism=2)
+    assert len(read(tmp_path / "new", "assignments")) == 720
+    assert files(tmp_path / "old", RESULTS) | files(tmp_path / "new", RESULTS) == expected(table, tmp_path)
+
+
+def test_an_embedded_stream_resumes_after_sigterm(kafka, tmp_path):
+    pytest.importorskip("pyflink")
+    table, url, output = small_fleet(), new_topic(kafka, 1), tmp_path / "my out"
+    messages = [(0, line) for line in json_lines(table)]
+    command = [sys.executable, "-m", "sihd.pipelines", "run", "--runner=PyFlink", "--input", url, "--output", output]
+    publish(url, messages[:500])
+    with subprocess.Popen([*command, *FLAGS, "--quiet_after=1h"], stderr=subprocess.PIPE, text=True) as first:
+        try:
+            wait_for(lambda: list(output.glob("assignments/2*")), "a window")
+        finally:
+            first.send_signal(signal.SIGTERM)
+        assert "stopped at the savepoint" in first.communicate(timeout=120)[1]
+    publish(url, messages[500:])
+    second = subprocess.run(
+        [*command, *FLAGS, "--quiet_after=1s", "--stop_when_quiet", "--json"],
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert "savepoints/savepoint-" in second.stderr.splitlines()[0]
+    assert (first.returncode, second.returncode, json.loads(second.stdout)["rows_in"]) == (0, 0, len(table))
+    assert files(output, RESULTS) == expected(table, tmp_path)
+
+
+def test_sasl_over_tls_leaks_no_password(flink, kafka, tmp_path):
+    table, url = small_fleet(), new_topic(kafka).replace(kafka.address, kafka.secure_address)
+    whole, config = expected(table, tmp_path), kafka.folder / "client.properties"
+    settings = (
+        "security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\nsasl.username=reader\nssl.ca.location={}\nsasl.password={}"
+    )
+    replay = ["replay", tmp_path / "in.parquet", "--topic", url, "--batch", 10, "--kafka_config", config]
+
+    config.write_text(settings.format(kafka.folder / "ca.pem", PASSWORD + "?"))
+    refused = sihd(*replay)
+    assert refused.code == 1 and "Authentication failed" in refused.err and PASSWORD not in refused.err
+
+    config.write_text(settings.format(kafka.folder / "ca.pem", PASSWORD))
+    assert sihd(*replay).code == 0
+    drain(flink, url, tmp_path / "out", *FLAGS, "--kafka_config", config)
+    assert files(tmp_path / "out", RESULTS) == whole
+    for path in (*tmp_path.rglob("*"), *flink.folder.glob("*.log"), *flink.folder.glob("*.out")):
+        assert not Path(path).is_file() or PASSWORD.encode() not in path.read_bytes()
