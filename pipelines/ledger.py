@@ -139,6 +139,8 @@ class Ledger:
 
     def latest(self) -> Checkpoint:
         """The state after all of the folder's windows."""
+        if self.spans and self.spans[0].input.startswith("kafka://"):
+            raise SihdError(f"the clusters of {self.folder.root} are in Flink's state: go on from it with --savepoint")
         if not self.spans or any(span.digest is None and span is not self.spans[-1] for span in self.spans):
             raise SihdError(f"{self.folder.root} has unfinished work: run its last command again first")
         return self.checkpoint(self.spans[-1])
