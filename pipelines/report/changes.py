@@ -52,17 +52,12 @@ def _sizes(run: Run, marks: dict[tuple[str, int], list[dict[str, Any]]]) -> Char
     for number, by_period in run.tally.period_sizes.items():
         sizes[palette.place(number), list(by_period)] += list(by_period.values())
     sizes /= np.maximum(timeline.windows, 1)
-    middles, names = timeline.x(np.arange(timeline.periods) + 0.5).tolist(), timeline.period_names()
-    traces: list[dict[str, Any]] = [
-        {
-            "type": "bar", "x": middles, "y": numbers(own, 1), "name": name, "hovertext": names,
-            "width": timeline.width * (0.88 if timeline.periods < 80 else 1),
-            "marker": {"color": colour, "line": {"width": 0}},
-            "hovertemplate": f"{name}: %{{y:,}} rows<br>%{{hovertext}}<extra></extra>",
-        }
+    tip = {"hovertext": timeline.period_names(), "hovertemplate": "%{meta}: %{y:,} rows<br>%{hovertext}<extra></extra>"}
+    traces = [
+        timeline.bars(numbers(own, 1), colour) | tip | {"meta": name}
         for own, name, colour in zip(sizes, palette.names, palette.colours, strict=True)
         if own.any()
-    ]  # fmt: skip
+    ]
     kinds = [kind for kind in _KINDS if any(kind == marked for marked, _ in marks)]
     traces += [_marks(run, marks, kind, row) for row, kind in enumerate(kinds)]
     strip = 20 * len(kinds) + 10 * bool(kinds)
@@ -115,7 +110,7 @@ def _lanes(run: Run) -> dict[str, Any]:
         clusters[cells], shares[cells] = leaders.cluster[kept], np.ceil(100 * leaders.share[kept] - 1e-9)
     axis = timeline.axis()
     if timeline.slots == 1:
-        axis |= {"showticklabels": False, "title": {"text": "each source's rows, first to last"}}
+        axis |= {"showticklabels": False, "title": {"text": "rows, from first to last"}}
     return {
         "sources": [source_name(names[source]) for source in shown],
         "left_out": len(names) - len(shown),

@@ -31,12 +31,12 @@ def section(run: Run) -> dict[str, Any]:
 
 def _cluster(run: Run, index: int) -> dict[str, Any]:
     tally, number = run.tally, run.profiles.numbers[index]
-    labels = tally.labels[number]
+    labels, last = tally.labels[number], max(tally.period_sizes[number])
     return {
         "number": number,
         "rows": tally.sizes[number],
         "sources": len(tally.members[number]),
-        "absent": run.timeline.periods - 1 not in tally.period_sizes[number],
+        "last_seen": run.timeline.period_name(last) if last < run.timeline.periods - 1 else None,
         "label": [(name, count / labels.total()) for name, count in labels.most_common(1)],
         "traits": [
             {"trait": trait, "own": own, "others": others, "bands": _bands(trait)}
@@ -52,9 +52,7 @@ def _figures(trait: Trait) -> tuple[str, str | None]:
     def figure(centre: float, spread: float) -> str:
         if trait.category is not None:
             return f"{percent(round(min(max(centre, 0), 1), 4))} of rows"
-        return quantity(centre, spread) + (
-            f" ± {quantity(float(f'{spread:.2g}'))}" if spread > 1e-6 * abs(centre) else ""
-        )
+        return quantity(centre, spread) + (f" ± {quantity(float(f'{spread:.2g}'))}" if spread else "")
 
     others = figure(trait.other_centre, trait.other_spread) if np.isfinite(trait.other_centre) else None
     return figure(trait.centre, trait.spread), others

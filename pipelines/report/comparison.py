@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..comparison import Figures, averages, tests
-from .charts import COLOURS, Chart, chart, label, numbers, tooltip
+from .charts import COLOURS, Chart, chart, label, numbers
 from .timeline import MOST_PERIODS
 from .wording import percent
 
@@ -56,8 +56,8 @@ def _against_speed(rows: list[Figures], lead: str, colours: dict[str, str]) -> C
     trace = {
         "x": speeds, "y": scores, "mode": "markers+text", "cliponaxis": False,
         "text": list(map(label, names)), "textposition": _free_sides(np.column_stack([np.log10(speeds), scores])),
-        "marker": {"size": 11, "color": [colours[name] for name in names]}, "hoverinfo": "text",
-        "hovertext": [tooltip(r["algorithm"], f"{lead} {r[lead]:.3f}", f"{r['rows_per_second']:,.0f} rows/s") for r in rows],
+        "marker": {"size": 11, "color": [colours[name] for name in names]},
+        "hovertemplate": f"%{{text}}<br>{lead} %{{y:.3f}}<br>%{{x:,.0f}} rows/s<extra></extra>",
     }  # fmt: skip
     extent = np.log10([min(speeds) / 1.7, max(speeds) * 1.7]).tolist()
     xaxis = {"type": "log", "range": extent, "dtick": "D2", "tickformat": "~s", "title": {"text": "rows a CPU second"}}

@@ -61,8 +61,8 @@ class Evidence:
         joined = []
         for source, parts in sorted(self._followed.items()):
             columns, values = _stacked([(part.columns, part.values) for part in parts])
-            sent = ~np.isnan(values).all(axis=0)
-            columns = tuple(name for name, kept in zip(columns, sent, strict=True) if kept)
+            sent = np.flatnonzero(~np.isnan(values).all(axis=0))
+            columns = tuple(columns[place] for place in sent.tolist())
             joined.append(Rows(source, parts[0].window, columns, np.ascontiguousarray(values[:, sent])))
         return joined
 

@@ -24,11 +24,12 @@ class ColumnError:
     is_text: bool
     cells: int
     error: float
-    plain_error: float  # of filling with the source's mean, or its commonest text
+    plain_error: float  # of filling with the source's median, or its commonest text
 
     @property
-    def ratio(self) -> float:
-        return self.error / self.plain_error
+    def share(self) -> float:
+        """Under a half where the imputer does better. Unlike a ratio, it stays bounded when a plain fill is exact."""
+        return self.error / (self.error + self.plain_error)
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,12 @@ class Holdout:
     @property
     def ratio(self) -> float:
         """Of the imputer's error to that of the plain fill, with every column counting alike."""
-        ratios = np.array([column.ratio for column in self.columns])
-        shares = ratios / (1 + ratios)  # bounded, so that one column's tiny plain error cannot swamp the rest
-        return float(shares.mean() / (1 - shares.mean()))
+        share = float(np.mean([column.share for column in self.columns]))
+        return share / max(1 - share, 1e-3)
 
 
 def holdout(sources: Sequence[Rows]) -> Holdout | None:
-    """None if there are too few rows, or no column varies."""
+    """None if there are too few rows, or neither fill is ever wrong."""
     sources = [rows for rows in sources if len(rows.values) >= _FEWEST_ROWS and rows.columns]
     sums: dict[tuple[str, bool], np.ndarray] = defaultdict(lambda: np.zeros(3))
     for rows in sources:
@@ -59,9 +59,9 @@ def holdout(sources: Sequence[Rows]) -> Holdout | None:
     columns = [
         ColumnError(name, is_text, int(cells), error / cells, plain / cells)
         for (name, is_text), (cells, error, plain) in sums.items()
-        if cells >= _FEWEST_CELLS and plain > 0
+        if cells >= _FEWEST_CELLS and error + plain > 0
     ]
-    columns.sort(key=lambda column: column.ratio)
+    columns.sort(key=lambda column: (column.share, column.column))
     return Holdout(len(sources), sum(len(rows.values) for rows in sources), columns) if columns else None
 
 
@@ -79,7 +79,8 @@ def _trial(rows: Rows) -> Iterator[tuple[str, bool, np.ndarray, np.ndarray]]:
             holed[hidden[column]] = np.nan
     filled = impute(None, replace(rows, values=holed)).values
     for (name, is_text), cells in hidden.items():
-        truth, plain = rows.values[cells], np.nanmean(holed[:, places[name, is_text]], axis=0, dtype=float)
+        truth, known = rows.values[cells].astype(float), holed[:, places[name, is_text]].astype(float)
+        plain = np.nanmean(known, axis=0) if is_text else np.median(known[~np.isnan(known)])
         guesses = np.where(np.isnan(filled[cells]), plain, filled[cells]), np.broadcast_to(plain, truth.shape)
         if is_text:
             errors = [1 - truth[np.arange(len(truth)), guess.argmax(axis=1)] for guess in guesses]

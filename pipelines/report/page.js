@@ -7,6 +7,7 @@ const LOOK = {
   hovermode: "closest",
   hoverlabel: { align: "left", bgcolor: "#fff", bordercolor: "#cdd3dc", font: { color: "#1c2430" } },
   showlegend: false,
+  minreducedheight: 16,
   xaxis: AXIS,
   yaxis: AXIS,
 };
@@ -18,6 +19,21 @@ function draw(id, { data, layout }) {
   element(id).style.height = `${layout.height}px`;
   const styled = { ...layout, template: { layout: LOOK }, dragmode: touch ? false : "zoom" };
   return Plotly.react(id, data, styled, { displayModeBar: false, responsive: true, showTips: false });
+}
+
+// A wide map is turned on its side to fit a narrow screen.
+function upright({ data: [trace], layout: { xaxis, yaxis } }) {
+  const across = { ...yaxis, range: [...yaxis.range].reverse(), side: "top", tickangle: -90 };
+  const down = { ...xaxis, range: [...xaxis.range].reverse(), tickangle: 0 };
+  const layout = { height: 100 + 17 * xaxis.tickvals.length, xaxis: across, yaxis: down };
+  return { data: [{ ...trace, x: trace.y, y: trace.x }], layout };
+}
+
+function drawFigure(json) {
+  const [id, figure] = [json.dataset.plot, JSON.parse(json.textContent)];
+  if (id !== "subspaces" || innerWidth > 820) return draw(id, figure);
+  element(id).style.minWidth = `${190 + 16 * figure.layout.yaxis.tickvals.length}px`;
+  return draw(id, upright(figure));
 }
 
 // Plotly reads tags and entities in every label and tooltip.
@@ -57,7 +73,7 @@ function drawLanes(lanes, shown) {
     zeroline: false,
     fixedrange: true,
   };
-  const height = 56 + Math.max(shown.length, 1) * (shown.length > 15 ? 16 : 22);
+  const height = 60 + Math.max(shown.length, 1) * (shown.length > 15 ? 16 : 22);
   return draw("lanes", { data: shown.length ? [heatmap] : [], layout: { height, xaxis: { ...structuredClone(lanes.axis), ticks: "" }, yaxis } });
 }
 
@@ -79,6 +95,6 @@ function browseLanes(lanes) {
   return show(0);
 }
 
-const drawn = [...document.querySelectorAll("[data-plot]")].map((json) => draw(json.dataset.plot, JSON.parse(json.textContent)));
+const drawn = [...document.querySelectorAll("[data-plot]")].map(drawFigure);
 if (element("lane-data")) drawn.push(browseLanes(JSON.parse(element("lane-data").textContent)));
 Promise.all(drawn).then(() => (document.body.dataset.drawn = drawn.length));

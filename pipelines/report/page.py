@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from importlib.resources import files
-from pathlib import PurePath
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from plotly.offline import get_plotlyjs
 
 from ...algorithms.base import SihdError
@@ -23,20 +23,24 @@ _COMPARISON = "comparison/comparison.parquet"
 
 
 def page(root: str, last: int | None = None) -> str:
-    content = contents(root, last)
+    return _template().render(contents(root, last))
+
+
+@cache
+def _template() -> Template:
     templates = Environment(
-        loader=FileSystemLoader(str(files(__name__.rpartition(".")[0]))),
+        loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    words = wording.counted, wording.percent, wording.quantity, wording.shortened, wording.source_name, clock
+    words = wording.counted, wording.percent, wording.quantity, wording.shortened, clock
     templates.filters |= {word.__name__: word for word in words} | {"whole": "{:,.0f}".format}
     scripts = [get_plotlyjs(), templates.get_template("page.js").render()]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
-    return templates.get_template("page.html").render(content, scripts=scripts, hashes=hashes)
+    return templates.get_template("page.html", globals={"scripts": scripts, "hashes": hashes})
 
 
 def contents(root: str, last: int | None = None) -> dict[str, Any]:
@@ -51,7 +55,7 @@ def contents(root: str, last: int | None = None) -> dict[str, Any]:
     run = run if run and run.tally.rows else None  # a new run may have cleared the folder meanwhile
     defaults = Settings().options()
     return {
-        "name": PurePath(folder.root).name,
+        "name": Path(folder.root).name,
         "options": {name: value for name, value in ledger.options.items() if value != defaults.get(name)},
         "notes": sorted({note for span in ledger.spans for note in span.notes}),
         "run": run,

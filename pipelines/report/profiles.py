@@ -92,7 +92,7 @@ class Profiles:
         while len(traits) < count and merit.any():
             is_confused = traits and left.sum() > max(5, len(left) / 50)
             best = (np.sqrt(merit) * (unlike[left].mean(axis=0) + 0.02) if is_confused else merit).argmax()
-            traits.append(self.trait(cluster, columns[best]))
+            traits.append(self.trait(cluster, int(columns[best])))
             merit[(names == names[best]) | (np.abs(cells[:, best] @ cells) >= _ALIKE)] = 0
             left &= alike[:, best]
         return [trait for trait in traits if trait.word != "usual"] or traits
@@ -132,18 +132,17 @@ def _from_clusters(snapshot: Snapshot, numbers: list[int], names: Names) -> tupl
 def _from_sample(values: np.ndarray, points: Points, numbers: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:
     """Centre and spread of each cluster, and of the other clusters' rows."""
     seen = ~np.isnan(values)
-    origin = np.nansum(values, axis=0) / np.maximum(seen.sum(axis=0), 1)
-    cells = np.where(seen, values - origin, 0)
+    cells = np.nan_to_num(values)
     own = np.array(numbers)[:, None] == points.clusters
     sides = []
     for members in (own, ~own & (points.clusters != NOISE)):
         weights = members * points.weights
-        centre, spread = _moments(weights @ seen, weights @ cells, weights @ cells**2)
-        sides.append((centre + origin, spread))
+        sides.append(_moments(weights @ seen, weights @ cells, weights @ cells**2))
     return sides
 
 
 def _moments(count: np.ndarray, total: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     with np.errstate(invalid="ignore"):
         centre = total / count
-        return centre, np.sqrt(np.maximum(squares / count - centre**2, 0))
+        spread = np.sqrt(np.maximum(squares / count - centre**2, 0))
+    return centre, spread * (spread > 3e-7 * np.abs(centre))  # less than that is rounding

@@ -20,6 +20,7 @@ class Run:
         self.spectrum = options.get("features") == "spectrum"
         self.timeline = Timeline(snapshot.windows)
         self.tally = Tally(snapshot, self.timeline)
+        self.has_sources = list(self.tally.sources) != [""]
         self.evidence = Evidence(snapshot, self.timeline, self.tally.rows, self.spectrum)
         largest_first = [number for number, _ in self.tally.sizes.most_common()]
         self.palette = Palette(largest_first)

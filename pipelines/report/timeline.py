@@ -44,23 +44,34 @@ class Timeline:
         if self.dated:
             return extent | {"type": "date"}
         title = "window" if self.counted else "window, with the gaps between them left out"
-        return extent | {"type": "linear", "title": {"text": title}, "tickformat": "d"} | self._whole_ticks()
-
-    def _whole_ticks(self) -> dict[str, Any]:
-        return {"dtick": 1} if self.slots < 12 else {}
+        ticks = {"dtick": 1} if self.slots < 12 else {}
+        return extent | ticks | {"type": "linear", "title": {"text": title}, "tickformat": "d"}
 
     def window_name(self, window: int) -> str:
         start = int(self.starts[window])
         return f"window {start:,}" if self.counted else clock(start)
 
+    def period_name(self, period: int, part: int = 0, parts: int = 1) -> str:
+        """Where a period starts, or one of its equal parts."""
+        if not self.dated:
+            return "from " * (self.each > 1) + self.window_name(period * self.each)
+        length = self.each * self.step
+        start = int(self.starts[0]) + period * length + part * length // parts
+        return clock(start - start % SECOND if length >= parts * SECOND else start)
+
     def period_names(self, parts: int = 1) -> list[str]:
-        """A name for each period, or for each of its equal parts."""
-        if self.dated:
-            length = self.each * self.step
-            starts = self.starts[0] + np.arange(self.periods * parts) * length // parts
-            return [clock(start - start % SECOND if length >= parts * SECOND else start) for start in starts.tolist()]
-        prefix = "from " if self.each > 1 else ""
-        return [prefix + self.window_name(period * self.each) for period in range(self.periods) for _ in range(parts)]
+        return [self.period_name(period, part, parts) for period in range(self.periods) for part in range(parts)]
+
+    def bars(self, heights: list[float | None], colour: str) -> dict[str, Any]:
+        """A trace with one bar a period."""
+        middles, width = self.x(np.arange(self.periods) + 0.5).tolist(), self.width * (0.88 if self.periods < 80 else 1)
+        return {
+            "type": "bar",
+            "x": middles,
+            "y": heights,
+            "width": width,
+            "marker": {"color": colour, "line": {"width": 0}},
+        }
 
 
 def clock(time: int) -> str:

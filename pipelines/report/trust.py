@@ -15,7 +15,7 @@ from .run import Run
 from .separation import FEWEST, balanced, flat_map, separation
 from .snapshot import Snapshot
 from .timeline import clock
-from .wording import cluster_name, percent, source_name
+from .wording import cluster_name, percent, shortened, source_name
 
 _WORST, _REASONS = 8, 12
 _TAG = {"showarrow": False, "bgcolor": "#fff", "borderpad": 2, "font": {"color": INK}}
@@ -45,9 +45,10 @@ def rejects(snapshot: Snapshot) -> dict[str, Any]:
         _, firsts, rows = np.unique(coded.indices.to_numpy(), return_index=True, return_counts=True)
         for example, count in zip(table.take(firsts).to_pylist(), rows.tolist(), strict=True):
             counts[example["reason"]] += count
-            examples.setdefault(example["reason"], example | {"record": (example["record"] or "")[:240]})
-    reasons = [examples[reason] | {"rows": count} for reason, count in counts.most_common(_REASONS)]
-    return {"rows": counts.total(), "reasons": reasons, "rest": counts.total() - sum(r["rows"] for r in reasons)}
+            examples.setdefault(example["reason"], example | {"record": shortened(example["record"] or "", 240)})
+    commonest = dict(counts.most_common(_REASONS))
+    reasons = [examples[reason] | {"rows": count} for reason, count in commonest.items()]
+    return {"rows": counts.total(), "reasons": reasons, "rest": counts.total() - sum(commonest.values())}
 
 
 def _missing(run: Run) -> dict[str, Any] | None:
@@ -83,12 +84,8 @@ def _missing_over_time(run: Run) -> Chart:
         tooltip(name, f"{percent(missing)} missing", f"{percent(unsent)} not sent" * (unsent > 0))
         for name, (missing, unsent) in zip(timeline.period_names(), shares.tolist(), strict=True)
     ]
-    bars = {
-        "type": "bar", "x": timeline.x(np.arange(timeline.periods) + 0.5).tolist(),
-        "width": timeline.width * (0.88 if timeline.periods < 80 else 1), "hovertext": tips, "hoverinfo": "text",
-    }  # fmt: skip
     traces = [
-        bars | {"y": numbers(own, 6), "marker": {"color": colour, "line": {"width": 0}}}
+        timeline.bars(numbers(own, 6), colour) | {"hovertext": tips, "hoverinfo": "text"}
         for own, colour in zip(shares.T, (_MISSING_COLOUR, _UNSENT_COLOUR), strict=True)
     ]
     return chart(traces, 170, barmode="stack", xaxis=timeline.axis(), yaxis={"tickformat": ".2~%", "fixedrange": True})
@@ -110,7 +107,7 @@ def _separation(run: Run) -> dict[str, Any] | None:
     # Only the coloured clusters steer the map.
     flat = flat_map(cells, np.where(np.isin(clusters, palette.numbers), clusters, NOISE), weight)
     tips = [
-        tooltip(cluster_name(number), points.sources[row], run.timeline.window_name(points.windows[row]))
+        tooltip(cluster_name(number), points.sources[row], run.timeline.window_name(int(points.windows[row])))
         for row, number in zip(rows.tolist(), clusters.tolist(), strict=True)
     ]
     found = [(number, each) for number, each in judged if each]
