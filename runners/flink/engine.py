@@ -20,9 +20,9 @@ _BATCH = {
     "execution.batch.adaptive.auto-parallelism.enabled": "false",
 }
 _BATCH_DEFAULTS = {
-    "restart-strategy.type": "fixed-delay",
-    "restart-strategy.fixed-delay.attempts": "20",
-    "restart-strategy.fixed-delay.delay": "2s",
+    "restart-strategy.type": "exponential-delay",
+    "restart-strategy.exponential-delay.max-backoff": "30s",
+    "restart-strategy.exponential-delay.attempts-before-reset-backoff": "16",  # about five minutes of them
 }
 
 

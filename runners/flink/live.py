@@ -58,6 +58,7 @@ def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str
     if folder.exists(QUIET):
         folder.delete([QUIET])
     environment = session.environment(_REQUIRED, _DEFAULTS | places)
+    savepoints = (places | session.cluster | options.settings)["execution.checkpointing.savepoint-dir"]
     build_stream(environment, task, topic, outputs)
     with _stop_signal() as asked:
         job = session.submit(environment, folder, needs_slots=environment.get_parallelism())
@@ -67,7 +68,7 @@ def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str
             return None
         if not job.follow(until=lambda: asked.is_set() or (task.options.stop_when_quiet and folder.exists(QUIET))):
             try:
-                print(f"sihd: stopped at the savepoint {job.stop()}", file=sys.stderr)
+                print(f"sihd: stopped at the savepoint {job.stop(savepoints)}", file=sys.stderr)
             except SihdError as error:  # as while the job is restarting
                 job.cancel()
                 raise SihdError(

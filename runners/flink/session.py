@@ -161,13 +161,13 @@ class Job:
             result.result()
         return True
 
-    def stop(self) -> str:
+    def stop(self, savepoints: str) -> str:
         """Returns the savepoint's path."""
         from pyflink.java_gateway import get_gateway
 
         with _explained():  # PyFlink's own method calls one that Flink 2 removed
             canonical = get_gateway().jvm.org.apache.flink.core.execution.SavepointFormatType.CANONICAL
-            return self.client._j_job_client.stopWithSavepoint(False, None, canonical).get()
+            return self.client._j_job_client.stopWithSavepoint(False, savepoints, canonical).get()
 
     def cancel(self) -> None:
         with suppress(Exception):  # it has ended already, or its cluster has

@@ -104,7 +104,9 @@ class Stream:
 
     def stop(self):
         """As `flink stop` does. Returns the savepoint's path."""
-        location = self._complete("stop", "savepoints")["location"]
+        location = self._complete("stop", "savepoints", targetDirectory=str(self.output / "_sihd/flink/savepoints"))[
+            "location"
+        ]
         wait_for(lambda: self.flink.rest(self.path)["state"] == "FINISHED", "the job to stop")
         return location
 
@@ -122,9 +124,9 @@ class Stream:
                     total += self.flink.rest(f"{path}?get={metric['id']}")[0]["sum"]
         return total
 
-    def _complete(self, action, status):
+    def _complete(self, action, status, **body):
         self.await_running()
-        request = f"{self.path}/{status}/{self.flink.rest(f'{self.path}/{action}', {})['request-id']}"
+        request = f"{self.path}/{status}/{self.flink.rest(f'{self.path}/{action}', body)['request-id']}"
         operation = wait_for(lambda: self.flink.rest(request).get("operation"), action)
         assert "failure-cause" not in operation, operation
         return operation
