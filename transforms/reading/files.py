@@ -55,11 +55,7 @@ class _Piece:
 
 
 def find_files(pattern: str, layout: Layout | None = None) -> list[InputFile]:
-    """The files of a file, folder or glob, sorted.
-
-    Given a layout, it also reads the start of each, to check the columns that are named and to give a column one
-    spelling: that of the first file to have it.
-    """
+    """The files of a file, folder or glob, sorted. Given a layout, they are also `surveyed`."""
     try:
         root, listed = list_files(pattern)
     except (OSError, ValueError) as error:
@@ -73,7 +69,7 @@ def find_files(pattern: str, layout: Layout | None = None) -> list[InputFile]:
             files.append(InputFile(path, name, len(files), size, float(modified), alone))
     if not files:
         raise SihdError(f"no file matches {pattern}")
-    return files if layout is None else _surveyed(files, layout)
+    return files if layout is None else surveyed(files, layout)
 
 
 def read_file(
@@ -200,7 +196,8 @@ def _with_time_format(file: InputFile, layout: Layout, piece: _Piece) -> Layout:
     return replace(layout, time_format=order) if order else layout
 
 
-def _surveyed(files: list[InputFile], layout: Layout) -> list[InputFile]:
+def surveyed(files: list[InputFile], layout: Layout) -> list[InputFile]:
+    """Read the start of each file, to check the named columns and give a column the first file's spelling."""
     headers: list[list[str]] = []
     complete = not layout.long_form  # where sensors may be ignored too
     for file in files:

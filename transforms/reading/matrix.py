@@ -3,20 +3,98 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
+import numba
 import numpy as np
 import pyarrow as pa
+from numba.extending import intrinsic
 
+from ...algorithms.jit import kernel
 from ..stages.features import LARGEST
+
+_TILE_ROWS, _TILE_COLUMNS = 256, 16
 
 
 def to_matrix(
     columns: Sequence[pa.Array | np.ndarray], rows: int, sentinels: Sequence[float], exact: bool
 ) -> np.ndarray:
     """float32 within ±LARGEST, or float64 if `exact`. Nulls, infinities and sentinels are NaN."""
-    values = np.empty((len(columns), rows))
-    for place, cells in enumerate(columns):
-        values[place] = cells if isinstance(cells, np.ndarray) else cells.to_numpy(zero_copy_only=False)
+    values = np.empty((rows, len(columns)), np.float64 if exact else np.float32)
+    held, addresses = [], []  # `held` keeps the memory behind the addresses alive
+    for cells in columns:
+        if len(cells) != rows:
+            raise ValueError("the columns differ in length")
+        if isinstance(cells, np.ndarray):
+            cells = np.ascontiguousarray(cells, np.float64)
+            addresses.append((cells.ctypes.data, 0, 0, 8))
+        else:
+            if cells.type not in (pa.float32(), pa.float64()):
+                cells = cells.cast(pa.float64(), safe=False)
+            valid, data = cells.buffers()
+            addresses.append((data.address, valid.address if valid else 0, cells.offset, cells.type.byte_width))
+        held.append(cells)
     with np.errstate(over="ignore"):
-        values[np.isinf(values) | np.isin(values.astype(np.float32), np.float32(sentinels))] = np.nan
-    return np.ascontiguousarray(values.T if exact else values.clip(-LARGEST, LARGEST).astype(np.float32).T)
+        missing = np.array(sentinels, np.float32)
+    _gather(np.array(addresses, np.int64).reshape(-1, 4), missing, np.inf if exact else LARGEST, values)
+    return values
+
+
+@intrinsic
+def _pointer(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return numba.types.voidptr(address), emit
+
+
+@kernel
+def _gather(columns: np.ndarray, sentinels: np.ndarray, largest: float, values: np.ndarray) -> None:
+    """A row of `columns` is the address of its data, that of its validity bits or 0, its offset and its item size.
+
+    Arrow's own to_tensor writes a column at a time, which misses the cache on every cell.
+    """
+    rows, width = values.shape
+    tile = np.empty((_TILE_COLUMNS, _TILE_ROWS + 8))
+    for top in range(0, rows, _TILE_ROWS):
+        height = min(_TILE_ROWS, rows - top)
+        for left in range(0, width, _TILE_COLUMNS):
+            breadth = min(_TILE_COLUMNS, width - left)
+            for at in range(breadth):
+                _load(columns[left + at], top, height, sentinels, largest, tile[at])
+            for row in range(height):
+                target = values[top + row, left:]
+                for at in range(breadth):
+                    target[at] = tile[at, row]
+
+
+@kernel
+def _load(column: np.ndarray, top: int, height: int, sentinels: np.ndarray, largest: float, cells: np.ndarray) -> None:
+    first = column[2] + top
+    start = _pointer(column[0] + first * column[3])  # type: ignore[call-arg]
+    if column[3] == 4:
+        narrow = numba.carray(start, height, np.float32)
+        for row in range(height):
+            cells[row] = narrow[row]
+    else:
+        wide = numba.carray(start, height, np.float64)
+        for row in range(height):
+            cells[row] = wide[row]
+    for sentinel in sentinels:  # at float32's precision, so that -999.9 matches however it was stored
+        for row in range(height):
+            cells[row] = np.nan if np.float32(cells[row]) == sentinel else cells[row]
+    for row in range(height):
+        cell = cells[row]
+        clipped = largest if cell > largest else -largest if cell < -largest else cell
+        cells[row] = clipped if abs(cell) < np.inf else np.nan
+    if column[1]:
+        skip = first & 7
+        bits = numba.carray(_pointer(column[1] + (first >> 3)), (skip + height + 7) >> 3, np.uint8)  # type: ignore[call-arg]
+        for word in range(0, height, 32):
+            valid = 0
+            for byte in range(min(5, len(bits) - (word >> 3))):
+                valid |= np.int64(bits[(word >> 3) + byte]) << 8 * byte
+            valid >>= skip
+            part = cells[word:]
+            for row in range(32):
+                part[row] = part[row] if valid >> row & 1 else np.nan

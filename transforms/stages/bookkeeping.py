@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from ...algorithms.base import Record
+from .names import MAX_COLUMNS
 
 ENOUGH = 20  # cells, after which a column's behaviour speaks for itself
 COUNTER, CLOCK, UNIQUE = "a row counter", "a clock", "a unique id"
@@ -29,6 +31,7 @@ _DATE_OR_TIME = re.compile(
 _RANDOM_ID = re.compile(r"[0-9a-fA-F-]{16,}")
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def _words(name: str) -> str:
     """rowId, ROW_ID and meta.row-id all end in `row id`."""
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
@@ -44,12 +47,16 @@ class Suspect(Record):
     verdict: str | None  # it is still a feature while this is None
 
 
+@lru_cache(maxsize=64)
+def _named_for_time(names: tuple[str, ...]) -> np.ndarray:
+    return np.array([_CLOCK_NAME.fullmatch(_words(name)) is not None for name in names], bool)
+
+
 def may_count(names: tuple[str, ...], values: np.ndarray) -> list[int]:
     """The columns worth a closer look. The others are measurements."""
-    head = values[:64]
-    whole = ~(np.abs(head - np.round(head)) > 0).any(axis=0)
-    falls = (np.diff(head, axis=0) < 0).sum(axis=0)
-    return np.flatnonzero(whole | (falls <= len(head) // 10)).tolist()
+    head = values[:256]
+    fractional = (np.abs(head - np.rint(head)) > 0).any(axis=0)  # float32 has no fractions as large as a Unix time
+    return np.flatnonzero(~fractional | _named_for_time(names)).tolist()
 
 
 def examine(name: str, cells: np.ndarray, times: np.ndarray, past: Suspect | None) -> Suspect | None:
@@ -67,7 +74,7 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: Suspect | Non
     def mostly(holds: np.ndarray) -> bool:
         return np.count_nonzero(holds) >= 0.9 * len(holds)
 
-    for per_second in (1, 1e3, 1e6, 1e9):
+    for per_second in (1, 1e3, 1e6, 1e9) if cells[-1] > 6e8 else ():
         seconds = cells / per_second
         if mostly((seconds > 6e8) & (seconds < 4e9)) and (
             _MOMENT_NAME.fullmatch(words) or _CLOCK_NAME.fullmatch(words) or mostly(abs(seconds - times / 1e6) < 86_400)
@@ -86,7 +93,7 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: Suspect | Non
         return Suspect(count, float(cells[-1]), 0.0, None)
     # With no telling name, only even steps give a counter away: a meter rises too, but unevenly.
     for differences in (steps, gaps):
-        step = past.step if past and past.step else float(np.median(differences))
+        step = past.step if past and past.step else float(np.sort(differences)[len(differences) // 2])
         if step > 0 and np.count_nonzero(differences == step) >= 0.98 * len(differences):
             return Suspect(count, float(cells.max()), step, COUNTER if count >= ENOUGH else None)
     return None

@@ -1,4 +1,4 @@
-"""Long form, with one reading a record, into rows. Of two readings of a cell the greater stays, whichever came first."""
+"""Long form, with one reading a record, into rows. Of two readings of a cell, the greater stays."""
 
 from __future__ import annotations
 

@@ -1,0 +1,90 @@
+"""Whether a column that has held text is a number column, no feature, or one indicator a category."""
+
+from __future__ import annotations
+
+import unicodedata
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from ...algorithms.base import Record
+from ...algorithms.columns import MAX_CATEGORIES, indicator
+from .arrow import pc
+from .bookkeeping import ENOUGH, text_verdict
+
+_REMEMBERED = 4 * MAX_CATEGORIES
+_LONGEST_CATEGORY = 200
+
+
+@dataclass(frozen=True)
+class Wording(Record):
+    """What a column that has held text has held so far."""
+
+    numbers: int = 0  # cells
+    texts: int = 0
+    different: int = 0  # cells that were unlike all those remembered
+    seen: tuple[str, ...] = ()  # the categories, and then other texts that are remembered
+    categories: int = 0  # how many of `seen` have an indicator
+    verdict: str | None = None  # why it is no feature
+
+
+def as_words(numbers: np.ndarray | None, texts: pa.ChunkedArray | None, rows: int) -> pa.Array:
+    """All the cells of a text column, including those that spell numbers."""
+    words = pa.nulls(rows, pa.string()) if texts is None else texts.combine_chunks()
+    if numbers is None:
+        return words
+    return pc.coalesce(words, pa.array(numbers, from_pandas=True).cast(pa.string()))
+
+
+def read_words(
+    name: str,
+    past: Wording,
+    numbers: np.ndarray | None,
+    texts: pa.ChunkedArray | None,
+    rows: int,
+    room: int,
+    notes: list[str],
+) -> tuple[Wording, dict[str, np.ndarray] | None]:
+    """The column's new wording, and its indicators: None if it is a number column."""
+    found = np.empty(0) if numbers is None else numbers[numbers == numbers]
+    coded = pc.utf8_slice_codeunits(as_words(None, texts, rows), 0, _LONGEST_CATEGORY).dictionary_encode()
+    spelt = coded.dictionary.to_pylist()
+    voting = len(coded) - coded.null_count
+    if (len(found) or past.numbers) and "None" in spelt:  # Python's spelling of missing
+        voting -= pc.sum(pc.equal(texts, "None")).as_py()
+    now = replace(past, numbers=past.numbers + len(found), texts=past.texts + voting)
+    many = len(found) > MAX_CATEGORIES and len(np.unique(found)) > max(MAX_CATEGORIES, len(spelt))
+    if past.numbers >= max(ENOUGH, past.texts) or now.numbers >= now.texts or many:
+        if set(spelt) - {"None"}:
+            notes.append(f"{name} is a number column, so its cells of other text count as missing")
+        return Wording(now.numbers, now.texts), None
+
+    if len(found):
+        coded = pc.utf8_slice_codeunits(as_words(numbers, texts, rows), 0, _LONGEST_CATEGORY).dictionary_encode()
+        spelt = coded.dictionary.to_pylist()
+    codes = coded.indices.fill_null(-1).to_numpy()
+    counts = dict(zip(spelt, np.bincount(codes[codes >= 0], minlength=len(spelt)).tolist(), strict=True))
+    categories = past.seen[: past.categories]
+    others = sorted(counts.keys() - set(categories), key=lambda text: (-counts[text], text))
+    different = past.different + len(counts.keys() - set(past.seen))
+    seen = tuple(dict.fromkeys((*categories, *others[:_REMEMBERED], *past.seen)))[:_REMEMBERED]
+    verdict = text_verdict(name, seen[:ENOUGH], now.numbers + now.texts, different) if spelt else past.verdict
+    if verdict:
+        notes.append(f"{name} is {verdict}, so it is not a feature")
+        return Wording(now.numbers, now.texts, different, seen, 0, verdict), {}
+
+    categories = seen[: max(len(categories), min(len(categories) + len(others), MAX_CATEGORIES, room))]
+    if not counts.keys() <= set(categories):
+        notes.append(f"{name} has more than {len(categories)} categories, so its rarer ones are not told apart")
+    if len({"".join(filter(str.isalnum, _plain(text))) or text for text in categories}) < len(categories):
+        notes.append(f"{name} has categories that differ only in letter case or punctuation, and they are kept apart")
+    code = {text: place for place, text in enumerate(spelt)}
+    ones = (np.array([code.get(text, -2) for text in categories], np.intp)[:, None] == codes).astype(np.float32)
+    ones[:, codes < 0] = np.nan
+    columns = {indicator(name, text): column for text, column in zip(categories, ones, strict=True)}
+    return Wording(now.numbers, now.texts, different, seen, len(categories)), columns
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
