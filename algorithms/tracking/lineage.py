@@ -80,4 +80,5 @@ def _add_up(wholes: Side, whole: int, parts: Side, members: list[int]) -> bool:
     if 0.5 < shares.sum() < 2 and beyond_chance and mixed < min(0.6 * min(gaps), 0.25 * max(gaps)):
         return True
     adjacent = max(gaps) < wholes.tracks.room[whole] / 2 < np.inf
-    return adjacent and shares.min() > 0.15 and abs(shares.sum() - 1) < (1 - shares.max()) / 2
+    shed = 1 - shares.max()
+    return adjacent and shed > max(0.15, 3 / np.sqrt(wholes.tracks.size[whole])) and abs(shares.sum() - 1) < shed / 2
