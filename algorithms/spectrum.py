@@ -53,7 +53,7 @@ def _samples(columns: Columns) -> np.ndarray:
         parts = re.split(r"(^-?\d+(?:\.\d+)?|\d+(?:\.\d+)?)", columns[column])
         return [float(part) if place % 2 else part for place, part in enumerate(parts)]
 
-    return np.array(sorted(numbers, key=natural))
+    return np.array(sorted(numbers.tolist(), key=natural))
 
 
 @lru_cache(maxsize=16)
