@@ -71,9 +71,11 @@ def to_batches(table: pa.RecordBatch) -> Iterator[Batch]:
 
 def record_text(table: pa.RecordBatch, row: int) -> str:
     def value(cell: pa.Scalar) -> Any:
-        if pa.types.is_temporal(cell.type):  # Python's datetime holds neither nanoseconds nor every year
-            return cell.cast(pa.string()).as_py()
-        return cell.as_py()
+        try:
+            # Python's datetime holds neither nanoseconds nor every year.
+            return (cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell).as_py()
+        except (pa.ArrowException, ValueError, OverflowError, KeyError):
+            return f"an unreadable {cell.type}"
 
     names = distinct(tuple(table.schema.names))
     return dump({name: value(column[row]) for name, column in zip(names, table.columns, strict=True)})

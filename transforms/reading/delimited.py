@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -76,6 +77,21 @@ def _records(lines: Iterator[Line], delimiter: str) -> Iterator[Line]:
             yield line
 
 
+def _requoted(cells: list[str], delimiter: str) -> str:
+    return delimiter.join('"' + cell.replace('"', '""') + '"' for cell in cells) + "\n" if cells else ""
+
+
+def _arrow_fields(record: str, delimiter: str) -> int:
+    """How many fields Arrow finds in a record, or 0 if a quote is left open."""
+    if '"' not in record:
+        return record.count(delimiter) + 1
+    try:
+        rows = list(csv.reader([record, "next"], delimiter=delimiter))
+    except csv.Error:
+        return 0
+    return len(rows[0]) if len(rows) == 2 else 0
+
+
 class _Parser:
     """Parses number columns as numbers until a cell shows that one must go cell by cell. The result is the same."""
 
@@ -89,6 +105,8 @@ class _Parser:
         for row, record in enumerate(records):
             if why := "the header again" if record == dialect.header else fault(record):
                 faults[row], rows[row] = why, self.hole
+            elif '"' in record and dialect.delimiter + ' "' in record:  # Arrow would take this quote for text
+                rows[row] = _requoted(fields(record, dialect.delimiter, strict=True), dialect.delimiter) or record
         table = self._table(rows)
         if table is None:
             for row, record in enumerate(rows):
@@ -107,19 +125,19 @@ class _Parser:
     def _mended(self, record: str) -> tuple[str, str | None]:
         """The record with the header's number of fields, or a hole and the reason."""
         delimiter, width = self.dialect.delimiter, len(self.dialect.names)
-        if '"' not in record and record.count(delimiter) == width - 1:
+        if _arrow_fields(record, delimiter) == width:
             return record, None
         cells = fields(record, delimiter, strict=True)
         if not cells:
             return self.hole, _BAD_QUOTE
         if len(cells) < width - self.dialect.unnamed or "".join(cells[width:]).strip():
             return self.hole, f"{len(cells)} fields, where the file has {width} columns"
-        cells = cells[:width] + [""] * (width - len(cells))
-        return delimiter.join('"' + cell.replace('"', '""') + '"' for cell in cells) + "\n", None
+        return _requoted(cells[:width] + [""] * (width - len(cells)), delimiter), None
 
     def _table(self, rows: list[str]) -> pa.Table | None:
         """None unless each record gives one row."""
-        dialect, data = self.dialect, "".join(rows).encode()
+        # A quote that is left open swallows the extra row at the end, and so shows in the count.
+        dialect, data = self.dialect, "".join([*rows, "" if rows[-1].endswith("\n") else "\n", self.hole]).encode()
         options: dict[str, Any] = {
             "read_options": arrow_csv.ReadOptions(
                 use_threads=False, block_size=len(data) + 1, column_names=dialect.names
@@ -144,4 +162,4 @@ class _Parser:
                 retries += 1
                 self.numeric -= {dialect.names[int(column[1])]} if retries < 3 else set(dialect.names)
             else:
-                return table if len(table) == len(rows) else None
+                return table[:-1] if len(table) == len(rows) + 1 else None

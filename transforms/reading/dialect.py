@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import csv
-import tempfile
+import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from statistics import mode
 from typing import Any
 
 from ...algorithms.base import SihdError
@@ -17,6 +17,9 @@ from .batch import TOO_WIDE
 from .cells import decimal_shown, notation
 from .layout import Layout
 from .text import Line, fault
+
+_DELIMITERS = "\t;|,"  # on a tie the comma is last, since it is also a decimal mark
+_QUOTED = re.compile('"[^"]*"|["\']')
 
 
 @dataclass(frozen=True)
@@ -40,31 +43,19 @@ def fields(record: str, delimiter: str, strict: bool = False) -> list[str]:
         return []
 
 
-@cache
-def _duckdb() -> Any:
-    import duckdb
-
-    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
-
-
 def find_delimiter(lines: list[str]) -> str:
-    """DuckDB's sniffer chooses. It goes by the first line that it sees, so it is shown no titles or comments."""
-    lines = [line.removesuffix("\n") for line in lines if line.strip() and not fault(line)]
+    """The standard library's sniffer chooses. Where the lines disagree, each one votes."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    lines = [_QUOTED.sub("x", line) for line in lines if line.strip() and not fault(line)]
     lines = [line for line in lines if not line.startswith("#")] or lines
-    present = [mark for mark in ",;\t|" if any(mark in line for line in lines)]
-    if len(present) < 2:
-        return present[0] if present else ","
-    import duckdb
 
-    with tempfile.TemporaryDirectory() as folder, _duckdb().cursor() as cursor:
-        sample = Path(folder, "sample.csv")
-        longest = sorted(lines[:50], key=len, reverse=True)
-        sample.write_text("\n".join(longest) + "\n", "utf-8")
-        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, ignore_errors = true, strict_mode = false)"
-        try:
-            return cursor.execute(query, [str(sample)]).fetchone()[0]
-        except duckdb.Error:
-            raise SihdError("cannot tell what separates the fields: pass --delimiter") from None
+    def sniffed(text: str) -> str | None:
+        with suppress(csv.Error):
+            return sniffer.sniff(text, _DELIMITERS).delimiter
+        return None
+
+    return sniffed("".join(lines)) or mode([*filter(None, map(sniffed, lines))] or ",")
 
 
 def find_dialect(sample: list[Line], delimiter: str, layout: Layout) -> Dialect:

@@ -14,6 +14,8 @@ from ...algorithms.jit import kernel
 from ..stages.features import LARGEST
 
 _TILE_ROWS, _TILE_COLUMNS = 256, 16
+# Nulls fall at random, so a product beats a branch.
+_ONE_OR_NAN = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, 1.0, np.nan)
 
 
 def to_matrix(
@@ -90,11 +92,8 @@ def _load(column: np.ndarray, top: int, height: int, sentinels: np.ndarray, larg
     if column[1]:
         skip = first & 7
         bits = numba.carray(_pointer(column[1] + (first >> 3)), (skip + height + 7) >> 3, np.uint8)  # type: ignore[call-arg]
-        for word in range(0, height, 32):
-            valid = 0
-            for byte in range(min(5, len(bits) - (word >> 3))):
-                valid |= np.int64(bits[(word >> 3) + byte]) << 8 * byte
-            valid >>= skip
-            part = cells[word:]
-            for row in range(32):
-                part[row] = part[row] if valid >> row & 1 else np.nan
+        for byte in range((height + 7) >> 3):
+            following = np.int64(bits[min(byte + 1, len(bits) - 1)])
+            valid = (np.int64(bits[byte]) | following << 8) >> skip & 255
+            for bit in range(8):
+                cells[np.uint64(8 * byte + bit)] *= _ONE_OR_NAN[np.uint64(valid), bit]

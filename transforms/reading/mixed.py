@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,7 +40,7 @@ def gathered(elements: Iterable[list[Item]], layout: Layout) -> Iterator[tuple[B
 
     for owner, items in enumerate(elements):
         place = 0
-        for item in items:
+        for item in map(_checked, items):
             if isinstance(item, tuple):
                 kind, count, width = None, 1, len(item[0])
             else:
@@ -57,6 +59,29 @@ def gathered(elements: Iterable[list[Item]], layout: Layout) -> Iterator[tuple[B
             cells += count * width
     if held:
         yield from flush()
+
+
+def _checked(item: Item) -> Item:
+    """A table whose names or time zones cannot be read is one refused record."""
+    if isinstance(item, tuple):
+        return item
+    fault = _schema_fault(item.schema.serialize().to_pybytes())
+    return (fault, "base64:" + base64.b64encode(item.serialize()).decode()) if fault else item
+
+
+@lru_cache(maxsize=64)
+def _schema_fault(schema: bytes) -> str | None:
+    def check(fields: Iterable[pa.Field]) -> None:
+        for field in fields:
+            if field.name is not None and pa.types.is_timestamp(field.type):
+                pa.array([0], field.type).cast(pa.string())
+            check(map(field.type.field, range(field.type.num_fields)))
+
+    try:
+        check(pa.ipc.read_schema(pa.py_buffer(schema)))
+    except (pa.ArrowException, OSError, ValueError):
+        return "an Arrow table with a column name or a time zone that cannot be read"
+    return None
 
 
 def _text(record: Any) -> str:

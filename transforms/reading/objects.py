@@ -90,7 +90,10 @@ def _batches(
 @lru_cache(maxsize=64)
 def _are_ready(keys: tuple[Any, ...], layout: Layout) -> bool:
     """Whether the keys serve as column names as they are."""
-    return len(keys) <= MAX_COLUMNS and _names("", keys, layout) == keys
+    if len(keys) > MAX_COLUMNS or _names("", keys, layout) != keys:
+        return False
+    named = {fold(name): tidy(name) for name in (*layout.keys, *layout.ignore_columns)}
+    return all(named.get(fold(key), key) == key for key in keys)
 
 
 @lru_cache(maxsize=256)
