@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 from apache_beam.io.filesystems import FileSystems
 
@@ -18,15 +19,13 @@ from ..runners.pubsub import Subscription, Topic
 from ..runners.subscriber import follow
 from ..transforms.live import bigquery
 from ..transforms.live.outbox import messages
-from ..transforms.stages.receipt import Receipt
 from ..transforms.stages.settings import Settings
-from ..transforms.stages.state import Checkpoint
-from .job import check_nothing_lost
-from .ledger import Ledger
+from .ledger import Ledger, Span
 from .options import beam_options
-from .stream import open_stream
+from .stream import Committer, open_stream
 
 _REPORT_SECONDS = 10
+_REPORTED = ("windows", "assigned", "rejected", "late")
 
 
 def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> bool:
@@ -36,7 +35,7 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
         with closing(Subscription(args.input)) as subscription:
             task = open_stream(ledger, args.input, settings, options)
             ledger.collect_garbage()
-            commit = _Committer(ledger, task, copies)
+            commit = Committer(ledger, partial(copies.send, task), _Reporter(ledger.spans[0]))
             follower = Follower(task, ledger.spans[0].journal, commit, int(args.slice_mb * 2**20))
             _say(f"reading {args.input} into {ledger.folder.root}")
             if resumed:
@@ -67,24 +66,14 @@ class _Copies:
                 self.dataset.insert(table, task.folder.read_table(file))
 
 
-class _Committer:
-    def __init__(self, ledger: Ledger, task: LiveTask, copies: _Copies) -> None:
-        self.ledger, self.task, self.copies = ledger, task, copies
-        self.reported = -float("inf")
+class _Reporter:
+    def __init__(self, span: Span) -> None:
+        self.span, self.reported = span, time.monotonic()
 
-    def __call__(self, checkpoint: Checkpoint, receipt: Receipt, reached: int | None, journal: str) -> None:
-        check_nothing_lost(receipt.counts)
-        self.copies.send(self.task, receipt.files)  # before the commit, so that a crash cannot lose them
-        span = self.ledger.spans[0]
-        span.reached, span.journal = reached, journal
-        self.ledger.record(span, checkpoint, receipt)
+    def __call__(self) -> None:
         if time.monotonic() - self.reported >= _REPORT_SECONDS:
             self.reported = time.monotonic()
-            _say(
-                ", ".join(
-                    f"{span.counts.get(name, 0):,} {name}" for name in ("windows", "assigned", "rejected", "late")
-                )
-            )
+            _say(", ".join(f"{self.span.counts.get(name, 0):,} {name}" for name in _REPORTED))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import argparse
 import json
 import time
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import dataclass, fields
 
 from ..algorithms.base import SihdError
 from ..runners.live import Broker, LiveOptions, LiveTask, broker_of
@@ -16,6 +16,7 @@ from ..transforms.stages.receipt import Receipt
 from ..transforms.stages.settings import Settings
 from ..transforms.stages.state import Checkpoint
 from .errors import UsageError
+from .job import check_nothing_lost
 from .ledger import Ledger, Span
 from .options import add_flags, is_dataflow, is_local, is_pyflink, settings_from
 from .summary import check_rejected, describe, summarise
@@ -81,6 +82,23 @@ def open_stream(
         ledger.record(span, checkpoint, Receipt(files=tuple(checkpoint.files())))
     span = ledger.spans[0]
     return LiveTask(address, settings, options, ledger.folder, ledger.checkpoint(span), span.reached)
+
+
+@dataclass(frozen=True)
+class Committer:
+    """Commits a slice of a stream on one machine. Its files are copied first, so that a crash cannot lose a copy."""
+
+    ledger: Ledger
+    copy: Callable[[tuple[str, ...]], object] = lambda files: None
+    report: Callable[[], object] = lambda: None
+
+    def __call__(self, checkpoint: Checkpoint, receipt: Receipt, reached: int | None, journal: str) -> None:
+        check_nothing_lost(receipt.counts)
+        self.copy(receipt.files)
+        span = self.ledger.spans[0]
+        span.reached, span.journal = reached, journal
+        self.ledger.record(span, checkpoint, receipt)
+        self.report()
 
 
 # An engine runs or submits the job. It returns whether the folder's ledger has counts to show.

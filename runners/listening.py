@@ -38,7 +38,7 @@ class Listening:
         is_drained = self.clock - self.heard >= _DRAINED
         self.recent = [] if is_drained else [item for item in self.recent if item[0] > self.clock]
         if is_drained and self.doubted is not None and self.clock > self.doubted:
-            self.doubted = None
+            self.doubted, self.heard = None, self.clock  # publishers may be coming back from the same outage
 
     @property
     def settled(self) -> float:

@@ -1,0 +1,60 @@
+"""Wrong calls, and tables as messages."""
+
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+from support import FLEET_FLAGS, run, saved, sihd, small_fleet
+
+from sihd.algorithms.base import Record
+from sihd.transforms.live import outbox
+
+SUBSCRIPTION = "projects/p/subscriptions/s"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--input", "kafka://127.0.0.1:1/t"], "add --runner PyFlink"),
+        (["--input", SUBSCRIPTION, "--runner", "PyFlink"], "use --runner DataflowRunner"),
+        (["--input", "projects/p/topics/t"], "give a subscription"),
+        (["--input", "in.csv", "--events_topic", "projects/p/topics/t"], "is for a live stream"),
+        (["--input", SUBSCRIPTION, "--events_topic", "events"], "as in projects/P/topics/T"),
+        (["--input", SUBSCRIPTION, "--bigquery_dataset", "d"], "PROJECT.DATASET"),
+        (["--input", SUBSCRIPTION, "--quiet_after", "soon"], "not a length of time"),
+        (["--input", SUBSCRIPTION, "--timestamp_attribute", "time"], "is for Dataflow"),
+    ],
+)
+def test_a_wrong_call_says_what_to_do(tmp_path, flags, message):
+    outcome = sihd("run", "--output", tmp_path / "out", *flags)
+    assert outcome.code == 2 and message in outcome.err and outcome.err.count("\n") == 1
+
+
+def test_saved_state_is_refused_for_another_window(tmp_path):
+    run(saved(small_fleet(windows=1), tmp_path / "in.parquet"), tmp_path / "past", *FLEET_FLAGS)
+    outcome = sihd(
+        "run", "--input", SUBSCRIPTION, "--output", tmp_path / "o", "--state", tmp_path / "past", "--window", "1h"
+    )
+    assert outcome.code == 2 and "--window was 10m, now 1h" in outcome.err
+
+
+def test_assignments_fit_a_broker_and_are_strict_json(monkeypatch):
+    monkeypatch.setattr(outbox, "MESSAGE_BYTES", 300)
+    times = pa.array([1500] * 20, pa.timestamp("ms", "UTC"))
+    table = pa.table({"id": list(map(str, range(20))), "window": [7] * 20, "time": times, "x": [float("nan")] * 20})
+    messages = list(outbox.messages("assignments", table))
+    assert max(len(message.data) for message in messages) <= 300
+    assert [message.key for message in messages] == [f"assignments/7/{index}" for index in range(5)]
+    assert [json.loads(line) for message in messages for line in message.data.splitlines()] == [
+        {"id": str(row), "window": 7, "time": "1970-01-01T00:00:01.500Z", "x": None} for row in range(20)
+    ]
+
+
+def test_a_fresh_worker_can_read_any_record_that_the_graph_sends(tmp_path):
+    run(saved(small_fleet(windows=1), tmp_path / "in.parquet"), tmp_path / "out", *FLEET_FLAGS)
+    wanted = ("sihd.algorithms.default", "sihd.transforms.stages.source", "sihd.transforms.stages.tables")
+    names = [name for name, kind in Record.kinds.items() if kind.__module__.startswith(wanted)]
+    code = f"from sihd.transforms.stages.codec import _kind; print(len([_kind(name) for name in {names}]))"
+    assert int(subprocess.check_output([sys.executable, "-c", code])) == len(names) > 3
