@@ -12,15 +12,14 @@ from .scaling import frozen, patched
 
 DONORS = 5
 _RANK = 32
+_BLOCK = 32
 _STRAY = 2.5
 
 
 def squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Squared distances between complete rows."""
-    square = a @ (-2 * b.T)
-    square += np.einsum("ij,ij->i", a, a)[:, None]
-    square += np.einsum("ij,ij->i", b, b)
-    return square
+    left = np.column_stack((a, np.einsum("ij,ij->i", a, a), np.ones(len(a), a.dtype)))
+    return left @ np.column_stack((-2 * b, np.ones(len(b), b.dtype), np.einsum("ij,ij->i", b, b))).T
 
 
 def partial_squares(points: np.ndarray) -> np.ndarray:
@@ -35,21 +34,25 @@ def partial_squares(points: np.ndarray) -> np.ndarray:
     return total / np.maximum(common, 1)
 
 
-@kernel
+@vector_kernel
 def _nearest(distance: np.ndarray, index: np.ndarray, square: np.ndarray) -> None:
     size, count = index.shape
     for row in range(size):
-        line, best, place = distance[row], square[row], index[row]
+        best, place = square[row], index[row]
         worst = best[-1]
-        for step in range(1, size):
-            other = row + step if row + step < size else row + step - size  # ties go to different rows
-            if line[other] < worst:
-                slot = count - 1
-                while slot and best[slot - 1] > line[other]:
-                    best[slot], place[slot] = best[slot - 1], place[slot - 1]
-                    slot -= 1
-                best[slot], place[slot] = line[other], other
-                worst = best[-1]
+        for first, end in ((row + 1, size), (0, row)):  # starting after the row, so that ties go to different rows
+            for start in range(first, end, _BLOCK):
+                block, hits = distance[row, start : min(start + _BLOCK, end)], np.int32(0)
+                for other in range(len(block)):
+                    hits += np.int32(block[other] < worst)
+                for other in range(len(block) if hits else 0):
+                    if block[other] < worst:
+                        slot = count - 1
+                        while slot and best[slot - 1] > block[other]:
+                            best[slot], place[slot] = best[slot - 1], place[slot - 1]
+                            slot -= 1
+                        best[slot], place[slot] = block[other], start + other
+                        worst = best[-1]
 
 
 @dataclass(frozen=True)
@@ -77,12 +80,19 @@ def nearest(distance: np.ndarray, count: int) -> Neighbours:
     return Neighbours(index, np.maximum(square, 0))
 
 
-def coordinates(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Narrow rows as they are, holes and all. Wide ones on their leading axes, to which a hole adds nothing."""
+def coordinates(scaled: np.ndarray, rng: np.random.Generator, refit: bool = False) -> np.ndarray:
+    """Narrow rows as they are, holes and all. Wide ones on their leading axes.
+
+    There a hole counts as its column's mean or, with `refit`, as what the row's other cells imply.
+    """
     if scaled.shape[1] <= _RANK:
         return scaled
     known = patched(scaled)
-    return known @ principal_axes(known, _RANK, rng)
+    axes = principal_axes(known, _RANK, rng)
+    if refit:
+        leading = principal_axes(known, min(_RANK, scaled.shape[1] // 6), rng)
+        known = patched(scaled, known @ leading @ leading.T)
+    return known @ axes
 
 
 def distances(points: np.ndarray) -> np.ndarray:
@@ -118,12 +128,12 @@ def completed(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The rows with no hole left, even where all of a row's nearest come from a source that lacks the column."""
     if not np.isnan(scaled).any():
         return scaled
-    distance = distances(coordinates(scaled, rng))
+    distance = distances(coordinates(scaled, rng, refit=True))
     for _ in range(3):
         scaled = fill(scaled, nearest(distance, 12))
         holes = np.isnan(scaled)
         holes = holes[:, holes.any(0) & ~holes.all(0)].astype(np.float32)
-        if not holes.size:
+        if holes.any(1).mean() < 0.02:
             break
         distance = distance + (holes * (1e3 / np.maximum(holes.sum(1, keepdims=True), 1))) @ holes.T
     return patched(scaled)

@@ -74,14 +74,16 @@ def prototypes(
     precision[seen == 0] = np.nan
     centre = patched(centre)
     distance, _ = _distances(frozen(scaled), frozen(centre), frozen(precision), np.arange(len(group)), group)
-    limit = np.empty(len(centre))
-    for g in range(len(centre)):
-        ordered = np.sort(distance[group == g])
-        middle, high = ordered[len(ordered) // 2], ordered[len(ordered) * 9 // 10]
-        limit[g] = max(middle + 4 * (high - middle), 1.6 * middle)
+    limit = np.array([max(_limit(distance[group == g]), _limit(distance)) for g in range(len(centre))])
     white = whitener(scatter, _SHRINKAGE)
     places = centre @ axes @ white
     return Prototypes(cluster, centre, precision, limit, axes @ (white @ places.T), -np.square(places).sum(1) / 2)
+
+
+def _limit(distance: np.ndarray) -> float:
+    """Well past the bulk of the distances, and the further the heavier their tail."""
+    middle, high = np.sort(distance)[[len(distance) // 2, len(distance) * 9 // 10]] + 0.05
+    return max(high * (high / middle) ** 1.5, middle + 4 * (high - middle), 1.6 * middle)
 
 
 @vector_kernel

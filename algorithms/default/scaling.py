@@ -53,7 +53,8 @@ def robust_scale(values: np.ndarray, rng: np.random.Generator, rows: int = 192) 
     columns = np.arange(len(ordered))
     low, high = ordered[columns, trim], ordered[columns, count - 1 - trim]
     origin = moments(ordered.T.clip(low, high))[1][0]
-    flat = np.flatnonzero(~(high > low))  # a rare category, say, shows only in the full range
+    # A column that mostly holds one value, such as a rare category, has its range in its other cells.
+    flat = np.flatnonzero(~(ordered[columns, count - 1 - count // 8] > ordered[columns, count // 8]))
     low[flat], high[flat] = np.fmin.reduce(values[:, flat]), np.fmax.reduce(values[:, flat])
     span = np.where(high - low > 1e-30, high - low, np.fmax(np.abs(low), 1))
     return Scale(np.where(count > 0, origin, low), 1 / span)

@@ -66,20 +66,22 @@ def _seeds(bins: np.ndarray, column: np.ndarray, first: np.ndarray, last: np.nda
     overlap = score.T @ score / np.sqrt(seen.T @ seen + 1)
     overlap[column[:, None] == column] = 0
     group = np.full(len(bins), NOISE)
+    failures = 0
     for seed in range(_SEEDS):
-        if not overlap.size or overlap.max() < _SHARED:
+        if not overlap.size or overlap.max() < _SHARED or failures > 8:
             break
-        a, b = divmod(int(overlap.argmax()), len(overlap))
-        members = inside[:, a] * inside[:, b] > 0
-        regions = np.array([a, b])
+        pair = list(divmod(int(overlap.argmax()), len(overlap)))
+        members, regions = inside[:, pair].all(1), np.zeros(len(overlap), bool)
         for _ in range(2):
-            held = inside[members].sum(0) / (seen[members].sum(0) + 1)
-            regions = np.union1d(np.flatnonzero(held > 0.45 + 0.55 * share), [a, b])
-            hits = inside[:, regions].sum(1)
-            members = (hits >= 2) & (hits > 0.62 * seen[:, regions].sum(1))
+            regions = members @ inside > (0.45 + 0.55 * share) * (members @ seen + 1)
+            regions[pair] = True
+            hits = inside @ regions
+            members = (hits >= 2) & (hits > 0.62 * (seen @ regions))
         overlap[np.ix_(regions, regions)] = 0
         if np.count_nonzero(group[members] < 0) >= max(_LEAST_ROWS, members.sum() / 2):
             group[members & (group < 0)] = seed
+        else:
+            failures += 1
     return renumber(group)
 
 
