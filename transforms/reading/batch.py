@@ -160,7 +160,7 @@ def _block(
 
 def _is_empty(block: Block) -> np.ndarray:
     # A few columns clear nearly every row.
-    empty = np.isnan(block.values[:, :8]).all(axis=1)
+    empty = np.asarray(np.isnan(block.values[:, :8]).all(axis=1))
     empty[empty] = np.isnan(block.values[empty]).all(axis=1)
     for words in block.texts.columns:
         if empty.any():

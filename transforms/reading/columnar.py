@@ -106,7 +106,7 @@ def arrow_batches(stream: pa.NativeFile, start: bytes) -> Iterator[Batch]:
     held: list[pa.RecordBatch] = []
     rows = 0
     for table in filter(len, arrow_tables(stream, start)):
-        if held and rows + len(table) > _rows_for(table.num_columns):
+        if held and rows + len(table) > _rows_for(table.num_columns) // 4:  # only small ones are worth a copy
             yield from to_batches(merged(held))
             held, rows = [], 0
         held.append(table)

@@ -22,6 +22,7 @@ from .text import NOT_TEXT, Line, chunks, fault
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _FEWEST_LINES = 200, 100_000, 12
 _MAX_RECORD_LINES = 100
+_TOTALS = re.compile(r'"?(grand )?totals?:?"?[,;|\t]', re.IGNORECASE)
 _BAD_QUOTE = "a quote is never closed"
 
 
@@ -39,9 +40,12 @@ def csv_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Itera
     dialect = find_dialect(sample, delimiter, layout)
     data = chain((record for record in sample if record[0] >= dialect.first_line), records)
     parser, empty = _Parser(dialect), True
-    for numbers, held in chunks(data, characters):
+    ahead: list[Line] = []
+    for numbers, held in chunks(iter(lambda: ahead.pop() if ahead else next(data, None), None), characters):
+        ahead.extend(islice(data, 1))
+        last = not ahead and not any(_TOTALS.match(record) for line, record in sample if line != numbers[-1])
         empty = False
-        yield numbers, parser.parse(held)
+        yield numbers, parser.parse(held, last and bool(_TOTALS.match(held[-1])))
     if empty:
         yield np.empty(0, np.int64), Batch(0, dict.fromkeys(dialect.names, pa.nulls(0, pa.string())), str)
 
@@ -100,10 +104,14 @@ class _Parser:
         self.numeric = set(dialect.numeric)
         self.hole = dialect.delimiter * (len(dialect.names) - 1) + "\n"
 
-    def parse(self, records: list[str]) -> Batch:
+    def parse(self, records: list[str], totals: bool) -> Batch:
+        """`totals` says that the last record is a row of totals."""
         dialect, faults, rows = self.dialect, {}, list(records)
-        for row, record in enumerate(records):
-            if why := "the header again" if record == dialect.header else fault(record):
+        not_data = tuple(dialect.not_data)  # comparing a long record is cheaper than hashing it
+        if totals:
+            faults[len(rows) - 1], rows[-1] = "a row of totals", self.hole
+        for row, record in enumerate(rows):
+            if why := dialect.not_data[record] if record in not_data else fault(record):
                 faults[row], rows[row] = why, self.hole
             elif '"' in record and dialect.delimiter + ' "' in record:  # Arrow would take this quote for text
                 rows[row] = _requoted(fields(record, dialect.delimiter, strict=True), dialect.delimiter) or record

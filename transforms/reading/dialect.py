@@ -28,7 +28,7 @@ class Dialect:
     decimal: str | None
     names: Columns
     unnamed: int  # how many columns at the end have no name, so that a row may leave them off
-    header: str | None  # its line as it came
+    not_data: dict[str, str]  # the header and any row of units as they came, each with the reason to reject it
     first_line: int  # of the data
     numeric: frozenset[str]  # the columns that have held only numbers so far
 
@@ -92,12 +92,16 @@ def find_dialect(sample: list[Line], delimiter: str, layout: Layout) -> Dialect:
     keys = set(map(fold, (*layout.keys, *layout.ignore_columns))) - {fold(layout.value_column or "")}
     features = [place for place, name in enumerate(names) if fold(name) not in keys]
     read = [row for row in cells[first:] if len(row) == len(names)]
+    not_data = {} if header is None else {sample[header][1]: "the header again"}
+    if header is not None and len(read) > 1 and read[0] is cells[first] and _is_units(read[0], read[1]):
+        not_data[sample[first][1]] = "a row of units"
+        del read[0]
     return Dialect(
         delimiter,
         layout.decimal or _find_decimal([row[place] for row in body for place in features], delimiter),
         names,
         next((count for count, name in enumerate(reversed(written)) if name), 0),
-        None if header is None else sample[header][1],
+        not_data,
         sample[first][0] if first < len(sample) else sample[-1][0] + 1,
         frozenset(names[place] for place in features if not any(type(row[place]) is str for row in read)),
     )
@@ -105,6 +109,11 @@ def find_dialect(sample: list[Line], delimiter: str, layout: Layout) -> Dialect:
 
 def _is_comment(row: list[str]) -> bool:
     return bool(row) and row[0].startswith("#")
+
+
+def _is_units(row: list[Any], below: list[Any]) -> bool:
+    over_numbers = {cell for cell, other in zip(row, below, strict=True) if type(other) is float and cell is not None}
+    return len(over_numbers) > 1 and not any(type(cell) is float for cell in row)
 
 
 def _find_header(rows: list[list[str]], cells: list[list[Any]], width: int, layout: Layout) -> tuple[int | None, int]:

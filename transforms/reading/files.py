@@ -190,7 +190,9 @@ def _with_time_format(file: InputFile, layout: Layout, piece: _Piece) -> Layout:
             orders = (times.date_order(later.batch.time_cells(layout)) for later in pieces)
             order = next((order for order in orders if order in ("dmy", "mdy")), None)
         if order is None and (unread := times.read_times(cells, layout) == times.NO_TIME).any():
-            example = next((cell for cell in cells.filter(unread).to_pylist() if times.is_day_or_month(cell)), None)
+            example = next(
+                (cell for cell in cells.filter(pa.array(unread)).to_pylist() if times.is_day_or_month(cell)), None
+            )
             if example:
                 raise SihdError(f"{file.name}: {times.DAY_OR_MONTH.replace(':', f' in {example.strip()}:')}")
     return replace(layout, time_format=order) if order else layout

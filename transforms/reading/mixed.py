@@ -66,7 +66,7 @@ def _checked(item: Item) -> Item:
     if isinstance(item, tuple):
         return item
     fault = _schema_fault(item.schema.serialize().to_pybytes())
-    return (fault, "base64:" + base64.b64encode(item.serialize()).decode()) if fault else item
+    return (fault, "base64:" + base64.b64encode(item.serialize().to_pybytes()).decode()) if fault else item
 
 
 @lru_cache(maxsize=64)

@@ -90,18 +90,27 @@ def _batches(
 @lru_cache(maxsize=64)
 def _are_ready(keys: tuple[Any, ...], layout: Layout) -> bool:
     """Whether the keys serve as column names as they are."""
-    if len(keys) > MAX_COLUMNS or _names("", keys, layout) != keys:
+    if len(keys) > MAX_COLUMNS or _names("", keys) != keys:
         return False
-    named = {fold(name): tidy(name) for name in (*layout.keys, *layout.ignore_columns)}
+    named = _named(layout)
     return all(named.get(fold(key), key) == key for key in keys)
 
 
+def _named(layout: Layout) -> dict[str, str]:
+    return {fold(name): tidy(name) for name in (*layout.keys, *layout.ignore_columns)}
+
+
 @lru_cache(maxsize=256)
-def _names(prefix: str, keys: tuple[Any, ...], layout: Layout) -> tuple[str, ...]:
-    """Column names for the keys of one object. Those that flags name are spelt as in the flags."""
-    names = distinct(tuple(prefix + str(key).encode(errors="backslashreplace").decode() for key in keys))
-    wanted = {fold(name): tidy(name) for name in (*layout.keys, *layout.ignore_columns) if tidy(name) not in names}
-    return tuple(wanted.pop(fold(name), name) for name in names)
+def _names(prefix: str, keys: tuple[Any, ...]) -> tuple[str, ...]:
+    """Column names for the keys of one object."""
+    return distinct(tuple(prefix + str(key).encode(errors="backslashreplace").decode() for key in keys))
+
+
+@lru_cache(maxsize=256)
+def _as_in_flags(names: tuple[str, ...], layout: Layout) -> tuple[str, ...]:
+    """One record's names. Those that flags name get the flags' spelling, so that records which differ still match."""
+    wanted = {key: name for key, name in _named(layout).items() if name not in names}
+    return tuple(wanted.pop(fold(name), name) for name in distinct(names))
 
 
 def _flattened(record: dict[Any, Any], layout: Layout) -> dict[str, Any]:
@@ -114,7 +123,7 @@ def _flattened(record: dict[Any, Any], layout: Layout) -> dict[str, Any]:
             raise ValueError(TOO_WIDE)
         if depth > _MAX_DEPTH:
             raise ValueError(f"nested more than {_MAX_DEPTH} deep, which is the limit")
-        inner = _names(prefix, tuple(keys), layout)
+        inner = _names(prefix, tuple(keys))
         if _SCALARS.issuperset(map(type, values)):
             names.extend(inner)
             cells.extend(values)
@@ -135,8 +144,7 @@ def _flattened(record: dict[Any, Any], layout: Layout) -> dict[str, Any]:
     add("", record, record.values(), 0)
     if len(names) > MAX_COLUMNS:
         raise ValueError(TOO_WIDE)
-    flat = dict(zip(names, cells, strict=True))
-    return flat if len(flat) == len(names) else dict(zip(distinct(tuple(names)), cells, strict=True))
+    return dict(zip(_as_in_flags(tuple(names), layout), cells, strict=True))
 
 
 def _columns(

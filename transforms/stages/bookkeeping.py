@@ -72,13 +72,12 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: Suspect | Non
     steps, words = np.diff(series), _words(name)
 
     def mostly(holds: np.ndarray) -> bool:
-        return np.count_nonzero(holds) >= 0.9 * len(holds)
+        return bool(np.count_nonzero(holds) >= 0.9 * len(holds))
 
     for per_second in (1, 1e3, 1e6, 1e9) if cells[-1] > 6e8 else ():
         seconds = cells / per_second
-        if mostly((seconds > 6e8) & (seconds < 4e9)) and (
-            _MOMENT_NAME.fullmatch(words) or _CLOCK_NAME.fullmatch(words) or mostly(abs(seconds - times / 1e6) < 86_400)
-        ):
+        named = _CLOCK_NAME.fullmatch(words) or (_MOMENT_NAME.fullmatch(words) and np.ptp(series) < 1e8 * per_second)
+        if mostly((seconds > 6e8) & (seconds < 4e9)) and (named or mostly(abs(seconds - times / 1e6) < 86_400)):
             return Suspect(count, float(cells[-1]), 0.0, CLOCK)
     if _CLOCK_NAME.fullmatch(words) and mostly(steps >= 0):
         return Suspect(count, float(cells[-1]), 0.0, CLOCK)

@@ -72,11 +72,16 @@ def encode(kinds: Kinds | None, block: Block) -> tuple[Kinds, Columns, np.ndarra
     suspects = _suspects(kinds, names, block)
     left_out = {name: suspect.verdict for name, suspect in suspects.items() if suspect.verdict}
     notes += [f"{name} is {verdict}, so it is not a feature" for name, verdict in left_out.items()]
-    features = tuple(sorted([*(numbers - left_out.keys()), *indicators])) if left_out or indicators else names
+    features = _features(names, tuple(left_out), tuple(indicators))
     values = selected(block.values, block.columns, features)
     for feature, column in indicators.items():
         values[:, places_of(features)[feature]] = column
     return Kinds(rows, names, suspects, worded), features, values, tuple(notes)
+
+
+@lru_cache(maxsize=256)
+def _features(numbers: Columns, left_out: Columns, indicators: Columns) -> Columns:
+    return tuple(sorted([*({*numbers} - {*left_out}), *indicators]))
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray:
@@ -147,7 +152,7 @@ def filled_table(block: Block, columns: Columns, filled: np.ndarray) -> pa.Table
     observed = selected(block.values, block.columns, columns)
     cells = np.ascontiguousarray(np.where(np.isnan(observed), filled, observed).T)
     holes = np.isnan(cells)
-    has_holes = holes.any(axis=1).tolist()
+    has_holes = np.asarray(holes.any(axis=1)).tolist()
     kind, arrays = pa.from_numpy_dtype(cells.dtype), []
     for name, places in by_column.items():
         if not worded[first := places[0]]:

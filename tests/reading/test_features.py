@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+
+from sihd.algorithms.columns import MAX_CATEGORIES, display
+from sihd.transforms.reading.layout import Layout
+from sihd.transforms.reading.records import decode_records
+from sihd.transforms.stages.block import Block
+from sihd.transforms.stages.codec import pack, unpack
+from sihd.transforms.stages.features import count_missing, encode, filled_table
+
+NAN = np.nan
+START = 1_767_225_600
+
+
+def block(exact=False, **columns):
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    times = [(START + row) * 10**6 for row in range(len(records))]
+    return Block.concat(list(decode_records(records, times, Layout(), exact=exact)))
+
+
+def windows(*blocks):
+    """The last window's features, values and notes, with the memory saved and loaded on the way."""
+    kinds = None
+    for window in blocks:
+        kinds, columns, values, notes = encode(unpack(pack(kinds)), unpack(pack(window)))
+    return list(map(display, columns)), values, notes
+
+
+def test_numbers_are_not_copied():
+    rows = block(a=[0.5, 1.5], b=[2.5, None])
+    kinds, _, first, _ = encode(None, rows)
+    assert first is rows.values is encode(kinds, rows)[2]
+
+
+def test_one_bad_cell_is_a_missing_cell():
+    names, values, notes = windows(block(a=[0.5, "approx 3", 1.5]))
+    assert (names, notes) == (["a"], ("a is a number column, so its cells of other text count as missing",))
+    np.testing.assert_array_equal(values[:, 0], [0.5, NAN, 1.5])
+
+
+def test_a_sensor_stays_a_number_through_an_outage_and_recovers_from_a_bad_start():
+    working, broken = block(a=np.arange(30) / 7), block(a=["OFFLINE"] * 50)
+    assert windows(working, broken, broken)[0] == ["a"]
+    assert windows(block(a=["OFFLINE"]), working)[0] == ["a"]
+
+
+def test_text_becomes_indicators_that_last():
+    names, values, _ = windows(block(m=["a", "b", "b", 3]), block(m=["a", None], x=[0.5, 0.5]))
+    assert names == ["m=3", "m=a", "m=b", "x"]
+    np.testing.assert_array_equal(values, [[0, 1, 0, 0.5], [NAN, NAN, NAN, 0.5]])
+
+
+def test_categories_are_capped():
+    names, _, notes = windows(block(m=[f"c{row % 100}" for row in range(500)] + ["c99"]))
+    assert (len(names), "m=c99" in names) == (MAX_CATEGORIES, True)
+    assert notes == ("m has more than 64 categories, so its rarer ones are not told apart",)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "verdict"),
+    [
+        ("row", [3, 17, 40], "a row counter"),
+        ("Unnamed: 0", [*range(15), *range(15)], "a row counter"),
+        ("No", range(0, 90, 3), "a row counter"),
+        ("stamp", [START, START + 1], "a clock"),
+        ("time", [0.0, 0.02, 0.04], "a clock"),
+        ("seen", ["2026-01-01 10:00", "2026-01-01 10:00"], "a clock"),
+        ("ref", ["r1", "r2", "r3"], "a unique id"),
+        ("ref", ["0b8e7c1a-55d2-4c7e-9f1b-2a6d3e4f5a6b"], "a unique id"),
+        ("meter", np.cumsum(np.random.default_rng(0).integers(1, 9, 50)), None),
+        ("temperature", np.linspace(20, 30, 50), None),
+        ("uv_index", [1, 2, 3], None),
+        ("cpu_time", [1.2e9, 3.1e9, 2.2e9], None),
+        ("NO", [4, 5, 6], None),
+        ("response_time", [1, 5, 9], None),
+        ("row", [1, 1, 2, 1, 2, 2], None),
+        ("mode", ["idle", "run", "stop"], None),
+    ],
+)
+def test_bookkeeping_is_left_out_and_sensors_are_not(name, cells, verdict):
+    names, _, notes = windows(block(**{name: cells}))
+    assert notes == ((f"{name} is {verdict}, so it is not a feature",) if verdict else ())
+    assert bool(names) == (verdict is None)
+
+
+def test_evidence_adds_up_over_small_windows():
+    parts = [block(n=range(start, start + 5), x=[0.5] * 5) for start in range(0, 25, 5)]
+    assert (windows(*parts[:2])[0], windows(*parts)[0]) == (["n", "x"], ["x"])
+
+
+def test_absent_and_null_columns_are_alike():
+    first = block(a=[0.5], b=[1.5])
+    for later in block(a=[2.5]), block(a=[2.5], b=[None], never=[None]):
+        names, values, _ = windows(first, later)
+        assert (names, windows(later)[0]) == (["a", "b"], ["a"])
+        np.testing.assert_array_equal(values, [[2.5, NAN]])
+
+
+def test_letter_case_does_not_split_a_column_but_t_and_capital_t_are_two():
+    names, values, _ = windows(block(Temp=[0.5]), block(TEMP=[1.5, None], temp=[None, 2.5]))
+    assert (names, values.tolist()) == (["Temp"], [[1.5], [2.5]])
+    assert windows(block(T=[0.5], t=[1.5]), block(t=[2.5]))[0] == ["T", "t"]
+
+
+def test_filled_table_keeps_what_was_observed():
+    rows = block(exact=True, x=[0.1, None, None], on=[True, None, False], m=["a", "b", None], row=[1, 2, 3])
+    _, columns, values, _ = encode(None, rows)
+    assert count_missing(columns, values).tolist() == [0, 2, 2]
+    filled = values.copy()
+    filled[1, 2:], filled[2, :2] = [0.2, 0.8, 0.5], [0.3, 0.7]
+    assert filled_table(rows, columns, filled).to_pydict() == {
+        "m": ["a", "b", "b"],
+        "on": [True, True, False],
+        "x": [0.1, 0.5, None],
+    }
