@@ -86,15 +86,19 @@ class Sihd(Algorithm):
         scale = robust_scale(values, rng)
         classifier, group, distinct = pooled.cluster(scale(values), pool.owner, pool.columns, self.clusters, rng)
         if units is not RAW:
-            present = np.zeros((len(pool.summaries), classifier.clusters + 1), bool)
-            present[pool.owner, group] = True
-            shared = present[:, :-1].sum(0) >= (0.8 if len(pool.columns) < WIDE else 0) * present.any(1).sum()
-            if (min(distinct, shared.sum()) - 1.75) * len(
-                pool.columns
-            ) < 2.5:  # so few clusters in so few columns agree by chance
+            if not _repeated(pool, group, distinct):
                 return None
             values = pool.values()
         return outcome.describe(pool, values, group, Labeller(classifier, scale, units, False))
+
+
+def _repeated(pool: Pool, group: np.ndarray, distinct: int) -> bool:
+    """Whether sources, each in its own units, share more clusters in more columns than chance would bring together."""
+    present = np.zeros((len(pool.summaries), group.max() + 2), bool)
+    present[pool.owner, group] = True
+    sources = 2 if len(pool.columns) >= WIDE else 0.8 * present.any(1).sum()
+    shared = min(distinct, np.count_nonzero(present[:, :-1].sum(0) >= sources))
+    return bool((shared - 1.75) * len(pool.columns) >= 2.5)
 
 
 def _comparable(summaries: Sequence[Summary]) -> list[Summary]:

@@ -9,6 +9,8 @@ import numpy as np
 from ..jit import kernel
 from .projection import renumber, sums
 
+# Shares of a group's links.
+_HARDLY = 0.02
 _BOND = 0.12
 _RESOLUTIONS = (1.0, 1.6, 2.5)
 
@@ -53,6 +55,13 @@ class Graph:
 
     def of(self, nodes: np.ndarray) -> Graph:
         return Graph(self.links[np.ix_(nodes, nodes)], self.chance[np.ix_(nodes, nodes)], self.source[nodes])
+
+    def parted(self, group: np.ndarray) -> Graph:
+        """This graph, in which groups that are hardly linked will not be joined."""
+        linked = between(self.links, group)
+        volume = linked.sum(1)
+        apart = linked < _HARDLY * np.minimum(volume, volume[:, None])
+        return Graph(self.links, self.chance + apart[np.ix_(group, group)] * volume.sum(), self.source)
 
     def cut(self, group: np.ndarray) -> float:
         """The normalised cut: the sum over groups of the share of their links that leave them."""

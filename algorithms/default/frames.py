@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from .scaling import Scale, moments, patched, some
 _NODES = 144
 _COLUMNS = 64
 WIDE = 12  # in fewer columns, unrelated clusters lie near each other too often to be matched
+_SIMILAR = 0.2
 _ALIKE = 0.5
 _MARGIN = 0.35
 _BIAS = 0.6  # centring pays in matching even where it first seems to fit worse
@@ -73,26 +75,34 @@ def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Gener
     centres = np.vstack([align(summary.centre, summary.columns, columns)[:, kept] for summary in summaries])[nodes]
     flips = np.where(rng.permuted(np.tile(np.arange(len(kept)) % 2, (2, 1)), axis=1), -1, 1).astype(np.float32)
     centred = centres - mean[:, kept][which]
-    raw, centred, standard = (
-        _agreement(points, same, flips) for points in (centres, centred, _bounded(centred, gain[:, kept][which]))
-    )
+    versions = centres, centred, _bounded(centred, gain[:, kept][which])
+    raw, centred, standard = (_agreement(points, same, flips) for points in versions)
+
     wide = len(common) >= WIDE
+    least = _SIMILAR if wide else _ALIKE
     usual = SourceFrame(columns, 0.0, moments(mean)[1][0], moments(1 / gain)[1][0])
-    units, (alike, apart) = RAW, raw
-    if standard[0] > max(raw[0] + _MARGIN, centred[0] + _MARGIN, _ALIKE):
-        units, (alike, apart) = Units(usual, standard=True), standard
-    elif centred[0] > max(raw[0] + (-_BIAS if wide and apart > _APART else _MARGIN), _ALIKE):
-        units, (alike, apart) = Units(usual), centred
-    return units, wide and alike > _ALIKE and apart > _APART
+    units, best = RAW, raw
+    if centred.alike > max(raw.alike + (-_BIAS if wide and raw.displaced else _MARGIN), least):
+        units, best = Units(usual), centred
+    rival = centred.alike + (0 if centred.apart > _APART > standard.apart else _MARGIN)
+    if standard.alike > max(raw.alike + _MARGIN, rival, least):
+        units, best = Units(usual, standard=True), standard
+    return units, wide and best.displaced
 
 
-def _agreement(points: np.ndarray, same: np.ndarray, flips: np.ndarray) -> tuple[float, float]:
-    """How alike the sources are, and how far each keeps to itself all the same.
+class _Agreement(NamedTuple):
+    # The log of how much further the nearest micro-cluster of another source lies once half the columns are flipped,
+    # which keeps every spread and breaks every coincidence.
+    alike: float
+    # The share of micro-clusters, beyond luck, that have a counterpart and yet lie nearest to one of their own source.
+    apart: float
 
-    The first is the log of how much further the nearest micro-cluster of another source lies once half the columns
-    are flipped, which keeps every spread and breaks every coincidence. The second is the share of micro-clusters,
-    beyond luck, that have a counterpart and yet are nearest to one of their own source.
-    """
+    @property
+    def displaced(self) -> bool:
+        return self.alike > _ALIKE and self.apart > _APART
+
+
+def _agreement(points: np.ndarray, same: np.ndarray, flips: np.ndarray) -> _Agreement:
     _, mean, deviation = moments(points)
     points = patched(Scale(mean[0], 0.25 / np.fmax(deviation[0], 1e-30))(points))
     floor = 1e-4 * float(np.square(points).sum(1).mean()) + 1e-12
@@ -104,4 +114,5 @@ def _agreement(points: np.ndarray, same: np.ndarray, flips: np.ndarray) -> tuple
     matched = flipped > 1.5 * other
     luck = (same.sum(1)[matched] - 1) / (len(same) - 1)
     own = square.min(1)[matched] + 2 * floor < other[matched]
-    return float(np.log(np.maximum(flipped / other, 0.5)).mean()), float((own - luck).sum() / ((1 - luck).sum() + 4))
+    alike = np.log(np.maximum(flipped / other, 0.5)).mean()
+    return _Agreement(float(alike), float((own - luck).sum() / ((1 - luck).sum() + 4)))

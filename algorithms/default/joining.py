@@ -14,12 +14,14 @@ _CATEGORY = 0.4
 _EM_ROUNDS = 12
 
 
-def solid(points: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Which groups are clusters: not a handful of rows, nor a thin scatter over much of the space."""
+def solid(points: np.ndarray, group: np.ndarray, wanted: int) -> np.ndarray:
+    """Which groups are clusters: not a thin scatter over much of the space, nor a handful of rows unless wanted."""
     size = np.bincount(group)
     width = np.bincount(group, np.square(points - group_means(points, group)[group]).sum(1)) / size
     wide = width > max(6 * np.median(width[group]), 0.05 * points.var(0).sum())
-    return (size == size.max()) | ((size >= np.clip(len(group) / 60, 3, 8)) & ~(wide & (size < 0.04 * len(group))))
+    size = np.where(wide & (size < 0.04 * len(group)), 0, size)
+    least = min(max(3, np.sort(size)[-wanted:][0]), np.clip(len(group) / 60, 3, 8), size.max())
+    return size >= least
 
 
 def without_splinters(points: np.ndarray, group: np.ndarray) -> np.ndarray:

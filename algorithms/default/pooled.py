@@ -14,6 +14,7 @@ from .communities import Graph, graph
 from .neighbours import agglomerate, completed, edges, nearest, squares
 from .projection import renumber, within
 from .prototypes import Prototypes, prototypes
+from .scaling import patched
 from .subspaces import Subspaces, mine
 from .valleys import distinct
 
@@ -43,7 +44,8 @@ def cluster(
         if model.tight.sum(1).mean() <= len(columns) / 2 and gain > 0.25 + 2 * related:
             if model.clusters > 1 and model.tight.mean() >= 0.6:  # one subspace for all, in which any shape will do
                 return by_neighbours(np.isin(np.arange(len(columns)), model.columns))
-            if np.mean(group < 0) > 0.1 and (found := by_neighbours(every)).distinct > model.clusters:
+            doubtful = np.mean(group < 0) > 0.1 or model.tight.sum(1).max() > len(columns) / 4
+            if doubtful and (found := by_neighbours(every)).distinct > model.clusters:
                 return found
             return Found(model, group, model.clusters)
 
@@ -68,15 +70,16 @@ def _by_neighbours(
     rows = np.flatnonzero(learnable & (values == values).any(1))
     if len(rows) < _LEAST_ROWS:
         return _one_cluster(scaled)
-    values = completed(screening.dithered(values[rows], rng), rng)
-    axes = screening.signal_axes(values, rng)
+    values = screening.dithered(values[rows], rng)
+    axes = screening.signal_axes(patched(values), rng)  # before the fills, which make rows of the same donors alike
+    values = completed(values, rng)
     points = values @ axes
     kept, node, nodes = _neighbour_graph(points)
     rows, values, points = rows[kept], values[kept], points[kept]
 
     pieces = nodes.communities(rng)
     group = distinct(points, node, pieces, nodes.links, _SEPARATION if points.shape[1] > 3 else _SEPARATION_FEW_AXES)
-    if not (solid := joining.solid(points, group[node])[group]).all():
+    if not (solid := joining.solid(points, group[node], count or 1)[group]).all():
         kept = solid[node]
         rows, values, points, node = rows[kept], values[kept], points[kept], renumber(node[kept])
         pieces, group, nodes = pieces[solid], renumber(group[solid]), nodes.of(solid)
@@ -85,7 +88,7 @@ def _by_neighbours(
     if count is None or (found == 1 and values.shape[1] >= 8 and not screening.correlation(scaled[:, used], rng)):
         group = joining.without_splinters(points, group[node])[group[node]]
     elif found < count:
-        group = joining.refined(points, nodes.partition(count, rng)[node])
+        group = joining.refined(points, nodes.parted(group).partition(count, rng)[node])
     else:
         # Modularity mends a wrong join, but would sooner halve a large cluster than keep a small one.
         choices = [joining.down_to(count, values, category[used], group[node], rng)[group]]

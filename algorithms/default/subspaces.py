@@ -66,7 +66,7 @@ def _seeds(bins: np.ndarray, column: np.ndarray, first: np.ndarray, last: np.nda
     overlap = score.T @ score / np.sqrt(seen.T @ seen + 1)
     overlap[column[:, None] == column] = 0
     group = np.full(len(bins), NOISE)
-    failures = 0
+    support, failures = np.zeros(len(bins)), 0
     for seed in range(_SEEDS):
         if not overlap.size or overlap.max() < _SHARED or failures > 8:
             break
@@ -78,8 +78,9 @@ def _seeds(bins: np.ndarray, column: np.ndarray, first: np.ndarray, last: np.nda
             hits = inside @ regions
             members = (hits >= 2) & (hits > 0.62 * (seen @ regions))
         overlap[np.ix_(regions, regions)] = 0
-        if np.count_nonzero(group[members] < 0) >= max(_LEAST_ROWS, members.sum() / 2):
-            group[members & (group < 0)] = seed
+        free = members & (2 * support < regions.sum())  # two clusters that share a few regions give way to each
+        if free.sum() >= max(_LEAST_ROWS, members.sum() / 2):
+            group[free], support[free] = seed, regions.sum()
         else:
             failures += 1
     return renumber(group)
