@@ -63,7 +63,7 @@ class Trial:
             "seconds": seconds,
             "state_bytes": array_bytes(self.states) + array_bytes(self.stream),
         }
-        return costs | label_scores(labels[known], found[known]) | shape_scores(probes, clusters)
+        return costs | label_scores(labels[known], found[known]) | (shape_scores(probes, clusters) if probes else {})
 
 
 def peak_bytes(model: Model, window: Sequence[Rows]) -> int:

@@ -18,6 +18,7 @@ from .scaling import SAMPLE, UnitScale, draw, fit_scale, measure_grain
 
 # A row is noise beyond this many radii of a micro-cluster, and this many deviations of a round cluster.
 RADII, DEVIATIONS = 2.0, 3.5
+_KEPT_CELLS = 1 << 20  # of the sample
 
 
 @dataclass(frozen=True)
@@ -191,7 +192,7 @@ def _prepare(
         model = replace(model, **{name: scale.to_unit(_or_mean(place, values)) for name, place in places.items()})
     grain, dimension, sample = measure_grain(scale.to_unit(recent), state.grain)
     batch = Batch(columns, scale.to_unit(values), given, sample, grain, dimension)
-    return PaperState(donors, scale, recent, grain, model), batch
+    return PaperState(donors, scale, recent[-(_KEPT_CELLS // len(columns) + 1) :], grain, model), batch
 
 
 def _summarise(

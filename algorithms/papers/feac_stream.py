@@ -118,6 +118,8 @@ class FeacStream(PaperAlgorithm):
 
         def grown(centres: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
             centres = kmeans(sample, ones, centres, 3)
+            size = np.bincount(assign(sample, centres)[0], minlength=len(centres))
+            centres = centres[size >= min(self.min_share * len(sample), size.max())]  # they would be deleted
             widths = silhouettes(sample, zeros, centres)
             return widths.mean(), centres, widths
 

@@ -13,6 +13,13 @@ from .geometry import distances
 from .micro import MicroClusters, variances
 
 
+def core_distances(gaps: np.ndarray, weight: np.ndarray, least: float) -> np.ndarray:
+    """How far from each micro-cluster the `least` weight is reached."""
+    order = gaps.argsort(axis=1)
+    short = weight[order].cumsum(axis=1) - weight[order] < least
+    return (np.take_along_axis(gaps, order, axis=1) * short).max(axis=1, initial=0)
+
+
 def spanning_tree(gaps: np.ndarray) -> list[tuple[float, int, int]]:
     """Prim's minimum spanning tree, shortest edge first."""
     edges, node = [], 0
@@ -79,8 +86,10 @@ class IHastream(FadingMicroAlgorithm):
         # The hierarchy cannot part what one micro-cluster holds, so they are as fine as the dimension lets them be.
         radius = float(self.radius or 0.8 * batch.grain / batch.thinness)
         model, centres, slots = self.summarise(model, batch, radius, 0.6 * self.dense(batch))
-        width = np.maximum(1.1 * batch.diameter * np.sqrt(variances(slots)), radius / 4)
-        reachability = np.maximum(distances(centres), np.maximum.outer(width, width) / 2)
-        least = max(self.dense(batch), self.min_share * slots["weight"].sum())
-        cluster = stable_clusters(spanning_tree(reachability), slots["weight"], width, least, batch.diameter * radius)
+        weight, gaps = slots["weight"].copy(), distances(centres)
+        least = max(self.dense(batch), self.min_share * weight.sum())
+        width = np.maximum(0.8 * batch.diameter * np.sqrt(variances(slots)), radius / 4)
+        core = np.maximum(core_distances(gaps, weight, least), width / 2)
+        tree = spanning_tree(np.maximum(gaps, np.maximum.outer(core, core)))
+        cluster = stable_clusters(tree, weight, width, least, batch.diameter * radius)
         return model, around_pieces(batch, centres, cluster, 1.25 * self.radius if self.radius else batch.grain)

@@ -130,9 +130,20 @@ def telling(size: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndar
         return np.nan_to_num(ratio + shift / overall - 1 - np.log(ratio), nan=0, posinf=0)
 
 
+def _most_typical_first(summaries: Sequence[Summary]) -> list[Summary]:
+    """The first sources set the clusters, so they should be large ones that found the usual number."""
+    counts = [len(np.unique(summary.detail.cluster)) for summary in summaries]
+    rows = [summary.size.sum() for summary in summaries]
+    usual = np.quantile(counts, 0.6, weights=rows, method="inverted_cdf") if sum(rows) else 0
+    ranks = [
+        (abs(count - usual), -size, s.source, s.window) for count, size, s in zip(counts, rows, summaries, strict=True)
+    ]
+    return [summaries[index] for index in sorted(range(len(ranks)), key=ranks.__getitem__)]
+
+
 def merge_pieces(summaries: Sequence[Summary], clusters: int | None, ranked: bool) -> Clustering:
     """If `ranked`, the algorithm's column weights stand as they are. Otherwise they only say which columns count."""
-    summaries = sorted(summaries, key=lambda summary: (-summary.size.sum(), summary.source, summary.window))
+    summaries = _most_typical_first(summaries)
     columns = union(summary.columns for summary in summaries) if summaries else ()
     low = high = np.full(len(columns), np.nan)
     for summary in summaries:

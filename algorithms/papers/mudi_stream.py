@@ -111,5 +111,5 @@ class MuDiStream(MicroAlgorithm):
             self.link * np.minimum.outer(radius, radius), 2.2 * widest * batch.thinness
         )
         # In many columns one mini-cluster can be a whole cluster, so weight counts where the paper counts neighbours.
-        cluster = components(linked, linked @ slots["weight"] >= 4 * dense)
+        cluster = components(linked, linked @ slots["weight"] >= 2 * dense)
         return model, around_pieces(batch, centres, cluster, widest)

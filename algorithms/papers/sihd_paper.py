@@ -16,6 +16,7 @@ from .scaling import SAMPLE, draw, grain_of
 from .subscale import columns_of, dense_units, most_units, ranking
 
 _MOST_CLUSTERS, _ZONES = 64, 32
+_WIDE = 1024  # a unit holds a bit for each column, so past this many the budget shrinks
 _IMPUTING_UNITS = 256  # the highest units, whose subspaces guide the filling
 
 
@@ -118,10 +119,11 @@ class SihdPaper(PaperAlgorithm):
             notes.append("found too few complete rows, and learnt from the observed cells of all")
             complete = np.arange(len(holed))
         donors, allowed = rng.permutation(complete)[:SAMPLE], SAMPLE
-        while most_units(holed[donors[:allowed]], epsilon, self.tau) > self.budget:
+        budget = self.budget * _WIDE // max(width, _WIDE)
+        while most_units(holed[donors[:allowed]], epsilon, self.tau) > budget:
             allowed = allowed * 4 // 5
         if allowed < len(donors):
-            notes.append(f"sought subspaces in {allowed} rows of a window, to stay within {self.budget:,} dense units")
+            notes.append(f"sought subspaces in {allowed} rows of a window, to stay within {budget:,} dense units")
         units, subspaces = dense_units(holed[donors[:allowed]], epsilon, self.tau)
         order = ranking(subspaces)
         units, subspaces = donors[units[order]], subspaces[order]
