@@ -14,7 +14,7 @@ from ..runners.live import LiveOptions
 from ..transforms.stages.receipt import Receipt
 from ..transforms.stages.settings import Settings
 from .errors import UsageError
-from .ledger import Ledger
+from .ledger import KAFKA_STREAM, Ledger
 from .options import flink_options
 from .stream import open_stream
 from .summary import check_rejected, describe, summarise
@@ -37,9 +37,9 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
         each.check()
     with Ledger.writing(args.output) as ledger:
         session.check_free(ledger.folder)
-        task = open_stream(ledger, str(topic), settings, options)
+        task = open_stream(ledger, str(topic), settings, options, KAFKA_STREAM)
         span = ledger.spans[0]
-        if not span.input.startswith("kafka://") or span.input.rpartition("/")[2] != topic.name:
+        if span.input.rpartition("/")[2] != topic.name:
             raise UsageError(f"{args.output} holds the stream of {span.input}: choose another --output")
         if (totals := run_stream(session, task, topic, outputs)) is None:
             return False

@@ -23,6 +23,7 @@ from ..transforms.stages.tables import SCHEMAS, conformed, widest
 from .errors import FolderBusy, UsageError
 
 MANIFEST = f"{PRIVATE}/run.json"
+KAFKA_STREAM = "Kafka stream"
 _LOCK = f"{PRIVATE}/lock"
 
 
@@ -139,7 +140,7 @@ class Ledger:
 
     def latest(self) -> Checkpoint:
         """The state after all of the folder's windows."""
-        if self.spans and self.spans[0].input.startswith("kafka://"):
+        if self.job == KAFKA_STREAM:
             raise SihdError(f"the clusters of {self.folder.root} are in Flink's state: go on from it with --savepoint")
         if not self.spans or any(span.digest is None and span is not self.spans[-1] for span in self.spans):
             raise SihdError(f"{self.folder.root} has unfinished work: run its last command again first")

@@ -50,7 +50,10 @@ class Flow:
         return Flow(self.stream.union(other.stream))
 
     def each(self, name: str, function: Any, *, stamps: bool = False) -> Flow:
-        """With `stamps`, the function yields pairs of an element and its time, and `clocked` must follow."""
+        """With `stamps`, the function yields pairs of an element and its time, and `clocked` must follow.
+
+        Never put it straight after another Python operator: Flink would run both in one thread, and Arrow deadlocks.
+        """
         return Flow(named(self.stream.process(function, STAMPED if stamps else ELEMENT), name))
 
     def by_key(self, name: str, function: Any) -> Flow:
@@ -80,10 +83,6 @@ class Flow:
         if beside:
             self.stream._j_data_stream.getTransformation().setCoLocationGroupKey(beside)
         return self
-
-    def apart(self) -> Flow:
-        """In another thread than the operator before. Two Python operators in one thread deadlock in Arrow."""
-        return Flow(self.stream.start_new_chain())
 
     def broadcast(self) -> Flow:
         return Flow(self.stream.broadcast())

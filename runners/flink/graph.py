@@ -43,13 +43,13 @@ def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output:
         "merge-and-track", InWindowOrder(MergeStage(settings), windows, steps.route, bounded)
     )
     merged.single()
-    tables = (
+    receipts = (
         (sources.side(TO_LABEL) | merged.side(TO_LABEL))
         .by_key("relabel", PerWindow(windows, steps.relabel))
-        .by_key("gather", PerWindow(windows, steps.gather))
+        .by_key("write-windows", _WriteWindows(windows, steps.gather, output))
     )
     others = sources.side(TO_WRITE) | merged.side(TO_WRITE) | rest.side(TO_WRITE)
-    receipts = tables.each("write-windows", output).apart() | others.each("write-others", output)
+    receipts |= others.each("write-others", output)
     if bounded:
         receipts |= (sources.side(TO_SAVE) | merged.side(TO_SAVE)).by_key("save-states", _Save(output.folder))
     return receipts
@@ -91,7 +91,7 @@ class _Steps:
 
     def gather(self, records: list[Any]) -> Iterator[Any]:
         verdict, sources = _separated(records)
-        yield element("", window_output(self.settings, sources, verdict, self.wiring.timed))
+        yield window_output(self.settings, sources, verdict, self.wiring.timed)
 
     def _shard(self, window: int, source: str | None) -> str:
         return f"{window}/{stable_hash(source) % self.wiring.shards}"
@@ -117,14 +117,16 @@ class Write(ProcessFunction):
         self.clusters = metrics.distribution(counters.CLUSTERS)
 
     def process_element(self, value: Any, context: Any) -> Iterator[Any]:
-        record = record_of(value)
+        yield self.write(record_of(value))
+
+    def write(self, record: Any) -> Any:
         receipt = self._write(record)
         if self.durable:
             self.folder.sync(receipt.files)
         added = receipt.counts if isinstance(record, Receipt) else counters.counts(record)
         for name, count in added.items():
             self.counters[name].inc(count)
-        yield element("", receipt)
+        return element("", receipt)
 
     def _write(self, record: Record) -> Receipt:
         match record:
@@ -137,6 +139,18 @@ class Write(ProcessFunction):
                 return write_rejects(self.folder, self.windows, record)
         assert isinstance(record, Receipt)
         return record
+
+
+@dataclass
+class _WriteWindows(PerWindow):
+    output: Write
+
+    def open(self, context: Any) -> None:
+        super().open(context)
+        self.output.open(context)
+
+    def on_timer(self, now: int, context: Any) -> Iterator[Any]:
+        return map(self.output.write, super().on_timer(now, context))
 
 
 @dataclass

@@ -187,9 +187,6 @@ class PartitionReader:
                         yield range(self.reached, kept)
                     self._seek(max(kept, self.reached))
 
-    def close(self) -> None:
-        self.consumer.close()
-
     def _seek(self, offset: int) -> None:
         from confluent_kafka import TopicPartition
 

@@ -7,7 +7,7 @@ read again, the same rows are late, and every file is written as it was.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -73,11 +73,19 @@ class Position(Record):
     """How far the topic has been read, between two rounds."""
 
     frontier: Frontier
+    basis: dict[str, Any] = field(default_factory=dict)  # the flags that must stay as they are
     rounds: int = 0
     offsets: dict[str, int] = field(default_factory=dict)
     message_bytes: dict[str, int] = field(default_factory=dict)  # lately, by partition
     row_bytes: int = 0
     ahead: list[Recall] = field(default_factory=list)
+
+    def under(self, job: Position) -> Position:
+        """This saved position, for a job whose lateness and patience may be new."""
+        for name, was in self.basis.items():
+            if was != (now := job.basis.get(name, was)):
+                raise SihdError(f"the savepoint was made with --{name} {was}, not {now}: use the same settings")
+        return replace(self, frontier=replace(self.frontier, lateness=job.frontier.lateness, quiet=job.frontier.quiet))
 
 
 @dataclass(frozen=True)
@@ -121,10 +129,8 @@ class Planner:
     def plan(self, now: int) -> Round | None:
         """None when there is nothing to read and nothing to close."""
         if self.is_replaying and (entry := self.journal.read(self.position.rounds)):
-            fresh = self.position.frontier
-            round_, self.position = entry
-            self.position.frontier.lateness, self.position.frontier.quiet = fresh.lateness, fresh.quiet
-            return round_
+            self.position = entry[1].under(self.position)
+            return entry[0]
         self.is_replaying, position = False, self.position
         silences = self._silences()  # as they stood when all that has now been read was planned
         try:

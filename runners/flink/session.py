@@ -51,7 +51,7 @@ class Session:
         if not find_spec("pyflink"):
             raise SihdError("--runner PyFlink needs apache-flink: pip install '.[flink]', on Python 3.11 or 3.12")
         java = os.path.join(os.environ["JAVA_HOME"], "bin", "java") if "JAVA_HOME" in os.environ else "java"
-        if not shutil.which(java):
+        if not in_application() and not shutil.which(java):
             raise SihdError(f"Flink needs Java 17, and there is no {java}: install it, or point JAVA_HOME at it")
         self.is_embedded = not options.master and not in_application()
         self.address = options.master or (_LOOPBACK, _free_port())

@@ -13,6 +13,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 from pyflink.common import Types, WatermarkStrategy
 from pyflink.datastream import KeyedProcessFunction, ProcessFunction
@@ -62,7 +63,8 @@ class Errand(Record):
     readings: tuple[Reading, ...] = ()
 
 
-_PLANS: dict[str, _Plan] = {}
+# PyFlink never closes the functions of a job that is stopped or fails. It only lets go of them.
+_PLANS: WeakValueDictionary[str, _Plan] = WeakValueDictionary()
 
 
 @dataclass
@@ -80,9 +82,6 @@ class _Plan(ProcessFunction):
         self.backlog = context.get_metrics_group().add_group(NAMESPACE).distribution("backlog")
         _PLANS[self.name] = self
 
-    def close(self) -> None:
-        _PLANS.pop(self.name, None)
-
     def process_element(self, tick: int, context: Any) -> Iterator[Any]:
         if (errand := next(self.steps)) is not None:
             until = self.planner.position.frontier.until if self.planner else None
@@ -90,10 +89,10 @@ class _Plan(ProcessFunction):
             yield element("", errand), stamp
 
     def resume(self, position: Position | None) -> Planner:
-        fresh = self.task.frontier()
-        if position is not None:  # these two may change from one run to the next
-            position.frontier.lateness, position.frontier.quiet = fresh.lateness, fresh.quiet
-        self.planner = Planner(position or Position(fresh), Journal(self.task.folder), self.topic.extents, self.tasks)
+        basis = self.task.settings.options() | {"input": self.topic.name, "allowed_lateness": None}
+        fresh = Position(self.task.frontier(), basis)
+        position = fresh if position is None else position.under(fresh)
+        self.planner = Planner(position, Journal(self.task.folder), self.topic.extents, self.tasks)
         return self.planner
 
     def _steps(self) -> Iterator[Errand | None]:
@@ -136,10 +135,6 @@ class _Read(ProcessFunction):
         info = context._runtime_context.getTaskInfo()  # PyFlink 2.2's own getters call methods that Flink 2 removed
         self.index, self.tasks = info.getIndexOfThisSubtask(), info.getNumberOfParallelSubtasks()
         self.readers: dict[int, PartitionReader] = {}
-
-    def close(self) -> None:
-        for reader in self.readers.values():
-            reader.close()
 
     def process_element(self, value: Any, context: Any) -> Iterator[Any]:
         errand, readings = record_of(value), []
@@ -186,21 +181,11 @@ class _Totals(KeyedProcessFunction):
     """Counts that last as long as the stream, where Flink's metrics start again with each restart."""
 
     folder: Folder
-    latest: bytes | None = None
 
     def open(self, context: Any) -> None:
         self.total = raw(context.get_state(ValueStateDescriptor("total", BYTES)))
 
     def process_element(self, data: bytes, context: Any) -> None:
         total = Receipt.total(unpack(part) for part in (self.total.value(), data) if part)
-        self.latest = pack(replace(total, files=()))
-        self.total.update(self.latest)
-        timers = context.timer_service()
-        timers.register_processing_time_timer(timers.current_processing_time() // 1000 * 1000 + 1000)
-
-    def on_timer(self, now: int, context: Any) -> None:
-        self.folder.write(TOTALS, self.total.value())
-
-    def close(self) -> None:
-        if self.latest:
-            self.folder.write(TOTALS, self.latest)
+        self.total.update(data := pack(replace(total, files=())))
+        self.folder.write(TOTALS, data)

@@ -106,6 +106,8 @@ def test_a_savepoint_moves_a_stream_to_another_folder(flink, kafka, tmp_path):
     job.await_window(1)
     savepoint = job.stop()
     publish(url, messages[500:])
+    argv = ["--input", url, "--output", tmp_path / "other", *FLAGS, *on(flink), "--savepoint", savepoint]
+    assert "was made with --window 10m, not 5m" in sihd("run", *argv, "--window", "5m").err
     drain(flink, url, tmp_path / "new", *FLAGS, "--savepoint", savepoint, parallelism=2)
     assert len(read(tmp_path / "new", "assignments")) == 720
     assert files(tmp_path / "old", RESULTS) | files(tmp_path / "new", RESULTS) == expected(table, tmp_path)
