@@ -11,7 +11,7 @@ from .scaling import some
 _MANY = 10
 _WIDTHS = 2.5
 _CATEGORY = 0.4
-_EM_ROUNDS = 12
+_EM_ROUNDS = 20
 
 
 def solid(points: np.ndarray, group: np.ndarray, wanted: int) -> np.ndarray:

@@ -85,8 +85,10 @@ def _by_neighbours(
         pieces, group, nodes = pieces[solid], renumber(group[solid]), nodes.of(solid)
     found = int(group.max()) + 1
 
-    if count is None or (found == 1 and values.shape[1] >= 8 and not screening.correlation(scaled[:, used], rng)):
+    if count is None:
         group = joining.without_splinters(points, group[node])[group[node]]
+    elif found < count and screening.only_noise(scaled[np.ix_(rows, used)], group[node], rng):
+        group = group[node]
     elif found < count:
         group = joining.refined(points, nodes.parted(group).partition(count, rng)[node])
     else:

@@ -30,6 +30,11 @@ def correlation(scaled: np.ndarray, rng: np.random.Generator) -> float:
     return float(np.sum(variance - 1 - np.log(variance)) / 2)
 
 
+def only_noise(scaled: np.ndarray, group: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether the groups hold nothing to cut along. A few columns cannot tell."""
+    return scaled.shape[1] >= 8 and not correlation(scaled - moments(scaled, group)[1][group], rng)
+
+
 def signal_axes(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The principal axes, less those of wide rows that hold no more than noise would."""
     least, most = _AXES
