@@ -13,7 +13,7 @@ from .columns import Columns, is_indicator
 
 _LEAST_SAMPLES = 12
 _TAPERS = 5
-_BANDS_AN_OCTAVE = 3
+_BANDS_AN_OCTAVE = 2
 _LOWEST_CYCLES = 3  # in a row
 _BATCH_CELLS = 1 << 18
 
