@@ -33,12 +33,12 @@ def build_batch(pipeline: beam.Pipeline, task: Task, receipt_file: str) -> None:
     states = pipeline | "States" >> beam.Create(task.checkpoint.stored(folder.root)).with_output_types(Record)
     outputs = (decoded | Only(Block), states) | beam.Flatten() | ClusterBlocks(settings, task.reader.wiring())
     _ = (
-        [
+        tuple(
             records | f"Count{index}" >> beam.Map(count_out).with_output_types(Record)
             for index, records in enumerate((*outputs, decoded | Only(Rejects, Receipt)))
-        ]
+        )
         | WriteOutput(folder, settings.windows)
-        | beam.CombineGlobally(Receipt.total)
+        | "AddReceipts" >> beam.CombineGlobally(lambda receipts: Receipt.total(receipts)).with_output_types(Record)
         | "WriteReceipt" >> beam.Map(lambda receipt: folder.write(receipt_file, pack(receipt)))
     )
 

@@ -32,6 +32,7 @@ class Clustered(NamedTuple):
     imputed: beam.PCollection
     intervals: beam.PCollection
     rejected: beam.PCollection
+    diagnostics: beam.PCollection
 
 
 class ClusterStreams(beam.PTransform):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -46,21 +47,22 @@ class ClusterMessages(beam.PTransform):
         # A file of rejects is named for its content, which must then be the same if its bundle is tried again.
         rejects = (decoded, *others) | "Refused" >> beam.Flatten() | Only(Rejects) | "Settle" >> beam.Reshuffle()
         outputs = (tables, rejects) | "Outputs" >> beam.Flatten() | beam.Map(count_out).with_output_types(Record)
-        _ = [outputs] | WriteOutput(self.folder, self.settings.windows)
+        _ = (outputs,) | WriteOutput(self.folder, self.settings.windows)
         return outputs
 
 
 def _decode(settings: Settings, messages: list[PubsubMessage], stamps: list[Timestamp]) -> list[Block | Rejects]:
-    arrivals = receive(list(map(_message, messages, stamps)), settings)
+    now = time.time_ns() // 1000  # with a time column, the stamps may be event times, and so say less than the clock
+    guesses = [now if settings.layout.time_column else stamp.micros for stamp in stamps]
+    arrivals = receive(list(map(_message, messages, stamps, guesses)), settings)
     return [*arrivals.blocks, *arrivals.rejects]
 
 
-def _message(message: PubsubMessage, stamp: Timestamp) -> Message:
+def _message(message: PubsubMessage, stamp: Timestamp, guess: int) -> Message:
     """A runner may leave out the id and the time of publication (apache/beam#20135)."""
     data = message.data or b""
     origin = message.message_id or f"{stamp.micros}-{hashlib.blake2b(data, digest_size=8).hexdigest()}"
-    published = message.publish_time and micros(message.publish_time)
-    return Message(data, origin, published or stamp.micros)
+    return Message(data, origin, micros(message.publish_time) if message.publish_time else guess)
 
 
 def to_pubsub(record: Any, table: str) -> Iterator[PubsubMessage]:
@@ -77,6 +79,7 @@ class InsertTables(beam.DoFn):
     def setup(self) -> None:
         self.dataset = bigquery.Dataset(self.name)
 
+    @beam.typehints.no_annotations
     def process(self, record: Any) -> None:
         for name, table in ({"rejected": record.table} if isinstance(record, Rejects) else record.tables).items():
             if name in bigquery.TABLES:

@@ -1,0 +1,121 @@
+"""Both graphs and the template, validated offline. Without any one of these flags, Beam would call Google."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from apache_beam.portability import common_urns
+from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
+from support import FLEET_FLAGS, saved, sihd, small_fleet
+
+from sihd.pipelines import cli
+from sihd.runners.dataflow import write_wheel
+
+pytest.importorskip("google.cloud.pubsub_v1", reason="needs sihd[gcp]")
+
+ROOT = Path(__file__).parents[2]
+INFRA = ROOT / "infra/dataflow"
+OFFLINE = [
+    "--runner=DataflowRunner",
+    "--project=example",
+    "--region=europe-west1",
+    "--temp_location=gs://example/temp",
+    "--staging_location=gs://example/staging",
+    "--no_auth",
+    "--dry_run=True",
+]
+STREAM = ["--input", "projects/example/subscriptions/s", "--output", "gs://example/out"]
+PARAMETERS = json.loads((INFRA / "metadata.json").read_text())["parameters"]
+EXAMPLES = {
+    "input": STREAM[1], "output": STREAM[3], "window": "10m", "source_column": "device", "time_column": "at",
+    "id_column": "id", "ignore_columns": "mode,site", "missing_values": "-200,ERR", "allowed_lateness": "1h30m",
+    "timestamp_attribute": "time", "clusters": "5", "algorithm": "sihd", "features": "spectrum",
+    "emit": "imputed,intervals", "seed": "7", "state": "gs://example/past",
+    "events_topic": "projects/example/topics/e", "assignments_topic": "projects/example/topics/a",
+    "bigquery_dataset": "example.sihd", "sdk_container_image": "example/sihd:1",
+}  # fmt: skip
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """What would have been submitted."""
+    built, run_pipeline = [], DataflowRunner.run_pipeline
+
+    def spy(*args, **options):
+        built.append((result := run_pipeline(*args, **options)).job)
+        return result
+
+    monkeypatch.setattr(DataflowRunner, "run_pipeline", spy)
+    return built
+
+
+def urns(job):
+    return [transform.spec.urn for transform in job.proto_pipeline.components.transforms.values()]
+
+
+def staged(job):
+    environments = job.proto_pipeline.components.environments.values()
+    return b"".join(needed.role_payload for environment in environments for needed in environment.dependencies)
+
+
+def test_the_streaming_graph_is_valid_and_ships_this_package(jobs):
+    outcome = sihd("run", *STREAM, *FLEET_FLAGS, *OFFLINE)
+    assert outcome.code == 0 and "the graph is valid" in outcome.err
+    assert urns(jobs[0]).count(common_urns.composites.PUBSUB_READ.urn) == 1
+    assert jobs[0].options.get_all_options()["streaming"]
+    assert re.search(rb"sihd-[\d.]+-py3-none-any.whl", staged(jobs[0]))
+
+
+def test_the_batch_graph_is_valid(jobs, tmp_path):
+    source = saved(small_fleet(windows=1), tmp_path / "in.parquet")
+    outcome = sihd("run", "--input", source, "--output", tmp_path / "out", *FLEET_FLAGS, *OFFLINE)
+    assert outcome.code == 0 and "the graph is valid" in outcome.err and not (tmp_path / "out").exists()
+    assert not jobs[0].options.get_all_options()["streaming"] and b".whl" in staged(jobs[0])
+
+
+def test_the_template_has_only_real_options_and_launches_with_them(jobs, monkeypatch):
+    flags = {*cli.command_parser("run")._option_string_actions, *cli._beam_flags()}
+    assert [parameter["name"] for parameter in PARAMETERS] == list(EXAMPLES)
+    for parameter in PARAMETERS:
+        assert f"--{parameter['name']}" in flags and parameter["label"] and parameter["helpText"]
+        assert all(re.match(regex, EXAMPLES[parameter["name"]]) for regex in parameter.get("regexes", ()))
+    given = [f"--{name}={value}" for name, value in EXAMPLES.items() if name != "state"]  # which would be read
+    monkeypatch.setattr(sys, "argv", ["launch.py", *given, *OFFLINE, "--job_name=sihd", "--labels=team=plant"])
+    with pytest.raises(SystemExit) as exit_:
+        runpy.run_path(str(INFRA / "launch.py"), run_name="__main__")
+    assert exit_.value.code == 0
+    assert urns(jobs[0]).count(common_urns.composites.PUBSUB_WRITE.urn) == 2 and b".whl" not in staged(jobs[0])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--window", "100rows"], "by time, not by rows"), (["--window", "1m", "--stop_when_quiet"], "drain the job")],
+)
+def test_what_dataflow_cannot_do_is_a_wrong_call(flags, message):
+    outcome = sihd("run", *STREAM, *flags, *OFFLINE)
+    assert outcome.code == 2 and message in outcome.err
+
+
+def test_the_shipped_wheel_installs_and_holds_every_module(tmp_path):
+    install = ["install", "--quiet", "--no-index", "--no-deps", "--no-compile", "--target", tmp_path / "site"]
+    subprocess.run([sys.executable, "-m", "pip", *install, write_wheel(tmp_path)], check=True)
+    for layer in ("algorithms", "transforms", "runners", "pipelines"):
+        for path in (ROOT / layer).rglob("*.py"):
+            assert (tmp_path / "site/sihd" / path.relative_to(ROOT)).read_bytes() == path.read_bytes()
+    assert "Requires-Dist: numba" in next(tmp_path.glob("site/sihd-*/METADATA")).read_text()
+
+
+def test_the_image_copies_only_what_exists():
+    for sources in re.findall(r"^COPY (?!--)(.+) \S+$", (INFRA / "Dockerfile").read_text(), re.MULTILINE):
+        assert all((ROOT / source).exists() for source in sources.split())
+
+
+@pytest.mark.skipif(not shutil.which("terraform"), reason="Terraform is not installed")
+def test_the_terraform_parses():
+    subprocess.run(["terraform", "fmt", "-check", INFRA], check=True, env=os.environ | {"CHECKPOINT_DISABLE": "1"})

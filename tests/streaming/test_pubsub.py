@@ -1,0 +1,122 @@
+"""`sihd run` on a subscription, as a process, against Google's emulator."""
+
+import json
+import signal
+import threading
+import time
+
+import pytest
+from messaging import BAD, WINDOW_TABLES, BigQueryMock, as_json, from_files, pieces, unruly
+from streaming.emulator import Job, Link
+from support import FLEET_FLAGS, KEYS, files, read, saved, sihd, small_fleet
+
+LIVE = [*FLEET_FLAGS, "--allowed_lateness", "5m", "--quiet_after", "3s"]
+
+pytestmark = pytest.mark.filterwarnings("ignore:The return_immediately flag")
+
+
+def test_an_unruly_backlog_gives_what_its_file_gives_in_every_output(emulator, channel, tmp_path):
+    table, out = small_fleet(), tmp_path / "out"
+    events, assignments, bigquery = emulator.channel(), emulator.channel(), BigQueryMock()
+    messages = unruly(table, 300)
+    next_year = table[:1].to_pylist()[0] | {"id": -1, "at": "2026-12-30T00:00:00Z"}
+    channel.publish([*messages[:20], json.dumps(next_year).encode(), *messages[20:]])
+    copies = ["--events_topic", events.topic, "--assignments_topic", assignments.topic, "--bigquery_dataset", "p.d"]
+    with Job(channel.subscription, out, *LIVE, "--stop_when_quiet", *copies, env=bigquery.env) as job:
+        summary = job.finish()
+
+    assert files(out, WINDOW_TABLES) == from_files(table, tmp_path)
+    assert (summary["assigned"], summary["rejected"]) == (len(table), len(BAD) + 1)
+    assert read(out, "rejected").reason.str.startswith("early").sum() == 1
+    assert not channel.drain()
+    for name, topic in (("events", events), ("assignments", assignments)):
+        published = [json.loads(line) for message in topic.drain() for line in message.data.splitlines()]
+        written = sorted(read(out, name)[["window", "cluster"]].to_numpy().tolist())
+        assert sorted([row["window"], row["cluster"]] for row in published) == written
+    assert {name: len(rows) for name, rows in bigquery.rows.items()} == {
+        name: len(read(out, name)) for name in ("assignments", "clusters", "events", "rejected")
+    }
+    labelled = sihd("assign", "--json", "--state", out, "--input", tmp_path / "in.parquet", "--output", tmp_path / "a")
+    assert labelled.summary["assigned"] == len(table)
+
+
+def test_five_kills_lose_and_repeat_nothing(channel, tmp_path):
+    table, out = small_fleet(windows=30), tmp_path / "out"
+    expected, messages = from_files(table, tmp_path), unruly(table, 300)
+    share = len(messages) // 6
+    for kill in range(5):
+        with Job(channel.subscription, out, *LIVE[:-1], "1m") as job:
+            if kill % 2:  # while messages are coming in
+                job.until(lambda: "reading" in job.log)
+                channel.publish(messages[kill * share : (kill + 1) * share])
+                time.sleep(0.03 * kill)
+            else:  # while windows are being written
+                before = len(list(out.glob("clusters/2*")))
+                channel.publish(messages[kill * share : (kill + 1) * share])
+                job.until(lambda before=before: len(list(out.glob("clusters/2*"))) > before)
+    channel.publish(messages[5 * share :])
+    with Job(channel.subscription, out, *LIVE, "--stop_when_quiet") as job:
+        summary = job.finish()
+    assert files(out, WINDOW_TABLES) == expected
+    assert len(read(out, "rejected")) == summary["rejected"] == len(BAD)
+    assert summary["assigned"] == len(table)
+
+
+def test_an_outage_is_not_silence_and_sigterm_keeps_open_windows(emulator, channel, tmp_path):
+    table, out, link = small_fleet(), tmp_path / "out", Link(emulator.port)
+    expected, flags = from_files(table, tmp_path), [*LIVE[:-1], "6s"]
+    with Job(channel.subscription, out, *flags, env=link.env) as job:
+        channel.publish(map(as_json, pieces(table[:500])))
+        job.until(lambda: job.counts.get("windows") == 2)
+        link.cut()
+        channel.publish(map(as_json, pieces(table[500:850])))
+        time.sleep(8)
+        link.is_cut = False
+        job.until(lambda: job.counts.get("windows") == 4)
+        job.process.send_signal(signal.SIGTERM)
+        assert job.finish()["assigned"] == 720
+        assert "will keep trying" in job.log and "130 rows are stored" in job.log
+    channel.publish([as_json(table[850:]), as_json(table[:1])])
+    with Job(channel.subscription, out, *LIVE, "--stop_when_quiet") as job:
+        job.finish()
+    assert files(out, WINDOW_TABLES) == expected
+    assert read(out, "rejected").reason.tolist() == ["late: its window had closed"]
+
+
+@pytest.mark.parametrize("form", ["json", "arrow"])
+def test_a_replay_goes_on_from_a_backfill(channel, tmp_path, form):
+    table, past, out = small_fleet(), tmp_path / "past", tmp_path / "out"
+    expected = from_files(table, tmp_path)
+    span = ["--start", "2026-01-01", "--end", "2026-01-01T00:30"]
+    assert sihd("backfill", *span, "--input", tmp_path / "in.parquet", "--output", past, *FLEET_FLAGS).code == 0
+    replayed = sihd("replay", saved(table[530:], tmp_path / "rest.parquet"), "--topic", channel.topic, "--format", form)
+    assert replayed.out.startswith("550 rows in 6 messages")
+    with Job(channel.subscription, out, "--state", past, "--quiet_after", "2s", "--stop_when_quiet") as job:
+        assert job.finish()["rejected"] == 10
+    assert files(past, WINDOW_TABLES) | files(out, WINDOW_TABLES) == expected
+
+
+def test_a_csv_replayed_at_a_rate_fills_counted_windows(channel, tmp_path):
+    source, out, flags = tmp_path / "in.csv", tmp_path / "out", [*KEYS, "--window", "250rows"]
+    small_fleet().to_pandas().to_csv(source, index=False)
+    assert sihd("run", "--input", source, "--output", tmp_path / "from-csv", *flags).code == 0
+    with Job(channel.subscription, out, *flags, "--quiet_after", "3s", "--stop_when_quiet") as job:
+        job.until(lambda: "reading" in job.log)
+        replay = threading.Thread(target=sihd, args=("replay", source, "--topic", channel.topic, "--rate", 400))
+        replay.start()
+        job.finish()
+        replay.join()
+    assert files(out, WINDOW_TABLES) == files(tmp_path / "from-csv", WINDOW_TABLES)
+
+
+def test_what_does_not_exist_is_named(channel, tmp_path):
+    source, gone = saved(small_fleet(), tmp_path / "in.parquet"), "projects/test/topics/gone"
+    run = ["run", "--output", tmp_path / "out", "--input"]
+    for argv in (
+        [*run, "projects/test/subscriptions/gone"],
+        [*run, channel.subscription, "--events_topic", gone],
+        ["replay", source, "--topic", gone],
+    ):
+        outcome = sihd(*argv)
+        assert outcome.code == 1 and outcome.err.endswith("/gone does not exist\n")
+    assert not (tmp_path / "out").exists()
