@@ -1,6 +1,7 @@
 import json
 from collections import namedtuple
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import apache_beam as beam
 import numpy as np
@@ -82,6 +83,14 @@ def test_elements_of_every_kind_give_the_same_row():
     assert (set(block.times.tolist()), set(block.keys["source"].to_pylist())) == ({1_767_225_600_000_000}, {"7"})
     assert len(block.keys["id"].unique()) == 1
     assert [row["record"] for row in rejects] == ["3"]
+
+
+def test_cells_that_arrow_would_take_for_numbers_keep_their_kind():
+    records = [{"on": None, "price": None}, {"on": True, "price": Decimal("1.5")}]
+    for name in "on", "price":
+        wide = [{name: record[name], **dict.fromkeys("abcdefgh", 0.5)} for record in records]
+        block, _ = sorted_out(decode_records(wide, [0, 0], Layout()))
+        assert block.texts.to_pydict() == {"on": [None, "true"]} if name == "on" else block.values[1, -1] == 1.5
 
 
 def test_a_made_id_depends_on_its_own_row_alone():

@@ -24,7 +24,7 @@ from .layout import Layout
 from .storage import extensions, list_files, opened
 from .text import json_batches, read_lines
 
-_CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 8_000_000, 200_000
+_CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 6_000_000, 200_000
 _BY_EXTENSION = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"} | {
     ".parquet": "parquet",
     ".arrow": "arrow",

@@ -169,15 +169,25 @@ def _columns(
     named = set(map(tidy, layout.keys)) - {tidy(layout.value_column or "")}
     if not set_aside([place for place, key in enumerate(keys) if key in named or type(cells[place]) not in _NUMBERS]):
         return None
-    if not _NUMBERS.issuperset(map(type, cells)) and not set_aside(
-        [place for place in range(width) if not _NUMBERS.issuperset(map(type, cells[place::width]))]
-    ):
-        return None
+    # Arrow refuses most cells that are not numbers, but takes true for 1, so whole numbers have their type checked.
+    numbers = _matrix(cells, width, len(records))
+    doubtful = range(width) if numbers is None else np.flatnonzero((numbers == np.rint(numbers)).any(axis=0)).tolist()
+    if len(doubtful) < width / 4 or not _NUMBERS.issuperset(map(type, cells)):
+        others = [place for place in doubtful if not _NUMBERS.issuperset(map(type, cells[place::width]))]
+        if not set_aside(others):
+            return None
+        numbers = _matrix(cells, width, len(records)) if others else numbers
+    if numbers is None:  # an integer past 2**53
+        large = [np.nan if cell is None or abs(cell) > 1e308 else cell for cell in cells]
+        numbers = np.array(large, np.float64).reshape(len(records), width)
+    return dict(zip(keys, numbers.T.copy(), strict=True)) | texts
+
+
+def _matrix(cells: list[Any], width: int, rows: int) -> np.ndarray | None:
     try:
-        numbers = pa.array(cells, pa.float64()).to_numpy(zero_copy_only=False)
-    except (pa.ArrowException, OverflowError):  # an integer past 2**53
-        numbers = np.array([np.nan if cell is None or abs(cell) > 1e308 else cell for cell in cells], np.float64)
-    return dict(zip(keys, numbers.reshape(len(records), width).T.copy(), strict=True)) | texts
+        return pa.array(cells, pa.float64()).to_numpy(zero_copy_only=False).reshape(rows, width)
+    except (pa.ArrowException, OverflowError):
+        return None
 
 
 def _strings(cells: list[Any]) -> pa.Array:
