@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import queue
 import threading
 import time
@@ -16,16 +17,16 @@ from ..transforms.live.outbox import Outgoing
 from ..transforms.reading.messages import Message
 
 try:
+    import grpc
     from google import pubsub_v1
     from google.api_core import exceptions
     from google.auth.exceptions import GoogleAuthError
-    from google.cloud.pubsub_v1 import PublisherClient, SubscriberClient
 except ImportError:
     raise SihdError("Pub/Sub needs Google's libraries: pip install 'sihd[gcp]'") from None
 
 PULL_BYTES = 8 << 20
 _PULL_MESSAGES = 1000  # the service's limit
-_REQUEST_BYTES = 4 << 20  # and one message more; the limit is 10 MB
+_REQUEST_BYTES = 4 << 20  # or one larger message; the limit is 10 MB
 _LONGEST_ACK_DEADLINE = 600
 _REFUSALS = (exceptions.NotFound, exceptions.PermissionDenied, exceptions.Unauthenticated, exceptions.InvalidArgument)
 
@@ -44,7 +45,7 @@ class Subscription:
     def __init__(self, name: str) -> None:
         self.name = name
         with _explained(name):
-            self.client: Any = SubscriberClient()
+            self.client: Any = _client(pubsub_v1.SubscriberClient)
             self.redelivery_seconds = self._redelivery_seconds(timeout=20)
         self._pulls: queue.Queue[Pull | Exception] = queue.Queue(2)
         self._closed = threading.Event()
@@ -82,7 +83,7 @@ class Subscription:
 
     def close(self) -> None:
         self._closed.set()
-        self.client.close()
+        self.client.transport.close()
 
     def _redelivery_seconds(self, timeout: float) -> float:
         """How long a message that was sent to a reader who has gone stays away."""
@@ -120,7 +121,7 @@ class Topic:
     def __init__(self, name: str) -> None:
         self.name = name
         with _explained(name):
-            self.client: Any = PublisherClient()
+            self.client: Any = _client(pubsub_v1.PublisherClient)
 
     def check(self) -> None:
         with _explained(self.name):
@@ -134,20 +135,34 @@ class Topic:
         request, size = [], 0
         with ThreadPoolExecutor(1) as sender, _explained(self.name):
             sent = sender.submit(self._send, [])
+
+            def send() -> None:
+                nonlocal sent, request, size
+                sent.result()
+                sent, request, size = sender.submit(self._send, request), [], 0
+
             for message in messages:
+                if len(request) == _PULL_MESSAGES or size + len(message.data) > _REQUEST_BYTES:
+                    send()
                 request.append(message)
                 size += len(message.data)
-                if sent.done() or len(request) == _PULL_MESSAGES or size > _REQUEST_BYTES:
-                    sent.result()
-                    sent, request, size = sender.submit(self._send, request), [], 0
+                if sent.done():
+                    send()
             sent.result()
             self._send(request)
 
     def _send(self, messages: list[Outgoing]) -> None:
         if messages:
             wrapped = [pubsub_v1.PubsubMessage(data=m.data, attributes=m.attributes) for m in messages]
-            # Past the batching layer, which sends its batches side by side.
-            pubsub_v1.PublisherClient.publish(self.client, topic=self.name, messages=wrapped)
+            self.client.publish(topic=self.name, messages=wrapped)
+
+
+def _client(kind: Any) -> Any:
+    """The library's own channel to an emulator refuses any answer above 4 MB."""
+    if emulator := os.environ.get("PUBSUB_EMULATOR_HOST"):
+        channel = grpc.insecure_channel(emulator, [("grpc.max_receive_message_length", -1)])
+        return kind(transport=kind.get_transport_class("grpc")(channel=channel))
+    return kind()
 
 
 @contextmanager

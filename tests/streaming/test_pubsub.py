@@ -6,9 +6,11 @@ import threading
 import time
 
 import pytest
-from messaging import BAD, WINDOW_TABLES, BigQueryMock, as_json, from_files, pieces, unruly
+from messaging import BAD, WINDOW_TABLES, BigQueryMock, as_arrow, as_json, from_files, pieces, unruly
 from streaming.emulator import Job, Link
 from support import FLEET_FLAGS, KEYS, files, read, saved, sihd, small_fleet
+
+from sihd.pipelines.fleet import fleet
 
 LIVE = [*FLEET_FLAGS, "--allowed_lateness", "5m", "--quiet_after", "3s"]
 
@@ -107,6 +109,13 @@ def test_a_csv_replayed_at_a_rate_fills_counted_windows(channel, tmp_path):
         job.finish()
         replay.join()
     assert files(out, WINDOW_TABLES) == files(tmp_path / "from-csv", WINDOW_TABLES)
+
+
+def test_messages_near_the_size_limit_come_through(channel, tmp_path):
+    table = fleet(sources=2, windows=2, rows=5000, columns=200)
+    channel.publish(as_arrow(half) for half in (table[:10_000], table[10_000:]))
+    with Job(channel.subscription, tmp_path / "out", *LIVE[:-1], "1s", "--stop_when_quiet") as job:
+        assert job.finish()["assigned"] == len(table)
 
 
 def test_what_does_not_exist_is_named(channel, tmp_path):
