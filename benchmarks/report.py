@@ -2,6 +2,7 @@
 
 python benchmarks/report.py page WORK [--windows 1000]
 python benchmarks/report.py diagnostics WORK [--data FOLDER]
+python benchmarks/report.py holdout WORK --data FOLDER
 
 WORK is a scratch folder, and what is made there is used again. FOLDER holds har.parquet.
 """
@@ -20,11 +21,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import FLEET_FLAGS, sihd
 
+from sihd.algorithms.base import Rows
 from sihd.pipelines import cli
 from sihd.pipelines.fleet import fleet
+from sihd.pipelines.report.holdout import holdout
+from sihd.pipelines.report.page import contents
 from sihd.transforms.stages import source, tables
 from sihd.transforms.stages.folder import Folder
 
+HAR_FLAGS = ["--source_column=source", "--ignore_columns=label"]
 SOURCES, AT_A_TIME, ROWS_A_WINDOW = 1000, 10, 1000
 
 
@@ -76,9 +81,22 @@ def diagnostics(name, readings, output, flags):
     )
 
 
+def held_out(har, output):
+    """The page's imputation error, beside the same measure on every row."""
+    sihd("run", "--input", har, "--output", output, *HAR_FLAGS)
+    sampled = contents(str(output))["trust"]["holdout"]
+    wearers = pq.read_table(har).to_pandas().drop(columns="label").set_index("source").sort_index(axis=1)
+    sources = [
+        Rows(str(name), 0, tuple(own), own.to_numpy(np.float32).copy()) for name, own in wearers.groupby(level=0)
+    ]
+    print(
+        f"the imputer's error: {sampled.ratio:.0%} of the median's on the sample, {holdout(sources).ratio:.0%} on all"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("page", "diagnostics"))
+    parser.add_argument("what", choices=("page", "diagnostics", "holdout"))
     parser.add_argument("work", type=Path)
     parser.add_argument("--windows", type=int, default=1000)
     parser.add_argument("--data", type=Path)
@@ -86,11 +104,13 @@ def main():
     args.work.mkdir(parents=True, exist_ok=True)
     if args.what == "page":
         return page(args.work, args.windows)
+    if args.what == "holdout":
+        return held_out((args.data or parser.error("holdout needs --data")) / "har.parquet", args.work / "holdout")
     if args.data:
         pq.write_table(
             pa.concat_tables([pq.read_table(args.data / "har.parquet")] * 10), har := args.work / "har.parquet"
         )
-        diagnostics("HAR ten times", har, args.work / "har", ["--source_column=source", "--ignore_columns=label"])
+        diagnostics("HAR ten times", har, args.work / "har", HAR_FLAGS)
     pq.write_table(fleet(sources=10_000, windows=1, rows=5), many := args.work / "many.parquet")
     return diagnostics("10,000 sources of 5 rows", many, args.work / "many", FLEET_FLAGS)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .charts import INK, Chart, chart, named_axis, numbers, tooltip
 from .run import Run
-from .wording import listed, natural, source_name
+from .wording import listed, natural, shortened, source_name
 
 # Each kind of event: its mark, its words, and its words when other clusters are involved.
 _KINDS = {
@@ -112,7 +112,7 @@ def _lanes(run: Run) -> dict[str, Any]:
     if timeline.slots == 1:
         axis |= {"showticklabels": False, "title": {"text": "rows, from first to last"}}
     return {
-        "sources": [source_name(names[source]) for source in shown],
+        "sources": [shortened(source_name(names[source]), 100) for source in shown],
         "left_out": len(names) - len(shown),
         "clusters": clusters.tolist(),
         "shares": shares.tolist(),  # 0 where the source has no rows

@@ -53,11 +53,14 @@ def _against_speed(rows: list[Figures], lead: str, colours: dict[str, str]) -> C
     if not (rows := [row for row in rows if row[lead] is not None]):
         return None
     names, speeds, scores = ([row[key] for row in rows] for key in ("algorithm", "rows_per_second", lead))
+    sides = _free_sides(np.column_stack([np.log10(speeds), scores]))
     trace = {
         "x": speeds, "y": scores, "mode": "markers+text", "cliponaxis": False,
-        "text": list(map(label, names)), "textposition": _free_sides(np.column_stack([np.log10(speeds), scores])),
+        "text": [label(name) if side else "" for name, side in zip(names, sides, strict=True)],
+        "textposition": [side or "top center" for side in sides],
         "marker": {"size": 11, "color": [colours[name] for name in names]},
-        "hovertemplate": f"%{{text}}<br>{lead} %{{y:.3f}}<br>%{{x:,.0f}} rows/s<extra></extra>",
+        "hovertext": list(map(label, names)),
+        "hovertemplate": f"%{{hovertext}}<br>{lead} %{{y:.3f}}<br>%{{x:,.0f}} rows/s<extra></extra>",
     }  # fmt: skip
     extent = np.log10([min(speeds) / 1.7, max(speeds) * 1.7]).tolist()
     xaxis = {"type": "log", "range": extent, "dtick": "D2", "tickformat": "~s", "title": {"text": "rows a CPU second"}}
@@ -65,15 +68,17 @@ def _against_speed(rows: list[Figures], lead: str, colours: dict[str, str]) -> C
     return chart([trace], 420, **layout) | {"least_width": 720, "most_width": 2000}
 
 
-def _free_sides(points: np.ndarray) -> list[str]:
-    """For each point, the side on which its label is furthest from the other points and the labels placed so far."""
+def _free_sides(points: np.ndarray) -> list[str | None]:
+    """For each point, the side on which its label has most room, or None if it would cover another point or label."""
     points = points / (np.ptp(points, axis=0) + np.array([0.46, 1e-9])) * [11, 22]  # in label widths and heights
     taken, sides = list(points), []
     for index, point in enumerate(points):
         others = np.array([[np.inf, np.inf], *taken[:index], *taken[index + 1 :]])
         room = {side: min(1, np.abs(point + step - others).max(axis=1).min()) for side, step in _SIDES.items()}
-        sides.append(max(room, key=room.__getitem__))
-        taken.append(point + _SIDES[sides[-1]])
+        side = max(room, key=room.__getitem__)
+        sides.append(side if room[side] > 0.8 else None)
+        if sides[-1]:
+            taken.append(point + _SIDES[side])
     return sides
 
 

@@ -18,7 +18,7 @@ function draw(id, { data, layout }) {
   const touch = matchMedia("(pointer: coarse)").matches; // there a drag must scroll the page
   element(id).style.height = `${layout.height}px`;
   const styled = { ...layout, template: { layout: LOOK }, dragmode: touch ? false : "zoom" };
-  return Plotly.react(id, data, styled, { displayModeBar: false, responsive: true, showTips: false });
+  return Plotly.react(id, data, styled, { displayModeBar: false, responsive: true, showTips: false, typesetMath: false });
 }
 
 // A wide map is turned on its side to fit a narrow screen.

@@ -18,7 +18,7 @@ class Run:
     def __init__(self, snapshot: Snapshot, options: dict[str, Any]) -> None:
         self.snapshot = snapshot
         self.spectrum = options.get("features") == "spectrum"
-        self.timeline = Timeline(snapshot.windows)
+        self.timeline = Timeline(snapshot.windows, snapshot.last_number())
         self.tally = Tally(snapshot, self.timeline)
         self.has_sources = list(self.tally.sources) != [""]
         self.evidence = Evidence(snapshot, self.timeline, self.tally.rows, self.spectrum)

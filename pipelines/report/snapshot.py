@@ -29,6 +29,11 @@ class Snapshot:
         files = [file for file in self.folder.list(table) if window_of(file) in place]
         return ((place[window_of(file) or ""], found) for file, found in self._read(files, columns))
 
+    def last_number(self) -> int:
+        """The number of the last window, or 0 if that is gone."""
+        table = self.read(f"assignments/{self.windows[-1]}.parquet", ["window"])
+        return table["window"][0].as_py() if table else 0
+
     def rejected(self) -> Iterator[pa.Table]:
         """Rejects may belong to a window that has no other rows, or to none."""
         first = self.windows[0] if self.skipped else ""

@@ -17,14 +17,15 @@ _EMPTIEST = 20  # a clock axis with more slots than this for each window would s
 class Timeline:
     """Windows stand at their times if `dated`, and else side by side."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], last_number: int = 0) -> None:
         self.counted = all(name.isdigit() for name in names)
         self.starts = np.array([int(n) if self.counted else micros(datetime.fromisoformat(n)) for n in names], np.int64)
-        self.step = int(np.gcd.reduce(np.diff(self.starts)))
+        # A window's name is its number times the step, so no manifest is needed to know that.
+        self.step = int(self.starts[-1] // last_number if last_number else np.gcd.reduce(np.diff(self.starts)))
         self.dated = not self.counted and 0 < self.starts[-1] - self.starts[0] < _EMPTIEST * len(names) * self.step
         slots = (self.starts - self.starts[0]) // self.step if self.dated else np.arange(len(names))
-        self.slots = int(slots[-1]) + 1 if len(names) else 0
-        self.each = max(1, -(-self.slots // MOST_PERIODS))  # slots in a period
+        self.slots = int(slots[-1]) + 1
+        self.each = -(-self.slots // MOST_PERIODS)  # slots in a period
         self.period = slots // self.each
         self.periods = -(-self.slots // self.each)
         self.windows = np.bincount(self.period, minlength=self.periods)

@@ -97,13 +97,12 @@ def _separation(run: Run) -> dict[str, Any] | None:
         return None
     rows = balanced(points.clusters)
     cells, clusters = standardised(profiles.values)[rows], points.clusters[rows]
-    weights = profiles.weight[: len(palette.numbers)]
+    weights = profiles.weight[: len(palette.numbers)] * (np.abs(cells) > 0).any(axis=0)  # of columns that vary here
     judged = [
         (number, separation(cells, clusters, number, weight))
         for number, weight in zip(profiles.numbers, weights, strict=False)
     ]
-    weight = weights.sum(axis=0) * (np.abs(cells) > 0).any(axis=0)
-    weight = weight if weight.any() else np.ones(len(weight))
+    weight = weights.sum(axis=0) if weights.any() else np.ones(cells.shape[1])
     # Only the coloured clusters steer the map.
     flat = flat_map(cells, np.where(np.isin(clusters, palette.numbers), clusters, NOISE), weight)
     tips = [

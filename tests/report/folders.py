@@ -146,6 +146,10 @@ def far_apart(root):
         write(root, closed("a", window, values * [1e-20, 1, 1, 1, 1, 1, 1e28], group))
 
 
+def demo(root):
+    assert sihd("demo", "--output", root).out.endswith(f"report: {root / 'report.html'}\n")
+
+
 def compared(root, *flags):
     source = saved(readings(2), root.with_suffix(".parquet"))
     flags = flags or ("--label_column", "mode", "--hide", "0,0.2")

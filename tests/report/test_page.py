@@ -139,6 +139,13 @@ def test_lanes_hold_each_sources_commonest_cluster_at_its_time(tmp_path):
     assert lanes["times"][4] == "1970-01-01 00:01:20"
 
 
+def test_windows_keep_their_length_when_those_between_are_empty(tmp_path):
+    for window in (10, 14):
+        folders.write(tmp_path, folders.closed("a", window, np.ones((3, 2)), 0))
+    (bars,) = contents(str(tmp_path))["changes"]["sizes"]["data"]
+    assert (bars["x"][0], bars["y"]) == (10.5 * 60_000, [3, 0, 0, 0, 3])
+
+
 def test_rejects_are_counted_by_reason(folder):
     root = folder(folders.some_rejects)
     found = {item["reason"]: item["rows"] for item in contents(str(root))["rejects"]["reasons"]}
@@ -160,6 +167,13 @@ def test_a_window_that_is_half_written_is_left_out(copy):
     content = contents(str(copy))
     assert content["run"].tally.rows == content["run"].evidence.rows == 5 * 360
     assert all(event["when"] < "2026-01-01 00:50" for event in content["changes"]["events"])
+
+
+def test_a_folder_without_diagnostics_keeps_its_clusters(copy):
+    shutil.rmtree(copy / "diagnostics")
+    assert sihd("report", copy).code == 0
+    assert "no diagnostics" in words(copy / "report.html")
+    assert all(len(line) == 3 for line in traits(contents(str(copy))))
 
 
 def test_files_may_come_and_go_while_it_reads(copy, monkeypatch):
