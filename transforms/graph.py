@@ -20,7 +20,7 @@ from .ordered import Clock, InWindowOrder
 from .stages.block import Block, Rejects
 from .stages.merge import MergeStage
 from .stages.settings import Settings
-from .stages.source import Closed, Repeats, SourceStage, labelled
+from .stages.source import Closed, Repeats, SourceStage, labelled, separated
 from .stages.state import Saved, Stored
 from .stages.tables import window_output
 from .stages.windows import Part
@@ -161,13 +161,13 @@ class _Relabel(beam.PTransform):
             return [(shard, record) for shard in range(shards)]
 
         def relabelled(shard: int, records: Iterable[Record]) -> Iterator[tuple[int, Record]]:
-            verdict, sources = _separated(records)
+            verdict, sources = separated(records)
             yield from ((closed.window, labelled(settings, closed, verdict)) for closed in sources)
             if verdict is not None and shard == 0:
                 yield verdict.window, verdict
 
         def gathered(_: int, records: Iterable[Record]) -> list[Record]:
-            verdict, sources = _separated(records)
+            verdict, sources = separated(records)
             return [window_output(settings, sources, verdict, timed)] if sources else []
 
         pairs = tuple[int, Record]
@@ -182,9 +182,3 @@ class _Relabel(beam.PTransform):
             | beam.FlatMapTuple(gathered).with_output_types(Record)
             | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
         )
-
-
-def _separated(records: Iterable[Record]) -> tuple[Verdict | None, list[Closed]]:
-    records = list(records)
-    verdict = next((record for record in records if isinstance(record, Verdict)), None)
-    return verdict, [record for record in records if isinstance(record, Closed)]

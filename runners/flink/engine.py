@@ -12,6 +12,7 @@ from ...transforms.stages.codec import unpack
 from ...transforms.stages.folder import SCRATCH
 from ...transforms.stages.receipt import Receipt
 from ..engine import Slice, Task, Work, check_readable
+from .job import stop_signal
 from .options import FlinkOptions
 from .session import Session
 
@@ -44,12 +45,11 @@ class FlinkEngine:
         # A TaskManager has a working folder of its own.
         files = [file if "://" in file.path else replace(file, path=os.path.abspath(file.path)) for file in task.files]
         build_batch(environment, replace(task, files=files), receipt_file)
-        job = session.submit(environment, task.folder, needs_slots=1)  # its tasks can take turns
-        try:
-            job.follow()
-        except BaseException:
-            job.cancel()
-            raise
+        with stop_signal() as asked:
+            job = session.submit(environment, task.folder, needs_slots=1)  # its tasks can take turns
+            if not job.follow(until=asked.is_set):
+                job.cancel()
+                raise KeyboardInterrupt
         if not task.folder.exists(receipt_file):
             raise SihdError(f"the job ended without finishing {task.folder.root}, which the TaskManagers must share")
         receipt: Receipt = unpack(task.folder.read(receipt_file))

@@ -21,6 +21,9 @@ _REMEDIES = {
         "Flink has no plugin for checkpoints on {0}://: add it to the cluster's plugins/, "
         "or give --flink_conf execution.checkpointing.dir=PATH"
     ),
+    r"OutOfMemoryError: Java heap|exceeds JVM heap space|exceeds the maximum size of a sort buffer": (
+        "a window does not fit in a TaskManager: raise taskmanager.memory.process.size, or shorten --window"
+    ),
     r"UnsupportedClassVersionError": "this Java is too old for Flink: install Java 17, or point JAVA_HOME at it",
 }
 _PASSING = {

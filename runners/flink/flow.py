@@ -23,11 +23,11 @@ ELEMENT = Types.ROW([Types.STRING(), BYTES])
 STAMPED = Types.TUPLE([ELEMENT, Types.LONG()])
 
 
-def element(key: object, record: Record) -> Row:
-    return Row(str(key), pack(record))
+def element(key: object, record: Record | bytes) -> Row:
+    return Row(str(key), record if isinstance(record, bytes) else pack(record))
 
 
-def aside(name: str, key: object, record: Record) -> tuple[OutputTag, Row]:
+def aside(name: str, key: object, record: Record | bytes) -> tuple[OutputTag, Row]:
     """An element for a side output."""
     return OutputTag(name, ELEMENT), element(key, record)
 

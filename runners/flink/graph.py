@@ -20,13 +20,14 @@ from ...transforms.stages.folder import Folder, write_rejects, write_window
 from ...transforms.stages.merge import MergeStage
 from ...transforms.stages.receipt import Receipt
 from ...transforms.stages.settings import Settings
-from ...transforms.stages.source import Closed, SourceStage, labelled
+from ...transforms.stages.source import Closed, SourceStage, labelled, separated
 from ...transforms.stages.state import Saved, StateWriter, Stored
 from ...transforms.stages.tables import WindowOutput, window_output
 from ...transforms.stages.windows import Windows
 from .flow import Flow, aside, element, record_of
 from .kafka import Topic
 from .operators import END, InWindowOrder, PerWindow
+from .parcels import Post
 
 # Side outputs. The first two are also those of whatever feeds the graph.
 TO_MERGE, TO_WRITE, TO_LABEL, TO_SAVE = "merge", "write", "label", "save"
@@ -34,7 +35,8 @@ TO_MERGE, TO_WRITE, TO_LABEL, TO_SAVE = "merge", "write", "label", "save"
 
 def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output: Write) -> Flow:
     """`parts` is keyed by source, and `rest` is the operator that has the side outputs. Gives the receipts."""
-    windows, bounded, steps = settings.windows, not wiring.streaming, _Steps(settings, wiring)
+    windows, bounded = settings.windows, not wiring.streaming
+    steps = _Steps(settings, wiring, Post(output.folder, keep=bounded))
     sources = parts.by_key(
         "cluster-sources", InWindowOrder(SourceStage(settings, wiring.repeats), windows, steps.route, bounded)
     )
@@ -51,7 +53,7 @@ def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output:
     others = sources.side(TO_WRITE) | merged.side(TO_WRITE) | rest.side(TO_WRITE)
     receipts |= others.each("write-others", output)
     if bounded:
-        receipts |= (sources.side(TO_SAVE) | merged.side(TO_SAVE)).by_key("save-states", _Save(output.folder))
+        receipts |= (sources.side(TO_SAVE) | merged.side(TO_SAVE)).by_key("save-states", _Save(steps.post))
     return receipts
 
 
@@ -66,40 +68,36 @@ class _Steps:
 
     settings: Settings
     wiring: Wiring
+    post: Post
 
     def route(self, record: Any) -> list[Any]:
         match record:
             case Sample():
                 return [element(self._shard(record.window, record.summaries[0].source), record)]
             case Closed():
-                return [aside(TO_LABEL, self._shard(record.window, record.source), record)]
+                return [aside(TO_LABEL, self._shard(record.window, record.source), self.post.send(record))]
             case Verdict():
                 return [aside(TO_LABEL, f"{record.window}/{shard}", record) for shard in range(self.wiring.shards)]
             case Saved():
-                return [aside(TO_SAVE, self._shard(0, record.source), record)]
+                return [aside(TO_SAVE, self._shard(0, record.source), self.post.send(record))]
         return [aside(TO_WRITE, "", record)]
 
     def sample(self, samples: list[Sample]) -> Iterator[Any]:
         yield element("", Sample.merge(samples))
 
     def relabel(self, records: list[Any]) -> Iterator[Any]:
-        verdict, sources = _separated(records)
+        verdict, sources = separated(map(self.post.open, records))
         for closed in sources:
-            yield element(closed.window, labelled(self.settings, closed, verdict))
+            yield element(closed.window, self.post.send(labelled(self.settings, closed, verdict)))
         if verdict is not None and sources:
             yield element(verdict.window, verdict)
 
     def gather(self, records: list[Any]) -> Iterator[Any]:
-        verdict, sources = _separated(records)
+        verdict, sources = separated(map(self.post.open, records))
         yield window_output(self.settings, sources, verdict, self.wiring.timed)
 
     def _shard(self, window: int, source: str | None) -> str:
         return f"{window}/{stable_hash(source) % self.wiring.shards}"
-
-
-def _separated(records: list[Any]) -> tuple[Verdict | None, list[Closed]]:
-    verdict = next((record for record in records if isinstance(record, Verdict)), None)
-    return verdict, [record for record in records if isinstance(record, Closed)]
 
 
 @dataclass
@@ -155,14 +153,14 @@ class _WriteWindows(PerWindow):
 
 @dataclass
 class _Save(KeyedProcessFunction):
-    folder: Folder
+    post: Post
 
     def open(self, context: Any) -> None:
-        self.states = StateWriter(self.folder)
+        self.states = StateWriter(self.post.folder)
 
     def process_element(self, data: bytes, context: Any) -> list[Any]:
         context.timer_service().register_event_time_timer(END)
-        return [element("", receipt) for receipt in self.states.add(record_of(data))]
+        return [element("", receipt) for receipt in self.states.add(self.post.open(record_of(data)))]
 
     def on_timer(self, now: int, context: Any) -> list[Any]:
         return [element("", receipt) for receipt in self.states.flush()]

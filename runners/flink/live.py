@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import signal
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from apache_beam.io.filesystems import FileSystems
@@ -16,6 +12,7 @@ from ...transforms.stages.codec import unpack
 from ...transforms.stages.folder import Folder
 from ...transforms.stages.receipt import Receipt
 from ..live import LiveTask
+from .job import stop_signal
 from .kafka import Topic
 from .rounds import HOME
 from .session import Session, in_application
@@ -60,7 +57,7 @@ def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str
     environment = session.environment(_REQUIRED, _DEFAULTS | places)
     savepoints = (places | session.cluster | options.settings)["execution.checkpointing.savepoint-dir"]
     build_stream(environment, task, topic, outputs)
-    with _stop_signal() as asked:
+    with stop_signal() as asked:
         job = session.submit(environment, folder, needs_slots=environment.get_parallelism())
         where = f"job {job.id}" + ("" if in_application() else f" at http://{session.rest.master}")
         print(f"sihd: reading {topic} in {where}" + (f", from {start}" if start else ""), file=sys.stderr)
@@ -92,21 +89,3 @@ def _latest_snapshot(folder: Folder) -> str | None:
 def _uri(path: str) -> str:
     """Flink's paths are not percent-encoded."""
     return path if "://" in path or path.startswith("file:") else f"file://{Path(path).absolute()}"
-
-
-@contextmanager
-def _stop_signal() -> Iterator[threading.Event]:
-    """The first SIGINT or SIGTERM sets the event, and a second interrupts."""
-    asked = threading.Event()
-
-    def ask(*_: object) -> None:
-        if asked.is_set():
-            raise KeyboardInterrupt
-        asked.set()
-
-    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield asked
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -1,17 +1,14 @@
 # pyright: reportMissingImports=false
-"""Finding Flink, submitting a job to it, and following that job."""
+"""Finding Flink, and submitting a job to it."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
+import signal
 import socket
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -21,7 +18,7 @@ from typing import Any
 
 from ...algorithms.base import SihdError
 from ...transforms.stages.folder import Folder
-from .failures import explain, is_lasting
+from .job import Job, explained
 from .options import MAX_PARALLELISM, FlinkOptions
 from .rest import Rest
 
@@ -75,9 +72,9 @@ class Session:
         from pyflink.datastream import StreamExecutionEnvironment
         from pyflink.java_gateway import get_gateway
 
-        if not in_application():
-            _prepare_jvm()
-        with _explained():
+        with explained():
+            if not in_application():
+                _start_jvm()
             jvm = get_gateway().jvm
             if in_application():
                 given = StreamExecutionEnvironment.get_execution_environment()._j_stream_execution_environment
@@ -101,7 +98,7 @@ class Session:
                 f"the job needs {needs_slots} task slots, and {self.rest.master} has {slots}: "
                 "add TaskManagers, or lower --parallelism"
             )
-        with _explained():
+        with explained():
             return Job(environment.execute_async(_job_name(folder)), None if in_application() else self.rest)
 
     def _is_fixed(self) -> bool:
@@ -137,70 +134,6 @@ class JobRunning(SihdError):
     exit_code = 4
 
 
-@dataclass
-class Job:
-    client: Any
-    rest: Rest | None
-    _failures: set[int] = field(default_factory=set)
-
-    @property
-    def id(self) -> str:
-        return str(self.client.get_job_id())
-
-    def follow(self, until: Callable[[], bool] = lambda: False) -> bool:
-        """Returns whether the job has finished, rather than `until` come true. Raises if it fails for good."""
-        result, looked = self.client.get_job_execution_result(), time.monotonic()
-        while not result.done():
-            if until():
-                return False
-            time.sleep(0.1)
-            if time.monotonic() > looked + 2:
-                self._look_for_failures()
-                looked = time.monotonic()
-        with _explained():
-            result.result()
-        return True
-
-    def stop(self, savepoints: str) -> str:
-        """Returns the savepoint's path."""
-        from pyflink.java_gateway import get_gateway
-
-        with _explained():  # PyFlink's own method calls one that Flink 2 removed
-            canonical = get_gateway().jvm.org.apache.flink.core.execution.SavepointFormatType.CANONICAL
-            return self.client._j_job_client.stopWithSavepoint(False, savepoints, canonical).get()
-
-    def cancel(self) -> None:
-        with suppress(Exception):  # it has ended already, or its cluster has
-            self.client.cancel()
-            result, deadline = self.client.get_job_execution_result(), time.monotonic() + 30
-            while not result.done() and time.monotonic() < deadline:
-                time.sleep(0.1)
-
-    def _look_for_failures(self) -> None:
-        """Flink restarts a job whatever went wrong. A fault in the input or the set-up would only come back."""
-        entries = []
-        with suppress(OSError):
-            entries = self.rest(f"jobs/{self.id}/exceptions")["exceptionHistory"]["entries"] if self.rest else []
-        for entry in reversed(entries):
-            if is_lasting(entry["stacktrace"]):
-                self.cancel()
-                raise SihdError(explain(entry["stacktrace"]))
-            if entry["timestamp"] not in self._failures:
-                self._failures.add(entry["timestamp"])
-                print(f"sihd: Flink is restarting the job: {explain(entry['stacktrace'])}", file=sys.stderr)
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    from py4j.protocol import Py4JError
-    from pyflink.util.exceptions import JavaException
-
-    try:
-        yield
-    except (Py4JError, JavaException, RuntimeError) as error:
-        raise SihdError(explain(str(error))) from error
-
-
 def _job_name(folder: Folder) -> str:
     return "sihd " + re.sub(r"//[^/]*@", "//", folder.root)
 
@@ -212,12 +145,20 @@ def _flink_home() -> Path:
 
 
 @cache
-def _prepare_jvm() -> None:
-    """For the JVM that PyFlink starts beside this program."""
+def _start_jvm() -> None:
+    """The one that PyFlink keeps beside this program, and that ends with it."""
+    from pyflink.java_gateway import get_gateway
+
     # A Python inside a JVM finds its virtual environment by the PATH alone.
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     # It mostly waits for Python, so compiling it thoroughly costs more than it saves.
     os.environ.setdefault("JVM_ARGS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+    # It inherits this, and so is still there to take the savepoint when a whole process group is told to stop.
+    before = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        get_gateway()
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _free_port() -> int:

@@ -9,9 +9,10 @@ import pytest
 from cluster import wait_for
 from flink.conftest import needs
 from flink.harness import on
-from support import FLEET_FLAGS, KEYS, files, run, saved, sihd, small_fleet
+from support import FLEET_FLAGS, KEYS, files, read, run, saved, sihd, small_fleet
 
 from sihd.pipelines.fleet import fleet
+from sihd.runners.flink.parcels import LARGEST_BYTES
 
 COUNTS = ("rows_in", "assigned", "rejected", "noise", "windows", "clusters")
 
@@ -43,6 +44,15 @@ def test_same_output_as_the_local_runner(flink, readings, tmp_path, parallelism,
     assert [summary[name] for name in COUNTS] == [local[name] for name in COUNTS]
     assert summary["rows_in"] == 1082
     assert files(tmp_path / "flink") == files(tmp_path / "local")
+
+
+def test_a_window_too_large_for_one_element(flink, tmp_path):
+    source = saved(fleet(sources=1, windows=1, rows=5000, columns=240), tmp_path / "in.parquet")
+    for name, engine in (("local", []), ("flink", on(flink))):
+        run(source, tmp_path / name, *FLEET_FLAGS, "--emit", "imputed", *engine)
+    assert read(tmp_path / "flink", "imputed").memory_usage().sum() > LARGEST_BYTES
+    assert files(tmp_path / "flink") == files(tmp_path / "local")
+    assert not list(tmp_path.glob("flink/_sihd/scratch/*"))
 
 
 def test_embedded_from_relative_paths(readings, tmp_path):

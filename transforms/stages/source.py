@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -144,6 +144,12 @@ class SourceStage:
 
 
 LATE = "late: its window had closed"
+
+
+def separated(records: Iterable[Record]) -> tuple[Verdict | None, list[Closed]]:
+    records = list(records)
+    verdict = next((record for record in records if isinstance(record, Verdict)), None)
+    return verdict, [record for record in records if isinstance(record, Closed)]
 
 
 def labelled(settings: Settings, closed: Closed, verdict: Verdict | None) -> Closed:
