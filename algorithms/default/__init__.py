@@ -19,7 +19,6 @@ from .scaling import robust_scale
 
 _POOL_ROWS = 2048
 _MATCHED_ROWS = 640
-_MATCHED_NODES = 640
 
 
 @dataclass(frozen=True)
@@ -108,4 +107,4 @@ def _comparable(summaries: Sequence[Summary]) -> list[Summary]:
         return []
     large = sorted((summary for summary in large if fade(summary) > 0.3), key=lambda summary: -summary.window)
     nodes = np.cumsum([len(summary.size) for summary in large])
-    return large[: np.searchsorted(nodes, _MATCHED_NODES, side="right")]
+    return large[: np.searchsorted(nodes, displaced.NODES, side="right")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -53,6 +54,10 @@ class Graph:
     chance: np.ndarray  # the links that nodes would have at random
     source: np.ndarray
 
+    @cached_property
+    def gain(self) -> np.ndarray:
+        return self.links - self.chance
+
     def of(self, nodes: np.ndarray) -> Graph:
         return Graph(self.links[np.ix_(nodes, nodes)], self.chance[np.ix_(nodes, nodes)], self.source[nodes])
 
@@ -78,19 +83,20 @@ class Graph:
                 return _settled(gain, group, rng, False)
             group, coarse = joined[group], between(coarse, joined)
 
-    def partition(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def partition(self, count: int, rng: np.random.Generator, guess: np.ndarray | None = None) -> np.ndarray:
         """The best of several partitions into `count` groups, or fewer if the graph does not come apart."""
-        gain, found = self.links - self.chance, []
-        for resolution in _RESOLUTIONS:
+        starts = [] if guess is None else [renumber(guess)]
+        for resolution in _RESOLUTIONS if guess is None else _RESOLUTIONS[1:2]:
             group = self.communities(rng, resolution)
             while group.max() + 1 < count and resolution < 4 * count:
                 group = self.communities(rng, resolution := resolution * 1.6)
-            found.append(self.polished(self.reduced(group, count), rng))
-        return max(found, key=lambda group: (group.max(), between(gain, group).trace()))
+            starts.append(group)
+        found = (self.polished(self.reduced(group, count), rng) for group in starts)
+        return max(found, key=lambda group: (group.max(), between(self.gain, group).trace()))
 
     def reduced(self, group: np.ndarray, count: int) -> np.ndarray:
         """Join groups, at the least loss each time, until there are `count`."""
-        gain = between(self.links - self.chance, group)
+        gain = between(self.gain, group)
         np.fill_diagonal(gain, -np.inf)
         for _ in range(len(gain) - count):
             a, b = divmod(int(gain.argmax()), len(gain))
@@ -115,7 +121,7 @@ class Graph:
 
     def polished(self, group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Move each source's share of a group as a whole, then single nodes."""
-        gain = self.links - self.chance
+        gain = self.gain
         for _ in range(2):
             share = renumber(self.source * (group.max() + 1) + group)
             owner = np.zeros(share.max() + 1, np.int64)

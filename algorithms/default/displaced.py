@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,11 +17,22 @@ from .prototypes import Prototypes, prototypes
 from .scaling import Scale, patched
 from .valleys import distinct
 
+NODES = 640
 _RANK = 96
 _KEEP = 0.5  # the share of earlier windows in the metric
 # Groups that several sources repeat need a shallower valley than those of one cloud of rows.
 _SEPARATION = 2.6
 _LINKED = 0.002
+_YOUNG = 6
+_REVIEW = 32
+
+
+@dataclass(frozen=True)
+class Nodes(Record):
+    """The micro-clusters of one summary."""
+
+    centre: np.ndarray  # scaled
+    ordered: bool
 
 
 @dataclass(frozen=True)
@@ -29,14 +40,22 @@ class Metric(Record):
     """What earlier windows taught, on scaled columns. A covariance is kept as `factor.T @ factor`."""
 
     columns: Columns
+    windows: int
     total: np.ndarray  # covariance of the micro-clusters
     within: np.ndarray  # covariance of the rows about their cluster's centre
     slope: np.ndarray  # [cluster, column] and [cluster]: the last window's discriminant
     bias: np.ndarray
+    witnesses: tuple[Nodes, ...]  # newest first, and only when a review is near
 
     def on(self, columns: Columns) -> Metric:
         total, inner, slope = (align(part, self.columns, columns, 0) for part in (self.total, self.within, self.slope))
-        return Metric(columns, total, inner, slope, self.bias)
+        witnesses = tuple(replace(old, centre=align(old.centre, self.columns, columns, 0)) for old in self.witnesses)
+        return Metric(columns, self.windows, total, inner, slope, self.bias, witnesses)
+
+
+def _reviewed(window: int) -> bool:
+    """Whether the micro-clusters of the windows before are clustered too, so that a poor start does not last."""
+    return window < _YOUNG or window % _REVIEW == 0
 
 
 def cluster(
@@ -50,44 +69,61 @@ def cluster(
 ) -> tuple[Metric, Prototypes, np.ndarray]:
     """The new metric, a classifier, and the cluster of each pooled row. `scaled` has those rows, filled."""
     summaries, columns = pool.summaries, pool.columns
-    sizes = [len(summary.size) for summary in summaries]
-    starts = np.cumsum([0, *sizes])
+    metric = metric and metric.on(columns)
+    window = metric.windows if metric else 0
+    starts = np.cumsum([0, *(len(summary.size) for summary in summaries)])
     centres = [align(units(s.centre, s.columns, s.detail.sample.frame), s.columns, columns) for s in summaries]
     centres = completed(scale(np.vstack(centres)), rng)
     node = starts[pool.owner] + pool.micro()
-    follows = np.repeat([summary.detail.ordered for summary in summaries], sizes)
-    follows[starts[:-1]] = False
+    blocks = [Nodes(part, s.detail.ordered) for part, s in zip(np.split(centres, starts[1:-1]), summaries, strict=True)]
+    remembered = [*blocks, *(metric.witnesses if metric else ())]
+    remembered = remembered[: np.count_nonzero(np.cumsum([len(block.centre) for block in remembered]) <= NODES)]
 
-    spanned, earlier, known = centres / np.float32(np.sqrt(len(centres))), None, None
-    if metric is None:
-        axes = principal_axes(spanned, _RANK, rng)
-    else:
-        metric = metric.on(columns)
-        spanned = np.vstack((spanned * np.float32(np.sqrt(1 - _KEEP)), metric.total * np.float32(np.sqrt(_KEEP))))
-        whole = len(metric.total) >= min(_RANK, len(centres)) and len(columns) > _RANK
-        axes = followed_axes(spanned, metric.total.T) if whole else principal_axes(spanned, _RANK, rng)
-        earlier, known = (centres @ metric.slope.T + metric.bias).argmax(1), metric.within @ axes
-        known = known.T @ known
-    spanned = spanned @ axes
-    points, nodes = patched(scaled, centres, node) @ axes, spanned[: len(centres)]
-    nodes = nodes * np.float32(np.sqrt(len(centres) / (1 if metric is None else 1 - _KEEP)))
+    axes, total = _axes(centres, metric, rng)
+    points, nodes = patched(scaled, centres, node) @ axes, centres @ axes
+    known = np.zeros((1, axes.shape[1]), np.float32) if metric is None else metric.within @ axes
+    known = known.T @ known
+    reviewed = _reviewed(window)
+    if reviewed:
+        blocks, centres = remembered, np.vstack([block.centre for block in remembered])
+        nodes = centres @ axes
+    earlier = None if metric is None else (centres @ metric.slope.T + metric.bias).argmax(1)
+    keep = _KEEP / 2 if reviewed else _KEEP
+    trust = min(0.08 * window, 0.4 if reviewed else 0.6)
 
-    def blended(scatter: np.ndarray) -> np.ndarray:
-        return scatter if known is None else (1 - _KEEP) * scatter + _KEEP * known
-
+    source = np.repeat(np.arange(len(blocks)), [len(block.centre) for block in blocks])
+    follows = (np.diff(source, prepend=-1) == 0) & np.array([block.ordered for block in blocks])[source]
     gaps = points - nodes[node]
-    source = np.repeat(np.arange(len(sizes)), sizes)
-    graph = matched(nodes, blended(gaps.T @ gaps / (0.8 * len(gaps))), source, follows, earlier)
+    noise = gaps.T @ gaps / (0.8 * len(gaps))  # a micro-cluster's mean takes up a fifth of its rows' scatter
+    graph = matched(
+        nodes, noise if metric is None else (1 - keep) * noise + keep * known, source, follows, earlier, trust
+    )
     if count is None:
         group = distinct(points, node, graph.unparted(graph.communities(rng)), graph.links, _SEPARATION, _LINKED)
     else:
-        group = graph.partition(count, rng)
+        group = graph.partition(count, rng, None if reviewed else earlier)
+        if len(nodes) > starts[-1] and renumber(group[node]).max() + 1 < count:  # some were of earlier windows alone
+            group = graph.of(np.arange(starts[-1])).partition(count, rng)
 
     group = renumber(group[node])
-    scatter = blended(within(points, group))
+    scatter = within(points, group) if metric is None else (1 - _KEEP) * within(points, group) + _KEEP * known
     model = prototypes(scaled, group, np.arange(group.max() + 1), axes, scatter)
-    total, inner = _factor(spanned.T @ spanned) @ axes.T, _factor(scatter) @ axes.T
-    return Metric(columns, total, inner, model.slope.T, model.bias), model, group
+    witnesses = tuple(remembered) if _reviewed(window + 1) or _reviewed(window + 2) else ()
+    total, inner = _factor(total) @ axes.T, _factor(scatter) @ axes.T
+    return Metric(columns, window + 1, total, inner, model.slope.T, model.bias, witnesses), model, group
+
+
+def _axes(centres: np.ndarray, metric: Metric | None, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The leading axes of this and earlier windows' micro-clusters, and the covariance along them."""
+    spanned = centres * np.float32(np.sqrt((1 - _KEEP if metric else 1) / len(centres)))
+    if metric:
+        spanned = np.vstack((spanned, metric.total * np.float32(np.sqrt(_KEEP))))
+    if metric and len(metric.total) == _RANK < centres.shape[1]:
+        axes = followed_axes(spanned, metric.total.T)
+    else:
+        axes = principal_axes(spanned, _RANK, rng)
+    spanned = spanned @ axes
+    return axes, spanned.T @ spanned
 
 
 def _factor(scatter: np.ndarray) -> np.ndarray:

@@ -15,17 +15,21 @@ _UNMATCHED = 0.3
 # Beside a weight of 1 for a node's links to other sources.
 _OWN = 0.6
 _NEXT = 0.35
-_EARLIER = 0.4
 _APART = 0.5
 
 
 def matched(
-    nodes: np.ndarray, noise: np.ndarray, source: np.ndarray, follows: np.ndarray, earlier: np.ndarray | None
+    nodes: np.ndarray,
+    noise: np.ndarray,
+    source: np.ndarray,
+    follows: np.ndarray,
+    earlier: np.ndarray | None,
+    trust: float,
 ) -> Graph:
     """The graph of the nodes, which come sorted by `source`.
 
     `noise` is the covariance to discount. `follows` marks the nodes that come next in time after the one before, and
-    `earlier` gives the cluster in which the last window would have put each.
+    `earlier` gives the cluster in which the last window would have put each, which counts for links of `trust`.
     """
     same = source[:, None] == source
     nodes = nodes - nodes.mean(0)
@@ -41,10 +45,10 @@ def matched(
     np.put_along_axis(own, near.index, _OWN / 6 * weight, axis=1)
     later = np.flatnonzero(follows)
     step = square[later, later - 1] / np.sqrt(reach[later] * reach[later - 1])
-    own[later, later - 1] += _NEXT * np.exp(0.3 * (1 - step))
+    own[later, later - 1] += _NEXT * np.exp(0.6 * (1 - step))
     links += own + own.T
     if earlier is not None:
-        links += (earlier[:, None] == earlier) * (_EARLIER / np.bincount(earlier)[earlier]).astype(np.float32)
+        links += (earlier[:, None] == earlier) * (trust / np.bincount(earlier)[earlier]).astype(np.float32)
     # The more sources, the more ways to cut between them for nothing, so the more that balance must count.
     return graph(links, source, 1.6 - 1.5 / (source[-1] + 1), _APART)
 
