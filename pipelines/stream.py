@@ -54,6 +54,9 @@ def main(args: argparse.Namespace) -> None:
     if engine(args, settings, options):
         ledger = Ledger.existing(args.output)
         summary = summarise(ledger, ledger.spans[0], time.perf_counter() - started)
+        summary |= {name: ledger.spans[0].counts.get(name, 0) for name in ("late", "redelivered")}
+        if summary["redelivered"]:
+            summary["notes"].append(f"{summary['redelivered']:,} rows came again, and were counted once")
         print(json.dumps(summary) if args.json else describe(summary))
         check_rejected(summary, args.max_rejected)
 
