@@ -21,7 +21,7 @@ from measure import FLEET_FLAGS
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from messaging import as_arrow
-from streaming.emulator import MISSING, SIHD, Emulator, Job, find_emulator
+from pubsub_emulator import MISSING, SIHD, Emulator, Job, find_emulator
 
 from sihd.pipelines.fleet import fleet
 from sihd.transforms.live.outbox import json_lines

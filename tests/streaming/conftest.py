@@ -2,7 +2,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from streaming.emulator import MISSING, Emulator, find_emulator
+from pubsub_emulator import MISSING, Emulator, find_emulator
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from messaging import BAD, WINDOW_TABLES, BigQueryMock, as_arrow, as_json, from_files, pieces, unruly
-from streaming.emulator import Job, Link
+from pubsub_emulator import Job, Link
 from support import FLEET_FLAGS, KEYS, files, read, saved, sihd, small_fleet
 
 from sihd.pipelines.fleet import fleet
