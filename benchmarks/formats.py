@@ -78,14 +78,17 @@ def measure(reader, path):
     """Runs in a process of its own. A tiny file goes first, to pay for imports and for loading kernels."""
     read = {"sihd": with_sihd, "alone": alone}[reader]
     read(path.with_stem("tiny"))
-    memory, started = peak_megabytes(), time.process_time()
-    rows = read(path)
-    print(json.dumps([rows, (time.process_time() - started) / rows * 1e6, peak_megabytes() - memory]))
+    memory, rows, seconds = peak_megabytes(), 0, []
+    for _ in range(3):  # the best of three, since the kernel's time for fresh pages varies widely
+        started = time.process_time()
+        rows = read(path)
+        seconds.append(time.process_time() - started)
+    print(json.dumps([rows, min(seconds) / rows * 1e6, max(0, peak_megabytes() - memory)]))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5000)
+    parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--columns", type=int, default=561)
     parser.add_argument("--formats", default=",".join(FORMATS))
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)

@@ -40,6 +40,8 @@ def clean(text: str) -> str:
 
 def number(text: str, decimal: str | None) -> float | None:
     """The number that a clean cell spells. `decimal` matters only for 1,234 and 1.234."""
+    if decimal != "comma" and _POINT.fullmatch(text):
+        return float(text)
     if not text.isascii():
         text = text.translate(_TYPOGRAPHIC)
     if negated := _NEGATED.fullmatch(text):

@@ -22,51 +22,48 @@ ARROW_FILE, ARROW_STREAM, PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"
 
 def to_batches(table: pa.RecordBatch) -> Iterator[Batch]:
     """Batches that hold the rows in order."""
-    names: list[str] = []
-    arrays: list[pa.Array] = []
-    faults: dict[int, str] = {}
-
-    def add(name: str, array: pa.Array) -> None:
-        kind = array.type
-        if is_number(kind) or pa.types.is_string(kind):
-            names.append(name)
-            arrays.append(array)
-        elif isinstance(array, pa.ExtensionArray) and pa.types.is_nested(kind.storage_type):
-            add(name, array.storage)
-        elif pa.types.is_dictionary(kind):
-            add(name, array.dictionary_decode())
-        elif pa.types.is_struct(kind):
-            for member, cells in zip(kind, array.flatten(), strict=True):
-                add(f"{name}.{member.name}", cells)
-        elif pa.types.is_map(kind):
-            keys = array.keys.unique()
-            if len(keys) > MAX_COLUMNS:
-                faults.update(dict.fromkeys(range(len(array)), TOO_WIDE))
-                return
-            for key in keys:
-                add(f"{name}.{key}", pc.map_lookup(array, key, "last"))
-        elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-            lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-            faults.update(dict.fromkeys(np.flatnonzero(lengths > MAX_COLUMNS).tolist(), TOO_WIDE))
-            items, starts = array.flatten(), np.cumsum(lengths) - lengths
-            for place in range(lengths[lengths <= MAX_COLUMNS].max(initial=0)):
-                add(f"{name}.{place}", items.take(pa.array(starts + place, mask=lengths <= place)))
-        else:
-            names.append(name)
-            arrays.append(array if pa.types.is_temporal(kind) else strings(array))
-
     rows = _rows_for(table.num_columns)
     if len(table) > rows:
         for start in range(0, len(table), rows):
             yield from to_batches(table.slice(start, rows))
         return
-    for name, array in zip(table.schema.names, table.columns, strict=True):
-        add(name, array)
-    if len(names) > MAX_COLUMNS:
-        names, arrays, faults = [], [], dict.fromkeys(range(len(table)), TOO_WIDE)
-    columns = dict(zip(distinct(tuple(names)), arrays, strict=True))
+    faults: dict[int, str] = {}
+    named = zip(table.schema.names, table.columns, strict=True)
+    leaves = [leaf for name, array in named for leaf in _leaves(name, array, faults)]
+    if len(leaves) > MAX_COLUMNS:
+        leaves, faults = [], dict.fromkeys(range(len(table)), TOO_WIDE)
+    columns = dict(zip(distinct(tuple(name for name, _ in leaves)), (array for _, array in leaves), strict=True))
     if len(table):
         yield Batch(len(table), columns, lambda row: record_text(table, row), faults)
+
+
+def _leaves(name: str, array: pa.Array, faults: dict[int, str]) -> Iterator[tuple[str, pa.Array]]:
+    """A column's flat columns. The rows that would have too many are added to `faults`."""
+    kind = array.type
+    if is_number(kind) or pa.types.is_string(kind):
+        yield name, array
+    elif isinstance(array, pa.ExtensionArray) and pa.types.is_nested(kind.storage_type):
+        yield from _leaves(name, array.storage, faults)
+    elif pa.types.is_dictionary(kind):
+        yield from _leaves(name, array.dictionary_decode(), faults)
+    elif pa.types.is_struct(kind):
+        for member, cells in zip(kind, array.flatten(), strict=True):
+            yield from _leaves(f"{name}.{member.name}", cells, faults)
+    elif pa.types.is_map(kind):
+        keys = array.keys.unique()
+        if len(keys) > MAX_COLUMNS:
+            faults.update(dict.fromkeys(range(len(array)), TOO_WIDE))
+            return
+        for key in keys:
+            yield from _leaves(f"{name}.{key}", pc.map_lookup(array, key, "last"), faults)
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        faults.update(dict.fromkeys(np.flatnonzero(lengths > MAX_COLUMNS).tolist(), TOO_WIDE))
+        items, starts = array.flatten(), np.cumsum(lengths) - lengths
+        for place in range(lengths[lengths <= MAX_COLUMNS].max(initial=0)):
+            yield from _leaves(f"{name}.{place}", items.take(pa.array(starts + place, mask=lengths <= place)), faults)
+    else:
+        yield name, array if pa.types.is_temporal(kind) else strings(array)
 
 
 def record_text(table: pa.RecordBatch, row: int) -> str:

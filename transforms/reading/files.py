@@ -171,7 +171,7 @@ def _brief(error: Exception) -> str:
 
 def _check(named: Sequence[str], columns: set[str], where: str) -> None:
     for name in named:
-        if not any(within(column, name) for column in columns):
+        if name not in columns and not any(within(column, name) for column in columns):
             spelt = {fold(column): column for column in sorted(columns)}
             if nearest := difflib.get_close_matches(fold(name), spelt, 1):
                 raise SihdError(f"{where} has no column {name!r}; did you mean {spelt[nearest[0]]!r}?")

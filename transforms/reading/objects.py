@@ -118,33 +118,34 @@ def _flattened(record: dict[Any, Any], layout: Layout) -> dict[str, Any]:
     names: list[str] = []
     cells: list[Any] = []
 
-    def add(prefix: str, keys: Any, values: Any, depth: int) -> None:
-        if len(names) + len(keys) > MAX_COLUMNS:
-            raise ValueError(TOO_WIDE)
-        if depth > _MAX_DEPTH:
-            raise ValueError(f"nested more than {_MAX_DEPTH} deep, which is the limit")
-        inner = _names(prefix, tuple(keys))
-        if _SCALARS.issuperset(map(type, values)):
-            names.extend(inner)
-            cells.extend(values)
-            return
-        for name, value in zip(inner, values, strict=True):
-            if hasattr(value, "_asdict"):
-                value = value._asdict()
-            elif isinstance(value, (np.ndarray, np.number)) and value.dtype.kind in "iuf":
-                value = value.tolist()
-            if isinstance(value, dict):
-                add(name + ".", value, value.values(), depth + 1)
-            elif isinstance(value, (list, tuple, np.ndarray)) and getattr(value, "ndim", 1):
-                add(name + ".", range(len(value)), value, depth + 1)
-            else:
-                names.append(name)
-                cells.append(value)
-
-    add("", record, record.values(), 0)
+    _add("", record, record.values(), 0, names, cells)
     if len(names) > MAX_COLUMNS:
         raise ValueError(TOO_WIDE)
     return dict(zip(_as_in_flags(tuple(names), layout), cells, strict=True))
+
+
+def _add(prefix: str, keys: Any, values: Any, depth: int, names: list[str], cells: list[Any]) -> None:
+    if len(names) + len(keys) > MAX_COLUMNS:
+        raise ValueError(TOO_WIDE)
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"nested more than {_MAX_DEPTH} deep, which is the limit")
+    inner = _names(prefix, tuple(keys))
+    if _SCALARS.issuperset(map(type, values)):
+        names.extend(inner)
+        cells.extend(values)
+        return
+    for name, value in zip(inner, values, strict=True):
+        if hasattr(value, "_asdict"):
+            value = value._asdict()
+        elif isinstance(value, (np.ndarray, np.number)) and value.dtype.kind in "iuf":
+            value = value.tolist()
+        if isinstance(value, dict):
+            _add(name + ".", value, value.values(), depth + 1, names, cells)
+        elif isinstance(value, (list, tuple, np.ndarray)) and getattr(value, "ndim", 1):
+            _add(name + ".", range(len(value)), value, depth + 1, names, cells)
+        else:
+            names.append(name)
+            cells.append(value)
 
 
 def _columns(
