@@ -32,19 +32,29 @@ def assign(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 @vector_kernel
+def partial_distances(points: np.ndarray, row: int, others: np.ndarray, gaps: np.ndarray) -> None:
+    """Write a row's mean squared gap to each other, over the columns that both know: infinity if there are none."""
+    for index in range(len(others)):
+        total = shared = np.float32(0)
+        for column in range(points.shape[1]):
+            gap = points[row, column] - others[index, column]
+            known = gap == gap
+            gap = gap if known else np.float32(0)
+            total += gap * gap
+            shared += np.float32(known)
+        gaps[index] = total / shared if shared else np.inf
+
+
+@kernel
 def partial_assign(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`assign` over the columns that both know, as a root mean square. With none in common, they are not neighbours."""
-    nearest, distance = np.empty(len(points), np.int64), np.empty(len(points))
+    """`assign` by the root of that partial distance."""
+    nearest, distance, gaps = np.empty(len(points), np.int64), np.empty(len(points)), np.empty(len(centres))
     for row in range(len(points)):
+        partial_distances(points, row, centres, gaps)
         best, least = NOISE, np.inf
         for index in range(len(centres)):
-            total = shared = np.float32(0)
-            for column in range(points.shape[1]):
-                gap = points[row, column] - centres[index, column]
-                total += gap * gap if gap == gap else np.float32(0)
-                shared += np.float32(1) if gap == gap else np.float32(0)
-            if total / shared < least:
-                best, least = index, total / shared
+            if gaps[index] < least:
+                best, least = index, gaps[index]
         nearest[row], distance[row] = best, np.sqrt(least)
     return nearest, distance
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..base import NOISE
 from ..jit import kernel, vector_kernel
 from .base import Batch, Found, PaperAlgorithm, outlier_score
-from .geometry import assign, components
+from .geometry import assign, components, partial_distances
 from .partition import seeds
 from .scaling import SAMPLE, draw, grain_of
 from .subscale import columns_of, dense_units, most_units, ranking
@@ -18,18 +18,6 @@ from .subscale import columns_of, dense_units, most_units, ranking
 _MOST_CLUSTERS, _ZONES = 64, 32
 _WIDE = 1024  # a unit holds a bit for each column, so past this many the budget shrinks
 _IMPUTING_UNITS = 256  # the highest units, whose subspaces guide the filling
-
-
-@vector_kernel
-def _partial_distances(points: np.ndarray, row: int, donors: np.ndarray, used: np.ndarray, gaps: np.ndarray) -> None:
-    """Formula 1, squared, over the `used` columns. A donor with none of them in common is infinitely far."""
-    for donor in range(len(donors)):
-        total = shared = np.float32(0)
-        for column in range(points.shape[1]):
-            gap = points[row, column] - donors[donor, column]
-            total += used[column] * gap * gap if gap == gap else np.float32(0)
-            shared += used[column] if gap == gap else np.float32(0)
-        gaps[donor] = total / shared if shared else np.inf
 
 
 @kernel
@@ -55,8 +43,9 @@ def neighbour_intervals(points: np.ndarray, donors: np.ndarray, subspaces: np.nd
     spaces = subspaces.astype(np.float32)
     used = ((missing[incomplete] @ spaces.T > 0) @ spaces > 0) & ~missing[incomplete]
     used[~used.any(axis=1)] = True
-    for row, columns in zip(incomplete.tolist(), used.astype(np.float32), strict=True):
-        _partial_distances(points, row, donors, columns, gaps)
+    compared = np.ascontiguousarray(np.where(used, points[incomplete], np.float32(np.nan)))
+    for place, row in enumerate(incomplete.tolist()):
+        partial_distances(compared, place, donors, gaps)  # formula 1
         order = gaps.argsort(kind="stable")[: np.isfinite(gaps).sum()]
         _intervals(points[row], donors, order, count, bounds[row])
     return bounds

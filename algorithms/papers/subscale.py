@@ -12,16 +12,23 @@ import numpy as np
 from ..jit import kernel
 
 
+@kernel
+def _tally(ordered: np.ndarray, epsilon: float) -> np.ndarray:
+    """How many cells of the sorted columns have each number of later cells within ε."""
+    tally = np.zeros(ordered.shape[1] + 1)
+    for column in ordered:
+        end = 0
+        for first in range(len(column)):
+            while end < len(column) and column[end] < column[first] + epsilon:
+                end += 1
+            tally[max(end - first - 1, 0)] += 1
+    return tally
+
+
 def count_units(points: np.ndarray, epsilon: float, tau: int) -> float:
     """The dense units of all columns, as the printed method would list them."""
-    ordered = np.sort(points.T.astype(np.float64), axis=1)
-    later = np.zeros(len(points) + 1)
-    for column in ordered:
-        column = column[~np.isnan(column)]
-        later += np.bincount(
-            np.searchsorted(column, column + epsilon) - np.arange(len(column)) - 1, minlength=len(later)
-        )
-    return float(later @ choose(np.arange(len(later)), tau))
+    tally = _tally(np.sort(points.T.copy(), axis=1), epsilon)
+    return float(tally @ choose(np.arange(len(tally)), tau))
 
 
 def choose(count: np.ndarray | int, size: int) -> np.ndarray:
