@@ -89,7 +89,7 @@ def compare(
     settings, slices = intake.settings, intake.spool.slices(SLICE_MB << 20)
     records, peaks, notes = [], {}, set()
     if refused := intake.rows - sum(map(intake.spool.rows, slices)):
-        notes.add(f"{refused:,} of {intake.rows:,} records could not be read: `sihd run` lists them, with reasons")
+        notes.add(f"{refused:,} of {intake.rows:,} records were rejected: `sihd run` lists them, with reasons")
     for (rate, pattern), repeat in product(holes, range(repeats)):
         trials = {name: Trial(replace(model, seed=model.seed + repeat)) for name, model in models.items()}
         for whole, labels in _windows(intake, slices, notes):

@@ -55,7 +55,7 @@ class Intake:
     def _keep(self, block: Block) -> None:
         self.spool.add(block)
         layout = self.settings.layout
-        if layout.id_column and not layout.long_form and self.rows <= _CHECKED_IDS:
+        if layout.id_column and not (layout.long_form or self.settings.join_sources) and self.rows <= _CHECKED_IDS:
             self._id_hashes.append(np.fromiter(map(hash, block.keys["id"].to_pylist()), np.int64, len(block)))
 
     def _notes(self) -> tuple[str, ...]:

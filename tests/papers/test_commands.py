@@ -92,6 +92,6 @@ def test_sources_are_joined_on_the_id_as_views(tmp_path, capsys):
     summary, rows = json.loads(out), pd.read_parquet(tmp_path / "out/assignments")
     assert (summary["rows_in"], summary["assigned"], summary["joined"]) == (395, 200, 195)
     assert agreement(classes[rows.id.astype(int)], rows.cluster) > 0.95 and summary["scores"]["accuracy"] > 0.95
-    assert rows.missing_cells.sum() == 15 and any("lack a source" in note for note in summary["notes"])
+    assert rows.missing_cells.sum() == 15 and ["lack a source" in note for note in summary["notes"]] == [True]
     for subspace in pd.read_parquet(tmp_path / "out/clusters").subspace:
         assert {name.split(".")[0] for name in subspace} == {"clinic", "genes"}
