@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from ..base import Algorithm, Clustering, Record, Rows, Summary
 from ..columns import Columns, union
 from . import displaced, outcome, pooled
-from .frames import RAW, WIDE, Units, compare
+from .displaced import Metric
+from .frames import RAW, WIDE, Comparison, Units, compare
 from .local import FilledRows, learn
 from .outcome import Labeller
 from .pool import Pool, draw, fade
@@ -25,7 +27,7 @@ _MATCHED_ROWS = 640
 class Lessons(Record):
     """What `merge` keeps of earlier windows."""
 
-    metric: displaced.Metric | None = None
+    metric: Metric | None = None
     last: Clustering | None = None
 
 
@@ -45,13 +47,13 @@ class Sihd(Algorithm):
             return lessons, clustering
 
         peers = _comparable(summaries)
-        units, apart = compare(peers, columns, rng) if peers else (RAW, False)
+        units, apart, guessed = compare(peers, columns, rng) if peers else Comparison()
         metric, clustering = lessons.metric, None
         if apart:
-            metric, clustering = self._matched(metric, peers, columns, float(pool.mass.sum()), units, rng)
+            metric, clustering = self._matched(metric, peers, pool, units, rng)
         elif units is not RAW:
-            clustering = self._pooled(pool, units, rng)
-        clustering = clustering or self._pooled(pool, RAW, rng) or outcome.nothing(columns)
+            clustering = _pooled(self.clusters, pool, units, None, rng, partial(_repeated, 0.7 * guessed))
+        clustering = clustering or _pooled(self.clusters, pool, RAW, lessons.last, rng) or outcome.nothing(columns)
         return Lessons(metric, clustering if len(clustering.size) and not too_few else lessons.last), clustering
 
     def label(self, clustering: Clustering, local: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -61,43 +63,57 @@ class Sihd(Algorithm):
         return outcome.label(clustering, FilledRows(rows.columns, rows.values, None, state), in_order=False)
 
     def _matched(
-        self,
-        metric: displaced.Metric | None,
-        peers: Sequence[Summary],
-        columns: Columns,
-        total: float,
-        units: Units,
-        rng: np.random.Generator,
-    ) -> tuple[displaced.Metric | None, Clustering | None]:
-        pool = draw(peers, columns, _MATCHED_ROWS, rng)
-        pool = pool.take(pool.micro() >= 0, total)
-        values = pool.values(units, filled=True)
+        self, metric: Metric | None, peers: Sequence[Summary], everyone: Pool, units: Units, rng: np.random.Generator
+    ) -> tuple[Metric | None, Clustering | None]:
+        pool = draw(peers, everyone.columns, _MATCHED_ROWS, rng)
+        pool = pool.take(pool.micro() >= 0, float(everyone.mass.sum()))
+        values, count = pool.values(units, filled=True), self.clusters
         scale = robust_scale(values, rng, 128)
-        learnt, classifier, group = displaced.cluster(metric, pool, scale(values), scale, units, self.clusters, rng)
-        if classifier.clusters == 1 and self.clusters != 1:  # then the sources themselves may be the clusters
+        learnt, classifier, group, doubtful = displaced.cluster(metric, pool, scale(values), scale, units, count, rng)
+        if classifier.clusters == 1 and count != 1:  # then the sources themselves may be the clusters
             return metric, None
+        if doubtful and (clustering := _pooled(count, everyone, RAW, None, rng, partial(_unshared, count))):
+            return None, clustering
         return learnt, outcome.describe(pool, pool.values(), group, Labeller(classifier, scale, units, True))
 
-    def _pooled(self, pool: Pool, units: Units, rng: np.random.Generator) -> Clustering | None:
-        values = pool.values(units)
-        if np.count_nonzero((values == values).any(1)) < outcome.LEAST_ROWS:
+
+def _pooled(
+    count: int | None,
+    pool: Pool,
+    units: Units,
+    last: Clustering | None,
+    rng: np.random.Generator,
+    accept: Callable[[np.ndarray, int, int], bool] | None = None,
+) -> Clustering | None:
+    """`accept` is given the rows by [summary, cluster or noise], the number of distinct clusters and that of columns."""
+    values = pool.values(units)
+    if np.count_nonzero((values == values).any(1)) < outcome.LEAST_ROWS:
+        return None
+    scale = robust_scale(values, rng)
+    earlier = last and outcome.label(last, FilledRows(pool.columns, values, None, None), in_order=False)[0]
+    task = pooled.Task(scale(values), pool.columns, pool.owner, earlier, count)
+    classifier, group, distinct = pooled.cluster(task, rng)
+    if accept:
+        rows = np.zeros((len(pool.summaries), classifier.clusters + 1))
+        np.add.at(rows, (pool.owner, group), 1)
+        if not accept(rows[rows.any(1)], distinct, len(pool.columns)):
             return None
-        scale = robust_scale(values, rng)
-        classifier, group, distinct = pooled.cluster(scale(values), pool.owner, pool.columns, self.clusters, rng)
-        if units is not RAW:
-            if not _repeated(pool, group, distinct):
-                return None
-            values = pool.values()
-        return outcome.describe(pool, values, group, Labeller(classifier, scale, units, False))
+    values = values if units is RAW else pool.values()
+    return outcome.describe(pool, values, group, Labeller(classifier, scale, units, False))
 
 
-def _repeated(pool: Pool, group: np.ndarray, distinct: int) -> bool:
-    """Whether sources, each in its own units, share more clusters in more columns than chance would bring together."""
-    present = np.zeros((len(pool.summaries), group.max() + 2), bool)
-    present[pool.owner, group] = True
-    sources = 2 if len(pool.columns) >= WIDE else 0.8 * present.any(1).sum()
-    shared = min(distinct, np.count_nonzero(present[:, :-1].sum(0) >= sources))
-    return bool((shared - 1.75) * len(pool.columns) >= 2.5)
+def _repeated(least: float, rows: np.ndarray, distinct: int, columns: int) -> bool:
+    """Whether sources share more clusters in more columns than chance would, with `least` of the rows of each."""
+    wide = columns >= WIDE
+    shared = np.count_nonzero(rows[:, :-1], axis=0) >= (2 if wide else 0.8 * len(rows))
+    # A source's own mean and deviation put any two clusters in nearly the same places.
+    coincidences = (min(distinct, np.count_nonzero(shared)) - 1.75) * columns * (len(rows) - 1)
+    return bool(coincidences >= (3 if wide else 8) and (rows[:, :-1] @ shared >= least * rows.sum(1)).all())
+
+
+def _unshared(count: int | None, rows: np.ndarray, distinct: int, _: int) -> bool:
+    """Whether the sources' own clusters add up to about `count`, so that they are no variants of each other."""
+    return bool(distinct <= 1.7 * (count or 0) and rows[:, :-1].max(0).sum() > 0.8 * rows.sum())
 
 
 def _comparable(summaries: Sequence[Summary]) -> list[Summary]:

@@ -23,6 +23,7 @@ _KEEP = 0.5  # the share of earlier windows in the metric
 # Groups that several sources repeat need a shallower valley than those of one cloud of rows.
 _SEPARATION = 2.6
 _LINKED = 0.002
+_WITNESS_CELLS = 1 << 20
 _YOUNG = 6
 _REVIEW = 32
 
@@ -66,8 +67,11 @@ def cluster(
     units: Units,
     count: int | None,
     rng: np.random.Generator,
-) -> tuple[Metric, Prototypes, np.ndarray]:
-    """The new metric, a classifier, and the cluster of each pooled row. `scaled` has those rows, filled."""
+) -> tuple[Metric, Prototypes, np.ndarray, bool]:
+    """The new metric, a classifier, each pooled row's cluster, and whether far fewer than `count` were distinct.
+
+    `scaled` has the pooled rows, filled.
+    """
     summaries, columns = pool.summaries, pool.columns
     metric = metric and metric.on(columns)
     window = metric.windows if metric else 0
@@ -77,7 +81,8 @@ def cluster(
     node = starts[pool.owner] + pool.micro()
     blocks = [Nodes(part, s.detail.ordered) for part, s in zip(np.split(centres, starts[1:-1]), summaries, strict=True)]
     remembered = [*blocks, *(metric.witnesses if metric else ())]
-    remembered = remembered[: np.count_nonzero(np.cumsum([len(block.centre) for block in remembered]) <= NODES)]
+    room = max(len(centres), min(NODES, _WITNESS_CELLS // len(columns)))
+    remembered = remembered[: np.count_nonzero(np.cumsum([len(block.centre) for block in remembered]) <= room)]
 
     axes, total = _axes(centres, metric, rng)
     points, nodes = patched(scaled, centres, node) @ axes, centres @ axes
@@ -98,19 +103,25 @@ def cluster(
     graph = matched(
         nodes, noise if metric is None else (1 - keep) * noise + keep * known, source, follows, earlier, trust
     )
+
+    def distinct_groups() -> np.ndarray:
+        return distinct(points, node, graph.unparted(graph.communities(rng)), graph.links, _SEPARATION, _LINKED)
+
     if count is None:
-        group = distinct(points, node, graph.unparted(graph.communities(rng)), graph.links, _SEPARATION, _LINKED)
+        group = distinct_groups()
     else:
         group = graph.partition(count, rng, None if reviewed else earlier)
         if len(nodes) > starts[-1] and renumber(group[node]).max() + 1 < count:  # some were of earlier windows alone
             group = graph.of(np.arange(starts[-1])).partition(count, rng)
+    doubtful = bool(count and reviewed and len(np.unique(distinct_groups()[node])) <= 0.7 * count)
 
     group = renumber(group[node])
     scatter = within(points, group) if metric is None else (1 - _KEEP) * within(points, group) + _KEEP * known
     model = prototypes(scaled, group, np.arange(group.max() + 1), axes, scatter)
-    witnesses = tuple(remembered) if _reviewed(window + 1) or _reviewed(window + 2) else ()
+    wanted = (_reviewed(window + 1) or _reviewed(window + 2)) and centres.size <= _WITNESS_CELLS
+    witnesses = tuple(remembered) if wanted else ()
     total, inner = _factor(total) @ axes.T, _factor(scatter) @ axes.T
-    return Metric(columns, window + 1, total, inner, model.slope.T, model.bias, witnesses), model, group
+    return Metric(columns, window + 1, total, inner, model.slope.T, model.bias, witnesses), model, group, doubtful
 
 
 def _axes(centres: np.ndarray, metric: Metric | None, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -59,15 +59,19 @@ def _bounded(values: np.ndarray, factor: np.ndarray | np.floating) -> np.ndarray
         return (values * factor).clip(-1e30, 1e30)
 
 
-def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Generator) -> tuple[Units, bool]:
-    """The units to use, and whether micro-clusters must be matched across sources."""
+class Comparison(NamedTuple):
+    units: Units = RAW
+    displaced: bool = False  # micro-clusters must be matched across sources
+    guessed: bool = False  # all that speaks for the units is that some source's level or spread is far off
+
+
+def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Generator) -> Comparison:
     source = np.unique([summary.source for summary in summaries], return_inverse=True)[1]
     which = np.repeat(np.arange(len(summaries)), [len(summary.size) for summary in summaries])
     nodes = some(len(which), _NODES, rng)
     which = which[nodes]
-    same = source[which, None] == source[which]
-    if same.all():
-        return RAW, False
+    if np.ptp(source[which]) == 0:
+        return Comparison()
     mean, gain = np.array([_affine(summary.detail.sample.frame, columns) for summary in summaries]).swapaxes(0, 1)
     having = np.count_nonzero(mean == mean, axis=0)
     common = np.flatnonzero(having >= np.quantile(having, 0.75, method="higher"))
@@ -76,7 +80,7 @@ def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Gener
     flips = np.where(rng.permuted(np.tile(np.arange(len(kept)) % 2, (2, 1)), axis=1), -1, 1).astype(np.float32)
     centred = centres - mean[:, kept][which]
     versions = centres, centred, _bounded(centred, gain[:, kept][which])
-    raw, centred, standard = (_agreement(points, same, flips) for points in versions)
+    raw, centred, standard = (_agreement(points, source[which], flips) for points in versions)
 
     wide = len(common) >= WIDE
     least = _SIMILAR if wide else _ALIKE
@@ -85,15 +89,26 @@ def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Gener
     if centred.alike > max(raw.alike + (-_BIAS if wide and raw.displaced else _MARGIN), least):
         units, best = Units(usual), centred
     rival = centred.alike + (0 if centred.apart > _APART > standard.apart else _MARGIN)
-    if standard.alike > max(raw.alike + _MARGIN, rival, least):
+    odd = np.maximum(raw.by_source, centred.by_source - _MARGIN) < _SIMILAR / 2  # a few may be lost in the mean
+    rescued = wide and standard.alike > _ALIKE and (standard.by_source[odd] > _ALIKE).any()
+    if rescued or standard.alike > max(raw.alike + _MARGIN, rival, least):
         units, best = Units(usual, standard=True), standard
-    return units, wide and best.displaced
+    if units is RAW and not (wide and raw.displaced) and _far_off(mean[:, kept], gain[:, kept]):
+        return Comparison(Units(usual, standard=True), guessed=True)
+    return Comparison(units, wide and best.displaced)
+
+
+def _far_off(mean: np.ndarray, gain: np.ndarray) -> bool:
+    """Whether some source is unlike the first in a good part of the columns."""
+    stretch, shift = np.log(gain.astype(float) / gain[0]), (mean - mean[0].astype(float)) * np.minimum(gain, gain[0])
+    return bool(np.mean((np.abs(stretch) > 0.7) | (np.abs(shift) > 3), axis=1).max() > 0.3)
 
 
 class _Agreement(NamedTuple):
     # The log of how much further the nearest micro-cluster of another source lies once half the columns are flipped,
     # which keeps every spread and breaks every coincidence.
     alike: float
+    by_source: np.ndarray
     # The share of micro-clusters, beyond luck, that have a counterpart and yet lie nearest to one of their own source.
     apart: float
 
@@ -102,7 +117,8 @@ class _Agreement(NamedTuple):
         return self.alike > _ALIKE and self.apart > _APART
 
 
-def _agreement(points: np.ndarray, same: np.ndarray, flips: np.ndarray) -> _Agreement:
+def _agreement(points: np.ndarray, source: np.ndarray, flips: np.ndarray) -> _Agreement:
+    same = source[:, None] == source
     _, mean, deviation = moments(points)
     points = patched(Scale(mean[0], 0.25 / np.fmax(deviation[0], 1e-30))(points))
     floor = 1e-4 * float(np.square(points).sum(1).mean()) + 1e-12
@@ -114,5 +130,6 @@ def _agreement(points: np.ndarray, same: np.ndarray, flips: np.ndarray) -> _Agre
     matched = flipped > 1.5 * other
     luck = (same.sum(1)[matched] - 1) / (len(same) - 1)
     own = square.min(1)[matched] + 2 * floor < other[matched]
-    alike = np.log(np.maximum(flipped / other, 0.5)).mean()
-    return _Agreement(float(alike), float((own - luck).sum() / ((1 - luck).sum() + 4)))
+    alike, count = np.log(np.maximum(flipped / other, 0.5)), np.bincount(source)
+    by_source = np.bincount(source, alike) / (count + 4)
+    return _Agreement(float(alike.mean()), by_source, float((own - luck).sum() / ((1 - luck).sum() + 4)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -32,11 +33,18 @@ class Found(NamedTuple):
     distinct: int  # how many clusters the rows show by themselves, whatever number was asked for
 
 
-def cluster(
-    scaled: np.ndarray, source: np.ndarray, columns: Columns, count: int | None, rng: np.random.Generator
-) -> Found:
-    every, learnable = np.ones(len(columns), bool), screening.well_observed(scaled, source)
-    by_neighbours = partial(_by_neighbours, scaled, learnable, is_indicator(columns), count, rng)
+@dataclass(frozen=True)
+class Task:
+    scaled: np.ndarray
+    columns: Columns
+    source: np.ndarray
+    earlier: np.ndarray | None  # each row's cluster under the last window's classifier
+    count: int | None
+
+
+def cluster(task: Task, rng: np.random.Generator) -> Found:
+    scaled, columns, count = task.scaled, task.columns, task.count
+    every, by_neighbours = np.ones(len(columns), bool), partial(_by_neighbours, task, rng)
     related = screening.correlation(scaled, rng)
     if len(columns) >= 6 and len(scaled) >= 64 and related < _PLAIN and (mined := mine(scaled, count)):
         model, group, gain = mined
@@ -58,16 +66,11 @@ def cluster(
     return by_neighbours(every)
 
 
-def _by_neighbours(
-    scaled: np.ndarray,
-    learnable: np.ndarray,
-    category: np.ndarray,
-    count: int | None,
-    rng: np.random.Generator,
-    used: np.ndarray,
-) -> Found:
+def _by_neighbours(task: Task, rng: np.random.Generator, used: np.ndarray) -> Found:
+    """Communities of the nearest-neighbour graph in the `used` columns, joined where no valley parts them."""
+    scaled, count = task.scaled, task.count
     values = np.ascontiguousarray(scaled[:, used])
-    rows = np.flatnonzero(learnable & (values == values).any(1))
+    rows = np.flatnonzero(screening.well_observed(scaled, task.source) & (values == values).any(1))
     if len(rows) < _LEAST_ROWS:
         return _one_cluster(scaled)
     values = screening.dithered(values[rows], rng)
@@ -78,7 +81,9 @@ def _by_neighbours(
     rows, values, points = rows[kept], values[kept], points[kept]
 
     pieces = nodes.communities(rng)
-    group = distinct(points, node, pieces, nodes.links, _SEPARATION if points.shape[1] > 3 else _SEPARATION_FEW_AXES)
+    separation = _SEPARATION if points.shape[1] > 3 else _SEPARATION_FEW_AXES
+    earlier = None if task.earlier is None else task.earlier[rows]
+    group = distinct(points, node, pieces, nodes.links, separation, earlier=earlier)
     if not (solid := joining.solid(points, group[node], count or 1)[group]).all():
         kept = solid[node]
         rows, values, points, node = rows[kept], values[kept], points[kept], renumber(node[kept])
@@ -93,7 +98,7 @@ def _by_neighbours(
         group = joining.refined(points, nodes.parted(group).partition(count, rng)[node])
     else:
         # Modularity mends a wrong join, but would sooner halve a large cluster than keep a small one.
-        choices = [joining.down_to(count, values, category[used], group[node], rng)[group]]
+        choices = [joining.down_to(count, values, is_indicator(task.columns)[used], group[node], rng)[group]]
         choices += [nodes.partition(count, rng)] if found <= 2 * count else []
         group = min(choices, key=nodes.cut)[node]
 

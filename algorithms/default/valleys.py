@@ -12,6 +12,7 @@ from .projection import renumber, whitener, within
 
 _SIGNIFICANCE = 3.5
 _DEPTH = 0.5
+_WAS_ONE, _WAS_TWO = 0.87, 1.08  # so that chance alone does not split or merge a cluster
 _BINS = 16
 _BLOCK = 8
 
@@ -87,9 +88,18 @@ def _evidence(line: np.ndarray, first: int, separation: float) -> float:
 
 
 def distinct(
-    points: np.ndarray, node: np.ndarray, group: np.ndarray, links: np.ndarray, separation: float, least: float = 0.0
+    points: np.ndarray,
+    node: np.ndarray,
+    group: np.ndarray,
+    links: np.ndarray,
+    separation: float,
+    least: float = 0.0,
+    earlier: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Join linked groups of nodes, the least distinct first, until all are distinct. `node` is each point's."""
+    """Join linked groups of nodes, the least distinct first, until all are distinct.
+
+    `node` is each point's, and `earlier` the cluster in which the last window would have put it, or -1.
+    """
     linked, row_group = between(links, group), group[node]
     points = points @ whitener(within(points, row_group), 0.3 + 8 * points.shape[1] / len(points))
     members = {g: np.flatnonzero(row_group == g) for g in range(len(linked))}
@@ -97,7 +107,10 @@ def distinct(
     def test(a: np.ndarray, b: np.ndarray) -> float:
         if not len(a) or not len(b):
             return 0.0
-        return _evidence(_line(points, np.concatenate((a, b)), len(a)), len(a), separation)
+        evidence = _evidence(_line(points, np.concatenate((a, b)), len(a)), len(a), separation)
+        if earlier is None or min(was := [np.bincount(earlier[rows] + 1).argmax() for rows in (a, b)]) == 0:
+            return evidence
+        return evidence * (_WAS_ONE if was[0] == was[1] else _WAS_TWO)
 
     def tests(a: int, others: Iterable[int]) -> dict[tuple[int, int], float]:
         volume = linked.sum(1)
