@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from ..base import NOISE, SihdError
+from ..base import NOISE, Record, SihdError
 from ..columns import Columns, parse
 from ..jit import vector_kernel
 from .base import DEVIATIONS, Batch, Found, PaperAlgorithm, outlier_score
@@ -20,7 +20,7 @@ _SWAPS, _ROUNDS = 16, 20
 _GAP = 0.2  # a smaller step in compactness is no reason to leave a column out
 
 
-def find_views(views: str | None, columns: Columns) -> list[np.ndarray]:
+def find_views(views: str | None, columns: Columns, strict: bool = True) -> list[np.ndarray]:
     """Each view's column positions: as named, or by the start of the columns' names, or else the two halves."""
     names = [parse(column)[0] for column in columns]
     if views is None:
@@ -35,11 +35,11 @@ def find_views(views: str | None, columns: Columns) -> list[np.ndarray]:
     for view in views.split(";"):
         patterns = [pattern.strip() for pattern in view.split("=", 1)[-1].split(",")]
         groups.append(np.flatnonzero([any(name == p or fnmatchcase(name, p) for p in patterns) for name in names]))
-        if not len(groups[-1]):
+        if strict and not len(groups[-1]):
             raise SihdError(f"the view {view!r} matches no column with values; there are {', '.join(names[:5])}, ...")
     if (shared := np.flatnonzero(np.bincount(np.concatenate(groups)) > 1)).size:
         raise SihdError(f"column {names[shared[0]]!r} is in two views, and views must not overlap")
-    return groups
+    return [group for group in groups if len(group)] or [np.arange(len(names))]
 
 
 def pairwise_spread(points: np.ndarray) -> np.ndarray:
@@ -70,6 +70,13 @@ def _segmental(points: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> n
                 total += shares[index, column] * abs(points[row, column] - centres[index, column])
             table[index, row] = total
     return table
+
+
+@dataclass(frozen=True)
+class ViewsSeen(Record):
+    """The named views matched once. So one that is empty later is a silent sensor, and no mistake."""
+
+    POINTS: ClassVar[tuple[str, ...]] = ()
 
 
 class _View:
@@ -112,15 +119,15 @@ class MutualKMedoids(PaperAlgorithm):
         if self.views is not None and ";" not in self.views:
             raise SihdError(f"views needs two or more, as in 'clinical=age,weight;genes=g*', not {self.views!r}")
 
-    def learn(self, model: None, batch: Batch, rng: np.random.Generator) -> tuple[None, Found]:
-        groups = find_views(self.views, batch.columns)
+    def learn(self, model: ViewsSeen | None, batch: Batch, rng: np.random.Generator) -> tuple[ViewsSeen, Found]:
+        groups = find_views(self.views, batch.columns, strict=model is None)
         used = np.isin(np.arange(len(batch.columns)), np.concatenate(groups))
         sample = batch.sample * used
         centres = partition(sample, np.ones(len(sample)), self.clusters, rng)
         labels = assign(sample, centres)[0]
         views = [_View(sample, columns, centres) for columns in groups]
         self._refine(views, labels, rng)
-        return None, _label(views, batch)
+        return ViewsSeen(), _label(views, batch)
 
     def _refine(self, views: list[_View], labels: np.ndarray, rng: np.random.Generator) -> None:
         conflict, before, signatures, calm = np.zeros(len(labels), bool), None, b"", 0

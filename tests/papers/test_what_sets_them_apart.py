@@ -172,6 +172,12 @@ def test_views_come_from_the_names_or_are_refused_with_a_reason():
         trial_of("mutual-kmedoids", views="a,b")
 
 
+def test_a_view_may_fall_silent():
+    trial, (values, classes) = trial_of("mutual-kmedoids", views="a,b;c,d"), blobs(columns=4)
+    cluster(trial, values, columns=tuple("abcd"))
+    assert agreement(classes, cluster(trial, values[:, :2], columns=tuple("ab"))) > 0.95
+
+
 def test_sihd_paper_finds_clusters_that_hide_in_subspaces():
     rng = np.random.default_rng(0)
     values, classes = rng.random((90, 40)), np.repeat([0, 1, 2], 30)
