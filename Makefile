@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-browser lint
 
 demo: .venv/installed
 	$(BIN)/sihd demo
 
 test: .venv/installed
 	$(BIN)/python -m pytest
+
+# Needs Chromium on PATH.
+test-browser: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[browser]'
+	$(BIN)/python -m pytest tests/browser
 
 lint: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
@@ -20,4 +25,4 @@ lint: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[test]'
 	touch $@
 
--include infra/flink/flink.mk
+include infra/dataflow/streaming.mk infra/flink/flink.mk

@@ -34,13 +34,15 @@ def is_indicator(columns: Columns) -> np.ndarray:
 
 
 def union(many: Iterable[Columns]) -> Columns:
-    """All the features, sorted, less the rarest categories of a column that has too many."""
+    """All the features, sorted, in one spelling each, less the rarest categories of a column that has too many."""
     layouts = Counter(many)
     if len(layouts) == 1:
         return next(iter(layouts))
     seen: Counter[str] = Counter()
-    for columns, count in layouts.items():
-        seen.update(dict.fromkeys(columns, count))
+    spelling: dict[str, str] = {}
+    for columns, count in sorted(layouts.items()):
+        usual = {feature: spelling.setdefault(key, feature) for key, feature in _by_folded_name(columns).items()}
+        seen.update({usual.get(feature, feature): count for feature in columns})
     taken: Counter[str] = Counter()
     kept = []
     for feature in sorted(seen, key=lambda feature: (-seen[feature], feature)):
@@ -52,11 +54,23 @@ def union(many: Iterable[Columns]) -> Columns:
 
 
 @lru_cache(maxsize=256)
+def _by_folded_name(columns: Columns) -> dict[str, str]:
+    """Sources may write a name in another letter case. `t` and `T` side by side match only themselves."""
+    keys = [
+        column.casefold() + separator + rest for column, separator, rest in (f.partition(_SEPARATOR) for f in columns)
+    ]
+    counts = Counter(keys)
+    return {key: feature for key, feature in zip(keys, columns, strict=True) if counts[key] == 1}
+
+
+@lru_cache(maxsize=256)
 def _places(have: Columns, want: Columns) -> tuple[np.ndarray, np.ndarray]:
     place = {feature: index for index, feature in enumerate(have)}
-    texts = {parse(feature)[0] for feature in have if _SEPARATOR in feature}
+    ours, theirs = _by_folded_name(have), _by_folded_name(want)
+    place |= {theirs[key]: place[ours[key]] for key in ours.keys() & theirs.keys()}
+    texts = {parse(feature)[0].casefold() for feature in have if _SEPARATOR in feature}
     index = np.array([place.get(feature, -1) for feature in want], np.intp)
-    unseen_category = np.array([_SEPARATOR in feature and parse(feature)[0] in texts for feature in want], bool)
+    unseen_category = np.array([_SEPARATOR in f and parse(f)[0].casefold() in texts for f in want], bool)
     return index, unseen_category & (index < 0)
 
 

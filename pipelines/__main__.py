@@ -18,15 +18,19 @@ _UNUSED_LOCALLY = ("pandas", "pymongo", "bson", "apitools", "google.api_core", "
 def main() -> None:
     # Sources run in parallel, each on one core. This must be set before NumPy loads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that NumPy can reuse what Arrow frees
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.disable()  # Beam's import makes a million lasting objects, which the collector would scan again and again
-    from . import cli
+    try:
+        from . import cli
 
-    if len(sys.argv) > 1 and sys.argv[1] in cli.COMMANDS:
-        if sys.argv[1] in ("run", "demo") and not any(map(_MAYBE_REMOTE.search, sys.argv)):
-            _import_lean_beam()
-        import_module(f".{sys.argv[1]}", "sihd.pipelines")
-        _announce_compiling()
+        if len(sys.argv) > 1 and sys.argv[1] in cli.COMMANDS:
+            if sys.argv[1] in ("run", "demo") and not any(map(_MAYBE_REMOTE.search, sys.argv)):
+                _import_lean_beam()
+            import_module(f".{sys.argv[1]}", "sihd.pipelines")
+            _announce_compiling()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     gc.freeze()
     gc.enable()
     for noisy in ("apache_beam.runners.common", "apache_beam.runners.worker.sdk_worker"):

@@ -47,13 +47,13 @@ def main(args: argparse.Namespace) -> None:
     saved = Ledger.existing(args.state)
     if absolute(args.output) == saved.folder.root:
         raise UsageError("--output must be another folder than --state")
-    settings = settings_from(args, **saved.options | {"emit": (), "label_column": None, "ignore_columns": ()})
+    settings = settings_from(args, **saved.options | {"emit": ()})
     stored = {item.source: item for item in saved.latest().stored(saved.folder.root)}
     if None not in stored:
         raise SihdError(f"{args.state} has no clusters yet")
     with Progress() as progress:
         engine = _Labeller(stored.pop(None).load().verdict, stored, progress)
-        summary = run_files(args.input, args.output, settings, engine, progress)
+        summary = run_files(args.input, args.output, settings, engine, progress, strict=False)
     print(json.dumps(summary) if args.json else describe(summary))
 
 

@@ -50,6 +50,7 @@ def main(args: argparse.Namespace) -> None:
             pq.write_table(readings, file)
         engine = LocalEngine(_SLICE_MB, progress.advance)
         summary = run_files(path, args.output, Settings.of(**FLEET_OPTIONS), engine, progress)
+    summary["scores"] = {name: summary["scores"][name] for name in ("accuracy", "adjusted_rand")}
     ledger = Ledger(args.output)
     print(
         "", *_clusters(ledger.table("clusters")), "", *_changes(ledger.table("events")), "", describe(summary), sep="\n"

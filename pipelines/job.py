@@ -17,13 +17,13 @@ from .ledger import Ledger, Span
 from .progress import Progress
 
 
-def input_files(pattern: str, output: Folder, layout: Layout | None = None) -> list[InputFile]:
+def input_files(pattern: str, output: Folder, layout: Layout | None = None, *, strict: bool = True) -> list[InputFile]:
     """The job's own output is never its input, even where it lies inside the input folder."""
     own = output.path("")
     files = [file for file in find_files(pattern) if not absolute(file.path).startswith(own)]
     if not files:
         raise SihdError(f"{pattern} lies inside the output folder: choose another --output")
-    return files if layout is None else surveyed(files, layout)
+    return files if layout is None else surveyed(files, layout, strict=strict)
 
 
 def absolute(path: str) -> str:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import time
 import uuid
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -24,6 +26,7 @@ from .errors import FolderBusy, UsageError
 
 MANIFEST = f"{PRIVATE}/run.json"
 KAFKA_STREAM = "Kafka stream"
+PAGE = "report.html"
 _LOCK = f"{PRIVATE}/lock"
 
 
@@ -58,6 +61,7 @@ class Ledger:
         self.options: dict[str, Any] = manifest.get("options", {})
         self.spans = [Span(**span) for span in manifest.get("spans", [])]
         self._checkpoint_files: dict[str, set[str]] = {}
+        self._superseded: deque[tuple[float, set[str]]] = deque()
 
     @staticmethod
     def existing(root: str) -> Ledger:
@@ -118,7 +122,7 @@ class Ledger:
         self.job, self.options, self.spans = job, settings.options(), spans
         self.commit()
         if afresh:
-            self.folder.delete(self.table_files())
+            self.folder.delete([*self.table_files(), *filter(self.folder.exists, [PAGE])])
         for table in ("assignments", "clusters", "events", "rejected", "diagnostics", *settings.emit):
             if not self.folder.exists(name := f"{table}/{EMPTY}.parquet"):
                 self.folder.write_table(name, SCHEMAS[table].empty_table())
@@ -146,8 +150,8 @@ class Ledger:
             raise SihdError(f"{self.folder.root} has unfinished work: run its last command again first")
         return self.checkpoint(self.spans[-1])
 
-    def record(self, span: Span, checkpoint: Checkpoint, receipt: Receipt) -> None:
-        """Commit a slice: what it wrote, and the state after it."""
+    def record(self, span: Span, checkpoint: Checkpoint, receipt: Receipt, grace: float = 0) -> None:
+        """Commit a slice: what it wrote, and the state after it. The state before stays `grace` seconds for readers."""
         self._align_imputed([name for name in receipt.files if name.startswith("imputed/")])
         total = Receipt.total([Receipt(span.counts, tuple(span.notes)), receipt])
         span.counts, span.notes = total.counts, list(total.notes)
@@ -157,7 +161,9 @@ class Ledger:
         self.folder.write(span.checkpoint, pack(checkpoint))
         self.folder.sync([*receipt.files, span.checkpoint])
         self.commit()
-        self.folder.delete(superseded - self._needed())
+        self._superseded.append((time.monotonic(), superseded - self._needed()))
+        while self._superseded and self._superseded[0][0] + grace <= time.monotonic():
+            self.folder.delete(self._superseded.popleft()[1])
 
     def commit(self) -> None:
         if self._manifest() != self._seen:

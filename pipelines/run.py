@@ -43,7 +43,9 @@ def main(args: argparse.Namespace) -> None:
     check_rejected(summary, args.max_rejected)
 
 
-def run_files(pattern: str, output: str, settings: Settings, engine: Engine, progress: Progress) -> dict[str, Any]:
+def run_files(
+    pattern: str, output: str, settings: Settings, engine: Engine, progress: Progress, *, strict: bool = True
+) -> dict[str, Any]:
     """The output of an earlier plain run in the folder is replaced."""
     started = time.perf_counter()
     check_file_windows(settings)
@@ -53,7 +55,7 @@ def run_files(pattern: str, output: str, settings: Settings, engine: Engine, pro
                 f"{output} holds the output of a {ledger.job}, which a plain run would replace: choose another folder"
             )
         span = Span(None, None, absolute(pattern))
-        files = input_files(pattern, ledger.folder, settings.layout)
+        files = input_files(pattern, ledger.folder, settings.layout, strict=strict)
         begin = partial(ledger.begin, "run", settings, [span], afresh=True)
         cluster_span(ledger, settings, engine, span, None, files, begin, progress)
         return summarise(ledger, span, time.perf_counter() - started)

@@ -16,6 +16,8 @@ def summarise(ledger: Ledger, span: Span, seconds: float) -> dict[str, Any]:
     summary = {name: span.counts.get(name, 0) for name in _COUNTS}
     summary |= {"clusters": len(stored[0].load().verdict.numbers) if stored else None}
     summary |= {"output": ledger.folder.root, "seconds": round(seconds, 2), "notes": list(span.notes)}
+    if displaced := span.counts.get("displaced"):
+        summary["notes"].append(f"{displaced:,} readings gave way to a greater one of the same source, time and sensor")
     return summary | ({"scores": scores(ledger, span)} if ledger.options["label_column"] else {})
 
 

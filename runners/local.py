@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms import core
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from ..algorithms.base import Record
@@ -28,7 +30,7 @@ from ..transforms.stages.windows import Part
 from .engine import Slice, Task, Work
 from .intake import Intake
 
-SLICE_MB = 64
+SLICE_MB = 96
 _NOWHERE = Place("", 0, 0, 0, 0)
 
 # The graph is built once. Each slice's records go in, and its receipts come out, through this.
@@ -43,8 +45,24 @@ def _collect(receipt: Any) -> None:
     _SLICE.get()[1](receipt)
 
 
+@cache
+def _remember_signatures() -> None:
+    """Beam inspects every method of every DoFn several times a run, which takes longer than a small slice does."""
+    inspected, known = core.get_function_args_defaults, {}
+
+    def remembered(function: Any) -> Any:
+        if not inspect.ismethod(function):
+            return inspected(function)
+        if function.__func__ not in known:
+            known[function.__func__] = inspected(function)
+        return tuple(map(list, known[function.__func__]))
+
+    core.get_function_args_defaults = remembered
+
+
 @lru_cache(maxsize=4)
 def _graph(settings: Settings, wiring: Wiring, folder: Folder) -> Any:
+    _remember_signatures()
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))  # by class: plain DirectRunner would download Prism
     records = pipeline | beam.Impulse() | beam.FlatMap(_feed).with_output_types(Record)
     _ = records | ClusterBlocks(settings, wiring) | WriteOutput(folder, settings.windows) | beam.Map(_collect)

@@ -70,7 +70,8 @@ class Spool:
         return slices
 
     def rows(self, windows: range) -> int:
-        return sum(rows for window, rows in self.counts.items() if window in windows)
+        is_dense = len(windows) < len(self.counts)
+        return sum(self.counts[window] for window in (windows if is_dense else self.counts) if window in windows)
 
     def parts(self, windows: range) -> Iterator[Part]:
         first, last = self._times(windows)

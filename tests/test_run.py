@@ -160,7 +160,7 @@ def test_folder_names_are_not_patterns(readings, tmp_path):
 
 def test_assign_labels_new_rows_and_changes_nothing(readings, output, tmp_path):
     before = {path: path.read_bytes() for path in output.rglob("*") if path.is_file()}
-    last = readings.slice(len(readings) - 180)
+    last = readings.slice(len(readings) - 180).drop_columns("mode")
     summary = sihd(
         "assign",
         "--json",

@@ -14,8 +14,7 @@ from apache_beam.io.filesystems import FileSystems
 
 from ..errors import UsageError
 from ..job import absolute
-
-PAGE = "report.html"
+from ..ledger import PAGE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

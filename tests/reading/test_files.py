@@ -12,7 +12,7 @@ from apache_beam.io.filesystem import FileMetadata, MatchResult
 from apache_beam.io.filesystems import FileSystems
 
 from sihd.algorithms.base import SihdError
-from sihd.transforms.reading import files
+from sihd.transforms.reading import columnar, files
 from sihd.transforms.reading.files import find_files, read_file
 from sihd.transforms.reading.layout import MAX_RECORD, Layout
 from sihd.transforms.reading.matrix import to_matrix
@@ -283,9 +283,23 @@ def test_long_form_does_not_depend_on_batches_or_their_order(save, monkeypatch, 
     path = save("device,at,name,value\na,1,x,1\nb,1,x,2\na,1,y,3\na,2,mode,run\na,1,x,0\na,2,junk,4\n")
     flags = {"sensor_column": "name", "value_column": "value", "ignore_columns": "junk"}
     partial, _ = read(path, **KEYED, **flags)
-    for block in pivot(partial), pivot(partial.take(np.arange(len(partial))[::-1])):
+    for block, displaced in pivot(partial), pivot(partial.take(np.arange(len(partial))[::-1])):
+        assert displaced == 1
         assert block.keys["source"].to_pylist() == ["a", "b", "a"]
         assert block.keys["id"][0].as_py() == "a@1970-01-01T00:00:01.000000"
         assert block.texts.to_pydict() == {"mode": [None, None, "run"]}
         assert encode(None, block)[1] == ("mode\x1frun", "x", "y")
         np.testing.assert_array_equal(encode(None, block)[2][:, 1:], [[1, 3], [2, NAN], [NAN, NAN]])
+
+
+@pytest.mark.parametrize("held_cells", [0, 10**6])
+def test_a_row_group_read_in_stripes_gives_the_same_rows(save, monkeypatch, held_cells):
+    rng = np.random.default_rng(0)
+    cells = {f"x.{place}": pa.array(rng.random(25), mask=rng.random(25) < 0.2) for place in range(40)}
+    path = save(pa.table(cells | {"mode": ["idle"] * 25}), "a.parquet")
+    expected, _ = read(path)
+    for name, value in {"_DECODER_BYTES": 0, "_HELD_CELLS": held_cells, "BLOCK_ROWS": 4}.items():
+        monkeypatch.setattr(columnar, name, value)
+    block, _ = read(path)
+    assert (block.columns, block.keys, block.texts) == (expected.columns, expected.keys, expected.texts)
+    np.testing.assert_array_equal(block.values, expected.values)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,8 @@ from .objects import dump
 from .times import NO_TIME, read_times
 
 ARROW_FILE, ARROW_STREAM, PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"
+_DECODER_BYTES, _HELD_CELLS = 64 << 20, 64 << 20
+_STRIPE_COLUMNS, _STRIPES = 16, 64
 
 
 def to_batches(table: pa.RecordBatch) -> Iterator[Batch]:
@@ -138,10 +143,46 @@ def parquet_batches(
     lists = [place for place in range(len(file.schema)) if file.schema.column(place).max_repetition_level]
     for first, run in runs:
         items = max(sum(groups[at].column(p).num_values for p in lists) // groups[at].num_rows for at in run)
-        for table in file.iter_batches(1 if glance else _rows_for(len(file.schema) + items), run):
+        rows = 1 if glance else _rows_for(len(file.schema) + items)
+        striped = not glance and any(_needs_stripes(file, groups[at]) for at in run)
+        for table in _by_stripes(file, run, rows) if striped else file.iter_batches(rows, run):
             for batch in to_batches(table):
                 yield first, batch
                 first += batch.size
+
+
+def _needs_stripes(file: Any, group: Any) -> bool:
+    """The decoder holds a page and a dictionary, of a megabyte each, for every column that it reads at once."""
+    held = min(group.total_byte_size, group.num_columns * 2 << 20)
+    return held > _DECODER_BYTES and not any(map(pa.types.is_nested, file.schema_arrow.types))
+
+
+def _by_stripes(file: Any, run: list[int], rows: int) -> Iterator[pa.RecordBatch]:
+    """Wide row groups, decoded a few columns at a time and set aside."""
+    columns = range(len(file.schema))
+    width = max(_STRIPE_COLUMNS, len(columns) // _STRIPES)
+    for group in run:
+        fits = file.metadata.row_group(group).num_rows * len(columns) <= _HELD_CELLS
+        stripes = [
+            (_held if fits else _spilled)(file.reader.iter_batches(rows, [group], list(columns[left : left + width])))
+            for left in columns[::width]
+        ]
+        for pieces in zip(*stripes, strict=True):
+            yield pa.RecordBatch.from_arrays([c for piece in pieces for c in piece.columns], file.schema_arrow.names)
+
+
+def _held(tables: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    held = deque(tables)
+    return (held.popleft() for _ in range(len(held)))
+
+
+def _spilled(tables: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    first, spill = next(tables), tempfile.TemporaryFile(prefix="sihd-")  # noqa: SIM115
+    with pa.ipc.new_stream(spill, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_batch(table)
+    spill.seek(0)
+    return iter(pa.ipc.open_stream(spill))
 
 
 def _may_hold(file: Any, group: Any, layout: Layout, start: int | None, end: int | None) -> bool:

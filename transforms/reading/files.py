@@ -198,10 +198,13 @@ def _with_time_format(file: InputFile, layout: Layout, piece: _Piece) -> Layout:
     return replace(layout, time_format=order) if order else layout
 
 
-def surveyed(files: list[InputFile], layout: Layout) -> list[InputFile]:
-    """Read the start of each file, to check the named columns and give a column the first file's spelling."""
+def surveyed(files: list[InputFile], layout: Layout, *, strict: bool = True) -> list[InputFile]:
+    """Read the start of each file, to check the named columns and give a column the first file's spelling.
+
+    Unless `strict`, the label and the ignored columns need not be there.
+    """
     headers: list[list[str]] = []
-    complete = not layout.long_form  # where sensors may be ignored too
+    complete = strict and not layout.long_form  # where sensors may be ignored too
     for file in files:
         with closing(_pieces(file, layout, glance=True)) as pieces:
             piece = next(pieces, None)

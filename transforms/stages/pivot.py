@@ -13,7 +13,7 @@ from .block import KEYS, Block
 
 def spread(readings: Block, sensors: np.ndarray, names: Sequence[str | None], most_cells: int) -> Iterator[Block]:
     """Partial rows from a block with one column. `sensors` index `names`, where None is a sensor to ignore."""
-    order, starts = _groups(readings)
+    order, starts = _apart(*_groups(readings), sensors, len(names))
     rows = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
     step = max(1, most_cells // len(names))
     for first in range(0, len(starts), step):
@@ -35,15 +35,26 @@ def spread(readings: Block, sensors: np.ndarray, names: Sequence[str | None], mo
         yield Block(_keys(part, heads), part.times[heads], columns, values, pa.table(texts))
 
 
-def pivot(block: Block) -> Block:
-    """Join the partial rows that share a source and a time. The result is sorted by time and id."""
+def _apart(order: np.ndarray, starts: np.ndarray, sensors: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give each further reading of a cell a partial row of its own, so that `pivot` sees it."""
+    rows = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+    first = np.zeros(len(order), bool)
+    first[np.unique(rows * width + sensors[order], return_index=True)[1]] = True
+    kept_starts = np.searchsorted(rows[first], np.arange(len(starts)))
+    return np.append(order[first], order[~first]), np.append(kept_starts, np.arange(first.sum(), len(order)))
+
+
+def pivot(block: Block) -> tuple[Block, int]:
+    """Join the partial rows that share a source and a time, and count the readings that a greater one displaced."""
     order, starts = _groups(block)
     block = block.take(order)
     if len(starts) == len(block):
-        return block
+        return block, 0
     texts = {name: _chosen(block.texts[name], starts, "descending") for name in block.texts.column_names}
     values = np.fmax.reduceat(block.values, starts)
-    return Block(_keys(block, starts), block.times[starts], block.columns, values, pa.table(texts))
+    displaced = block.values < np.repeat(values, np.diff(starts, append=len(block)), axis=0)
+    joined = Block(_keys(block, starts), block.times[starts], block.columns, values, pa.table(texts))
+    return joined, int(displaced.sum())
 
 
 def _ranks(texts: pa.ChunkedArray, order: str = "ascending") -> np.ndarray:

@@ -113,8 +113,8 @@ class SourceStage:
         block = Block.concat([part.block for part in parts])
         counts = {}
         if self.settings.layout.long_form:
-            partial, block = len(block), pivot(block)
-            counts["joined"] = partial - len(block)
+            partial, (block, displaced) = len(block), pivot(block)
+            counts = {"joined": partial - len(block), "displaced": displaced}
         block, repeated = _in_order(block)
         if self.repeats == "keep" or not repeated.any():
             return block, counts, []

@@ -96,13 +96,14 @@ def _clusters(verdict: Verdict, sources: Sequence[Closed]) -> list[dict[str, obj
         for number in tally:
             members[number].append(closed.source)
     found, records = verdict.clustering, []
+    names = list(map(display, found.columns))
     for index in np.argsort(verdict.numbers):
         number, subspace = int(verdict.numbers[index]), found.subspace(index)
         records.append({
             "cluster": number,
             "size": sizes[number],
             "sources": members[number],
-            "subspace": [display(found.columns[column]) for column in subspace.tolist()],
+            "subspace": list(map(names.__getitem__, subspace.tolist())),
             "weights": found.weight[index, subspace],
             "centre": found.centre[index, subspace],
             "spread": found.spread[index, subspace],
