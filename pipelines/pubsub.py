@@ -43,6 +43,7 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
                     f"no window closes for {subscription.redelivery_seconds:.0f} s, while messages in flight come back"
                 )
             follow(subscription, follower, stop, _say, resumed=resumed)
+        ledger.collect_garbage()
         if follower.waiting:
             _say(f"{follower.waiting:,} rows are stored for windows that are still open: the same command goes on")
     return True

@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 from itertools import pairwise
 
 import numpy as np
@@ -17,13 +16,14 @@ import pyarrow as pa
 from ..runners.live import Publisher, broker_of
 from ..transforms.live.outbox import MESSAGE_BYTES, Outgoing, json_lines
 from ..transforms.reading.batch import Batch
+from ..transforms.reading.cells import clean, number
 from ..transforms.reading.files import find_files, read_batches
 from ..transforms.reading.layout import Layout
 from ..transforms.reading.times import NO_TIME, read_times
 from .errors import UsageError
 from .options import add_flags, settings_from
 
-_READING = ("time_column", "time_format", "time_zone", "input_format", "delimiter", "header", "encoding")
+_UNUSED = ("label_column", "ignore_columns", "missing_values", "sensor_column", "value_column")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch", type=int, default=100, metavar="ROWS", help="most rows a message (default: 100)")
     parser.add_argument("--format", choices=("json", "arrow"), default="json", help="of a message (default: json)")
     parser.add_argument("--kafka_config", metavar="FILE", help="Kafka client settings, as key=value lines")
-    skip = tuple(field.name for field in fields(Layout) if field.name not in _READING)
-    add_flags(parser, Layout, "how the file is laid out (Dataflow needs --time_column)", skip)
+    add_flags(parser, Layout, "how the file is laid out (Dataflow needs --time_column)", _UNUSED)
 
 
 def main(args: argparse.Namespace) -> None:
@@ -64,13 +63,16 @@ def _publisher(args: argparse.Namespace) -> Publisher:
 
 def to_messages(batch: Batch, layout: Layout, size: int, form: str) -> Iterator[tuple[int, bytes, int | None]]:
     """Each message's rows, data and earliest time. A record that cannot be read goes alone, as it came."""
-    table = pa.table(
-        {name: batch.column(name) if isinstance(c, np.ndarray) else c for name, c in batch.columns.items()}
-    )
+    table = pa.table({name: _plain(cells, layout.decimal or batch.decimal) for name, cells in batch.columns.items()})
+    # Only JSON is parsed into NumPy columns. It goes as it came, since a float cannot hold a long id.
+    verbatim = form == "json" and any(isinstance(cells, np.ndarray) for cells in batch.columns.values())
     times = read_times(batch.time_cells(layout), layout) if layout.time_column else np.full(batch.size, NO_TIME)
 
     def fitted(start: int, stop: int) -> Iterator[tuple[int, bytes, int | None]]:
-        data = batch.record(start).encode() if start in batch.faults else _encoded(table[start:stop], form)
+        if verbatim or start in batch.faults:
+            data = "\n".join(map(batch.record, range(start, stop))).encode(errors="surrogateescape")
+        else:
+            data = _encoded(table[start:stop], form)
         if len(data) > MESSAGE_BYTES and stop - start > 1:
             yield from fitted(start, (start + stop) // 2)
             yield from fitted((start + stop) // 2, stop)
@@ -81,6 +83,19 @@ def to_messages(batch: Batch, layout: Layout, size: int, form: str) -> Iterator[
     cuts = {*range(0, batch.size, size), batch.size, *batch.faults, *(row + 1 for row in batch.faults)}
     for start, stop in pairwise(sorted(cuts)):
         yield from fitted(start, stop)
+
+
+def _plain(cells: pa.Array | np.ndarray, decimal: str | None) -> pa.Array:
+    """A message does not show its decimal mark as a file does, so 1,234 is written out."""
+    if isinstance(cells, np.ndarray):
+        return pa.array(cells, from_pandas=True)
+    if decimal is None or not pa.types.is_string(cells.type):
+        return cells
+    coded = cells.dictionary_encode()
+    texts = coded.dictionary.to_pylist()
+    meant = [number(clean(text), decimal) for text in texts]
+    plain = [t if m is None or m == number(clean(t), None) else f"{m:.17e}" for t, m in zip(texts, meant, strict=True)]
+    return pa.array(plain, pa.string()).take(coded.indices)
 
 
 def _encoded(table: pa.Table, form: str) -> bytes:

@@ -21,6 +21,7 @@ from .ledger import Ledger, Span
 from .options import add_flags, is_dataflow, is_local, is_pyflink, settings_from
 from .summary import check_rejected, describe, summarise
 
+_GRACE_SECONDS = 60  # for `sihd assign` to read a state that the stream has since replaced
 _BROKERS = {"pubsub": "projects/P/topics/T", "kafka": "kafka://host:port/topic"}
 
 
@@ -100,7 +101,7 @@ class Committer:
         self.copy(receipt.files)
         span = self.ledger.spans[0]
         span.reached, span.journal = reached, journal
-        self.ledger.record(span, checkpoint, receipt)
+        self.ledger.record(span, checkpoint, receipt, _GRACE_SECONDS)
         self.report()
 
 

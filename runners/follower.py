@@ -66,6 +66,8 @@ class Follower:
         if block is not None and not self.windows.by_count and (until := self.position.frontier.until) is not None:
             block, late = refuse(block, block.times < until * self.windows.step, LATE)
             rejects = rejects + late
+        if block and block.times.min() < self.position.ripe:  # a counted window takes rows of any age
+            self._stalled = False
         self.journal.append(Segment(block or None, rejects, arrivals.sighting, np.fromiter(new, np.int64)))
         self._messages += len(new)
         self._published = min(self._published[0], ordered[0].time), max(self._published[1], ordered[-1].time)

@@ -9,7 +9,12 @@ import pytest
 from support import FLEET_FLAGS, run, saved, sihd, small_fleet
 
 from sihd.algorithms.base import Record
+from sihd.pipelines.replay import to_messages
 from sihd.transforms.live import outbox
+from sihd.transforms.reading.files import find_files, read_batches, read_file
+from sihd.transforms.reading.layout import Layout
+from sihd.transforms.reading.messages import Message, decode_messages
+from sihd.transforms.stages.block import Block
 
 SUBSCRIPTION = "projects/p/subscriptions/s"
 
@@ -58,3 +63,26 @@ def test_a_fresh_worker_can_read_any_record_that_the_graph_sends(tmp_path):
     names = [name for name, kind in Record.kinds.items() if kind.__module__.startswith(wanted)]
     code = f"from sihd.transforms.stages.codec import _kind; print(len([_kind(name) for name in {names}]))"
     assert int(subprocess.check_output([sys.executable, "-c", code])) == len(names) > 3
+
+
+@pytest.mark.parametrize("form", ["json", "arrow"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("in.csv", "id;x;y\n9007199254740993;1,234;0,5\n9007199254740995;ERR;2,25\n1;2;3;4\n7;1.234;1\n"),
+        ("in.jsonl", '{"id": 9007199254740993, "x": 1.5, "y": {"z": 2}}\n{oops\n{"id": 9007199254740995, "x": 3}\n'),
+    ],
+)
+def test_a_replayed_file_decodes_as_the_file_does(tmp_path, name, text, form):
+    (tmp_path / name).write_text(text)
+    layout = Layout(id_column="id")
+    (file,) = find_files(str(tmp_path / name), layout)
+    datas = [data for batch in read_batches(file, layout) for _, data, _ in to_messages(batch, layout, 2, form)]
+
+    def seen(decoded):
+        decoded = list(decoded)
+        block = Block.concat([item for item in decoded if isinstance(item, Block)])
+        return block.keys["id"].to_pylist(), block.columns, repr(block.values.tolist()), sum(map(len, decoded))
+
+    replayed = seen(decode_messages([Message(data, "m", 0) for data in datas], layout))
+    assert replayed == seen(read_file(file, layout)) and replayed[0][0] == "9007199254740993"

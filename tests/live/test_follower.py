@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 import pytest
 from messaging import BAD, FLEET_OPTIONS, WINDOW_TABLES, as_arrow, as_json, from_files, pieces, unruly
-from support import KEYS, files, read, small_fleet
+from support import KEYS, files, read, sihd, small_fleet
 
 from sihd.pipelines.ledger import Ledger
 from sihd.pipelines.stream import Committer, open_stream
@@ -141,3 +141,15 @@ def test_a_long_window_of_small_messages_leaves_few_files(tmp_path, monkeypatch)
         assert len(list(out.glob("_sihd/journal/*"))) <= 13
     settle(follower, MINUTE)
     assert files(out, WINDOW_TABLES) == from_files(table, tmp_path)
+
+
+def test_a_reader_of_a_live_folder_can_load_the_state_that_it_found(tmp_path):
+    table, out = small_fleet(windows=3), tmp_path / "out"
+    follower, (first, rest) = start(out), published([as_arrow(table[:360]), as_arrow(table[360:])])
+    follower.store([first])
+    settle(follower)
+    found = Ledger.existing(str(out)).latest().stored(str(out))
+    follower.store([rest])
+    settle(follower, MINUTE)
+    assert {stored.load().window for stored in found} == {follower.position.window - 3}
+    assert sihd("report", out).code == 0
