@@ -109,6 +109,13 @@ def test_sources_may_be_in_different_units(columns, rng):
     assert_recovers(parts, [classes for _, classes in draws])
 
 
+@pytest.mark.parametrize("columns", [6, 40])
+def test_one_source_of_many_may_be_in_other_units(columns):
+    draws = [around(centres(4, columns), 120, seed) for seed in range(8)]
+    parts = [values * 1.8 + 320 if source == 5 else values for source, (values, _) in enumerate(draws)]
+    assert_recovers(parts, [classes for _, classes in draws])
+
+
 def habits(rng, shapes, own, ordered=True):
     """A source that repeats each shape in its own way, further from the shape than its rows are from each other."""
     classes = np.repeat(rng.permutation(np.tile(own, 2)), 25)
@@ -125,6 +132,14 @@ def test_sources_that_each_have_their_own_way_are_matched(clusters, ordered, rng
         draws = [habits(rng, shapes, range(5), ordered) for _ in range(3)]
         labels = trial.advance([rows_of(values, window, f"{window}-{s}") for s, (values, _) in enumerate(draws)])
         assert agreement(np.concatenate([classes for _, classes in draws]), np.concatenate(labels)) > 0.97
+
+
+def test_the_number_asked_for_tells_when_like_clusters_are_not_the_same(rng):
+    shapes = rng.normal(0, 3, (2, 120))
+    draws = [habits(rng, shapes, range(2)) for _ in range(3)]
+    parts, classes = zip(*draws, strict=True)
+    assert_recovers(parts, classes, trial_of("sihd", 2))
+    assert_recovers(parts, [own + 2 * source for source, own in enumerate(classes)], trial_of("sihd", 6))
 
 
 def test_matched_sources_take_up_a_new_cluster_at_once(rng):
