@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..base import Algorithm, Clustering, Record, Rows, Summary
-from ..columns import Columns, union
+from ..columns import union
 from . import displaced, outcome, pooled
 from .displaced import Metric
 from .frames import RAW, WIDE, Comparison, Units, compare
@@ -29,6 +29,7 @@ class Lessons(Record):
 
     metric: Metric | None = None
     last: Clustering | None = None
+    sources: tuple[str, ...] = ()  # those that the last window compared
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,20 @@ class Sihd(Algorithm):
 
         peers = _comparable(summaries)
         units, apart, guessed = compare(peers, columns, rng) if peers else Comparison()
+        sources, before = tuple(sorted({peer.source for peer in peers})), lessons.last and lessons.last.detail.units
+        if before and before.standard and units.standard and not set(sources) & set(lessons.sources):
+            units = (
+                before if before.usual.columns == columns else units
+            )  # other sources in other units would move every centre
         metric, clustering = lessons.metric, None
         if apart:
             metric, clustering = self._matched(metric, peers, pool, units, rng)
         elif units is not RAW:
             clustering = _pooled(self.clusters, pool, units, None, rng, partial(_repeated, 0.7 * guessed))
         clustering = clustering or _pooled(self.clusters, pool, RAW, lessons.last, rng) or outcome.nothing(columns)
-        return Lessons(metric, clustering if len(clustering.size) and not too_few else lessons.last), clustering
+        return Lessons(
+            metric, clustering if len(clustering.size) and not too_few else lessons.last, sources
+        ), clustering
 
     def label(self, clustering: Clustering, local: Any) -> tuple[np.ndarray, np.ndarray]:
         return outcome.label(clustering, local, in_order=True)
@@ -74,7 +82,7 @@ class Sihd(Algorithm):
             return metric, None
         if doubtful and (clustering := _pooled(count, everyone, RAW, None, rng, partial(_unshared, count))):
             return None, clustering
-        return learnt, outcome.describe(pool, pool.values(), group, Labeller(classifier, scale, units, True))
+        return learnt, outcome.describe(pool, group, Labeller(classifier, scale, units, True))
 
 
 def _pooled(
@@ -85,7 +93,7 @@ def _pooled(
     rng: np.random.Generator,
     accept: Callable[[np.ndarray, int, int], bool] | None = None,
 ) -> Clustering | None:
-    """`accept` is given the rows by [summary, cluster or noise], the number of distinct clusters and that of columns."""
+    """`accept` gets the rows by [summary, cluster or noise], the number of distinct clusters and that of columns."""
     values = pool.values(units)
     if np.count_nonzero((values == values).any(1)) < outcome.LEAST_ROWS:
         return None
@@ -98,8 +106,7 @@ def _pooled(
         np.add.at(rows, (pool.owner, group), 1)
         if not accept(rows[rows.any(1)], distinct, len(pool.columns)):
             return None
-    values = values if units is RAW else pool.values()
-    return outcome.describe(pool, values, group, Labeller(classifier, scale, units, False))
+    return outcome.describe(pool, group, Labeller(classifier, scale, units, False))
 
 
 def _repeated(least: float, rows: np.ndarray, distinct: int, columns: int) -> bool:

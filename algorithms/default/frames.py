@@ -37,6 +37,12 @@ class Units(Record):
         mean, gain = _affine(frame or self.usual, columns)
         return _bounded(values - mean, gain) if self.standard else values - mean
 
+    def of_the_user(self, centre: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Standard moments as the usual source would show them. A mean over unlike units would say nothing."""
+        if self.usual is None or not self.standard:
+            return centre, spread
+        return _bounded(centre, self.usual.deviation) + self.usual.mean, _bounded(spread, self.usual.deviation)
+
     def before(self, scale: Scale, columns: Columns, frame: SourceFrame | None) -> Scale:
         """The scale that converts to these units and then applies `scale`."""
         if self.usual is None:
@@ -84,7 +90,7 @@ def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Gener
 
     wide = len(common) >= WIDE
     least = _SIMILAR if wide else _ALIKE
-    usual = SourceFrame(columns, 0.0, moments(mean)[1][0], moments(1 / gain)[1][0])
+    usual = SourceFrame(columns, 0.0, _medians(mean), _medians(np.where(mean == mean, 1 / gain, np.nan)))
     units, best = RAW, raw
     if centred.alike > max(raw.alike + (-_BIAS if wide and raw.displaced else _MARGIN), least):
         units, best = Units(usual), centred
@@ -96,6 +102,12 @@ def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Gener
     if units is RAW and not (wide and raw.displaced) and _far_off(mean[:, kept], gain[:, kept]):
         return Comparison(Units(usual, standard=True), guessed=True)
     return Comparison(units, wide and best.displaced)
+
+
+def _medians(values: np.ndarray) -> np.ndarray:
+    """The lower median of each column's known cells, so that it is in the units of some source."""
+    middle = (np.count_nonzero(values == values, axis=0) - 1) // 2
+    return np.sort(values, axis=0)[middle, np.arange(values.shape[1])]
 
 
 def _far_off(mean: np.ndarray, gain: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..base import NOISE, Clustering, Record
 from ..columns import Columns, align
-from .frames import Units
+from .frames import RAW, Units
 from .local import FilledRows
 from .pool import Pool
 from .prototypes import Prototypes
@@ -44,8 +44,8 @@ def nothing(columns: Columns) -> Clustering:
     return Clustering(columns, np.zeros(0), none, none, none)
 
 
-def describe(pool: Pool, values: np.ndarray, group: np.ndarray, labeller: Labeller) -> Clustering:
-    """The clusters, largest first, from the pooled rows in the user's units and the classifier's `group` of each."""
+def describe(pool: Pool, group: np.ndarray, labeller: Labeller) -> Clustering:
+    """The clusters, largest first, from the classifier's `group` of each pooled row."""
     real = group >= 0
     size = np.bincount(group[real], pool.mass[real]) * (np.bincount(group[real]) >= LEAST_ROWS)
     kept = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
@@ -53,11 +53,13 @@ def describe(pool: Pool, values: np.ndarray, group: np.ndarray, labeller: Labell
         return nothing(pool.columns)
     index = np.full(labeller.classifier.clusters + 1, NOISE)
     index[kept] = np.arange(len(kept))
+    values = pool.values(labeller.units if labeller.units.standard else RAW)
     seen, centre, spread = moments(values, index[group], pool.mass)
     weight = _weights(seen, centre, spread)
     if isinstance(labeller.classifier, Subspaces):
         weight = labeller.classifier.weights(len(pool.columns))[kept]
     weight = (weight / weight.sum(1, keepdims=True)).astype(np.float32)
+    centre, spread = labeller.units.of_the_user(centre, spread)
     return Clustering(pool.columns, size[kept], centre, spread, weight, None, replace(labeller, index=index))
 
 
