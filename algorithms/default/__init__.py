@@ -14,13 +14,16 @@ from ..columns import union
 from . import displaced, outcome, pooled
 from .displaced import Metric
 from .frames import RAW, WIDE, Comparison, Units, compare
-from .local import FilledRows, learn
+from .local import FilledRows, learn, stretches
 from .outcome import Labeller
 from .pool import Pool, draw, fade
 from .scaling import robust_scale
 
 _POOL_ROWS = 2048
 _MATCHED_ROWS = 640
+
+# Judges a pooled clustering by its rows by [summary, cluster or noise], its distinct clusters and its columns.
+Accept = Callable[[np.ndarray, int, int], bool]
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,9 @@ class Sihd(Algorithm):
             )  # other sources in other units would move every centre
         metric, clustering = lessons.metric, None
         if apart:
-            metric, clustering = self._matched(metric, peers, pool, units, rng)
+            metric, clustering = self._matched(metric, peers, pool, units, rng, partial(_unshared, self.clusters))
+        elif self.clusters and (parts := _recording(peers)) and compare(parts, columns, rng).displaced:
+            metric, clustering = self._matched(metric, parts, pool, RAW, rng, None)
         elif units is not RAW:
             clustering = _pooled(self.clusters, pool, units, None, rng, partial(_repeated, 0.7 * guessed))
         clustering = clustering or _pooled(self.clusters, pool, RAW, lessons.last, rng) or outcome.nothing(columns)
@@ -71,8 +76,15 @@ class Sihd(Algorithm):
         return outcome.label(clustering, FilledRows(rows.columns, rows.values, None, state), in_order=False)
 
     def _matched(
-        self, metric: Metric | None, peers: Sequence[Summary], everyone: Pool, units: Units, rng: np.random.Generator
+        self,
+        metric: Metric | None,
+        peers: Sequence[Summary],
+        everyone: Pool,
+        units: Units,
+        rng: np.random.Generator,
+        instead: Accept | None,
     ) -> tuple[Metric | None, Clustering | None]:
+        """If too few of the matched clusters are distinct, pooled ones that `instead` accepts take their place."""
         pool = draw(peers, everyone.columns, _MATCHED_ROWS, rng)
         pool = pool.take(pool.micro() >= 0, float(everyone.mass.sum()))
         values, count = pool.values(units, filled=True), self.clusters
@@ -80,7 +92,7 @@ class Sihd(Algorithm):
         learnt, classifier, group, doubtful = displaced.cluster(metric, pool, scale(values), scale, units, count, rng)
         if classifier.clusters == 1 and count != 1:  # then the sources themselves may be the clusters
             return metric, None
-        if doubtful and (clustering := _pooled(count, everyone, RAW, None, rng, partial(_unshared, count))):
+        if doubtful and (clustering := _pooled(count, everyone, RAW, None, rng, instead)):
             return None, clustering
         return learnt, outcome.describe(pool, group, Labeller(classifier, scale, units, True))
 
@@ -91,9 +103,8 @@ def _pooled(
     units: Units,
     last: Clustering | None,
     rng: np.random.Generator,
-    accept: Callable[[np.ndarray, int, int], bool] | None = None,
+    accept: Accept | None = None,
 ) -> Clustering | None:
-    """`accept` gets the rows by [summary, cluster or noise], the number of distinct clusters and that of columns."""
     values = pool.values(units)
     if np.count_nonzero((values == values).any(1)) < outcome.LEAST_ROWS:
         return None
@@ -131,3 +142,10 @@ def _comparable(summaries: Sequence[Summary]) -> list[Summary]:
     large = sorted((summary for summary in large if fade(summary) > 0.3), key=lambda summary: -summary.window)
     nodes = np.cumsum([len(summary.size) for summary in large])
     return large[: np.searchsorted(nodes, displaced.NODES, side="right")]
+
+
+def _recording(peers: Sequence[Summary]) -> list[Summary]:
+    """A lone source's recording in stretches. Each visit to a cluster differs a little, as sources do."""
+    if len({peer.source for peer in peers}) != 1 or not all(peer.detail.wanders for peer in peers):
+        return []
+    return [part for peer in peers if len(peer.size) >= 36 for part in stretches(peer, 3)]

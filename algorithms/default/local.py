@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,9 +54,10 @@ class SourceSketch(Record):
     """What `merge` gets to know of a source's rows, beside the moments of its micro-clusters."""
 
     sample: FilledRows
-    rows: int  # in the window
+    rows: float  # in the window
     micro: np.ndarray | None  # each sampled row's micro-cluster, -1 for a stray; None when there are too few rows
-    ordered: bool  # consecutive rows are alike
+    ordered: bool = False  # consecutive rows are alike
+    wanders: bool = False  # more so than rows a little further apart, as in a recording and not in a sorted table
 
 
 def learn(
@@ -66,7 +67,7 @@ def learn(
     if count < FEW_ROWS:
         sample = FilledRows(rows.columns, values, None, frame)
         _, centre, spread = moments(values)
-        size, sketch = np.array([float(count)]), SourceSketch(sample, count, None, False)
+        size, sketch = np.array([float(count)]), SourceSketch(sample, count, None)
         return frame, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sketch), sample
 
     scale = robust_scale(values, rng, _SCALE_ROWS)
@@ -90,7 +91,8 @@ def learn(
             filled = np.vstack([fill(part, nearest(distances(coordinates(scale(part), rng)), 8)) for part in chunks])
         points = patched(fill(points, near)) if np.isnan(points).any() else points
 
-    ordered = _ordered(points, rng)
+    ordered = _follows(points, rng.permutation(len(points)), 0.7)
+    wanders = ordered and _follows(points, np.roll(np.arange(len(points)), -_MICRO_ROWS), 0.6)
     groups = min(len(picked) // _MICRO_ROWS, _MICRO_CLUSTERS)
     if ordered:
         micro = _runs(points, groups)
@@ -104,7 +106,7 @@ def learn(
         sample = FilledRows(rows.columns, filled[picked], None if holes is None else holes[picked], frame)
     _, centre, spread = moments(sample.values, micro)
     size = np.bincount(micro[micro >= 0]) * (count / np.count_nonzero(micro >= 0))
-    sketch = SourceSketch(sample, count, micro.astype(np.int16), ordered)
+    sketch = SourceSketch(sample, count, micro.astype(np.int16), ordered, wanders)
     return frame, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sketch), local
 
 
@@ -121,11 +123,11 @@ def _updated(old: SourceFrame | None, new: SourceFrame) -> SourceFrame:
     return SourceFrame(new.columns, rows, mean, np.where(steady, np.sqrt(variance), new.deviation).astype(np.float32))
 
 
-def _ordered(points: np.ndarray, rng: np.random.Generator) -> bool:
-    """Whether a row lies nearer to the next one than to a random one, far more often than not."""
+def _follows(points: np.ndarray, others: np.ndarray, least: float) -> bool:
+    """Whether at least this share of the rows, and more than luck gives, lie nearer to the next than to `others`."""
     step = np.square(np.diff(points, axis=0)).sum(1)
-    jump = np.square(points[1:] - points[rng.permutation(len(points))[1:]]).sum(1)
-    return bool(np.mean(step < jump) > max(0.7, 0.5 + 1.5 / np.sqrt(len(step))))
+    jump = np.square(points[:-1] - points[others[:-1]]).sum(1)
+    return bool(np.mean(step < jump) > max(least, 0.5 + 1.5 / np.sqrt(len(step))))
 
 
 def _runs(points: np.ndarray, groups: int) -> np.ndarray:
@@ -136,3 +138,18 @@ def _runs(points: np.ndarray, groups: int) -> np.ndarray:
     noise = np.sort(np.lib.stride_tricks.sliding_window_view(step, 6), axis=1)[:, 2]
     first = np.arange(len(points) - 1)
     return agglomerate(points, noise, np.column_stack((first, first + 1)), groups)
+
+
+def stretches(summary: Summary, count: int) -> list[Summary]:
+    """The summary of an ordered window cut in time, as if each part came from a source of its own."""
+    sketch, sample, parts = summary.detail, summary.detail.sample, []
+    for own in np.array_split(np.arange(len(summary.size)), count):
+        rows, size = np.isin(sketch.micro, own), summary.size[own]
+        part = replace(sample, values=sample.values[rows], holes=None if sample.holes is None else sample.holes[rows])
+        share = sketch.rows * size.sum() / summary.size.sum()
+        detail = replace(sketch, sample=part, rows=share, micro=sketch.micro[rows] - own[0])
+        name = f"{summary.source}/{summary.window}/{own[0]}"
+        parts.append(
+            Summary(name, summary.window, summary.columns, size, summary.centre[own], summary.spread[own], detail)
+        )
+    return parts

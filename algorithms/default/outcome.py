@@ -60,7 +60,7 @@ def describe(pool: Pool, group: np.ndarray, labeller: Labeller) -> Clustering:
         weight = labeller.classifier.weights(len(pool.columns))[kept]
     weight = (weight / weight.sum(1, keepdims=True)).astype(np.float32)
     centre, spread = labeller.units.of_the_user(centre, spread)
-    return Clustering(pool.columns, size[kept], centre, spread, weight, None, replace(labeller, index=index))
+    return Clustering(pool.columns, size[kept], centre, spread, weight, detail=replace(labeller, index=index))
 
 
 def _weights(seen: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -86,4 +86,4 @@ def carried(last: Clustering, pool: Pool) -> Clustering | None:
     index[kept] = np.arange(len(kept))
     labeller = replace(last.detail, index=index[last.detail.index])
     parts = (part[kept] for part in (last.centre, last.spread, last.weight))
-    return Clustering(last.columns, size[kept], *parts, metric=last.metric, detail=labeller)
+    return Clustering(last.columns, size[kept], *parts, detail=labeller)

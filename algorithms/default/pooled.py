@@ -22,8 +22,7 @@ from .valleys import distinct
 _NEIGHBOURS = 10
 _NODES = 256
 _LEAST_ROWS = 6
-# The halves of a Gaussian lie 2.65 deviations apart, and those of an even spread 3.46. Cuts in many axes are rougher.
-_SEPARATION_FEW_AXES, _SEPARATION = 3.6, 3.15
+_SEPARATION = 3.15  # in deviations
 _PLAIN = 20  # so much correlation shows the clusters to neighbours
 
 
@@ -81,9 +80,8 @@ def _by_neighbours(task: Task, rng: np.random.Generator, used: np.ndarray) -> Fo
     rows, values, points = rows[kept], values[kept], points[kept]
 
     pieces = nodes.communities(rng)
-    separation = _SEPARATION if points.shape[1] > 3 else _SEPARATION_FEW_AXES
     earlier = None if task.earlier is None else task.earlier[rows]
-    group = distinct(points, node, pieces, nodes.links, separation, earlier=earlier)
+    group = distinct(points, node, pieces, nodes.links, _SEPARATION, earlier=earlier)
     if not (solid := joining.solid(points, group[node], count or 1)[group]).all():
         kept = solid[node]
         rows, values, points, node = rows[kept], values[kept], points[kept], renumber(node[kept])

@@ -10,6 +10,8 @@ from ..jit import kernel, vector_kernel
 from .communities import between
 from .projection import renumber, whitener, within
 
+# The halves of a Gaussian lie 2.65 deviations apart, and those of an even spread 3.46. Few axes allow so clean a cut.
+_FEW_AXES = 3.6
 _SIGNIFICANCE = 3.5
 _DEPTH = 0.5
 _WAS_ONE, _WAS_TWO = 0.87, 1.08  # so that chance alone does not split or merge a cluster
@@ -101,7 +103,12 @@ def distinct(
     `node` is each point's, and `earlier` the cluster in which the last window would have put it, or -1.
     """
     linked, row_group = between(links, group), group[node]
-    points = points @ whitener(within(points, row_group), 0.3 + 8 * points.shape[1] / len(points))
+    scatter = within(points, row_group)
+    axes = np.count_nonzero(scatter.diagonal() > 1e-4 * scatter.trace())
+    few_axes = axes <= 3
+    linked += axes == 1  # on a line, a chance gap can break all links
+    separation = max(separation, _FEW_AXES) if few_axes else separation
+    points = points @ whitener(scatter, 0.3 + 8 * points.shape[1] / len(points))
     members = {g: np.flatnonzero(row_group == g) for g in range(len(linked))}
 
     def test(a: np.ndarray, b: np.ndarray) -> float:
@@ -119,7 +126,7 @@ def distinct(
 
     evidence = {pair: value for a in members for pair, value in tests(a, range(a)).items()}
     # In few dimensions a cluster can bend, so that its halves look apart though their pieces run into each other.
-    touching = {pair: value for pair, value in evidence.items() if value < 1 and points.shape[1] <= 3}
+    touching = {pair: value for pair, value in evidence.items() if value < 1 and few_axes}
     owner = np.arange(len(linked))
     while evidence and evidence[weakest := min(evidence, key=evidence.__getitem__)] < 1:
         a, b = weakest
