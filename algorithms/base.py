@@ -70,7 +70,6 @@ class Clustering(Record):
     centre: np.ndarray  # float32 [cluster, column], NaN where unknown
     spread: np.ndarray  # float32 [cluster, column]
     weight: np.ndarray  # float32 [cluster, column]: how telling each column is, 0 outside the subspace; rows sum to 1
-    metric: np.ndarray | None = None  # [column, axis]: (a - b) @ metric compares centres, if the algorithm learns that
     detail: Any = None  # whatever else the algorithm needs to label rows
 
     def subspace(self, cluster: int) -> np.ndarray:
