@@ -25,8 +25,10 @@ except ImportError:
     raise SihdError("Pub/Sub needs Google's libraries: pip install 'sihd[gcp]'") from None
 
 PULL_BYTES = 8 << 20
+_AHEAD_BYTES = 2 * PULL_BYTES
 _PULL_MESSAGES = 1000  # the service's limit
 _REQUEST_BYTES = 4 << 20  # or one larger message; the limit is 10 MB
+_ENVELOPE_BYTES = 500
 _LONGEST_ACK_DEADLINE = 600
 _REFUSALS = (exceptions.NotFound, exceptions.PermissionDenied, exceptions.Unauthenticated, exceptions.InvalidArgument)
 
@@ -37,6 +39,7 @@ class Pull:
     ack_ids: list[str]
     is_full: bool  # so more may be waiting
     size: int
+    age: float  # of its oldest message as it came, in seconds
 
 
 class Subscription:
@@ -47,8 +50,11 @@ class Subscription:
         with _explained(name):
             self.client: Any = _client(pubsub_v1.SubscriberClient)
             self.redelivery_seconds = self._redelivery_seconds(timeout=20)
-        self._pulls: queue.Queue[Pull | Exception] = queue.Queue(2)
+        self._pulls: queue.Queue[Pull | Exception] = queue.Queue()
+        self._pulled = self._taken = 0  # bytes; each has one writer
         self._closed = threading.Event()
+
+    def start(self) -> None:
         threading.Thread(target=self._pull_for_ever, daemon=True).start()
 
     def next(self, timeout: float) -> Pull | None:
@@ -62,6 +68,7 @@ class Subscription:
         if isinstance(pull, Exception):
             with _explained(self.name):
                 raise pull
+        self._taken += pull.size
         return pull
 
     def acknowledge(self, ack_ids: list[str]) -> bool:
@@ -97,6 +104,9 @@ class Subscription:
     def _pull_for_ever(self) -> None:
         most = 4
         while not self._closed.is_set():
+            if self._pulled - self._taken >= _AHEAD_BYTES:
+                time.sleep(0.01)
+                continue
             try:
                 response = self.client.pull({"subscription": self.name, "max_messages": most}, retry=None, timeout=120)
             except Exception as error:
@@ -112,9 +122,11 @@ class Subscription:
                 for item in received
             ]
             if messages:
-                size = sum(len(message.data) for message in messages)
-                self._pulls.put(Pull(messages, [item.ack_id for item in received], len(messages) >= most, size))
-                most = max(1, min(_PULL_MESSAGES, 4 * most, PULL_BYTES * len(messages) // max(size, 1)))
+                size = sum(len(message.data) + _ENVELOPE_BYTES for message in messages)
+                age = time.time() - min(message.time for message in messages) / 1e6
+                self._pulled += size
+                self._pulls.put(Pull(messages, [item.ack_id for item in received], len(messages) >= most, size, age))
+                most = max(1, min(_PULL_MESSAGES, 4 * most, PULL_BYTES * len(messages) // size))
 
 
 class Topic:

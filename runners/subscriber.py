@@ -28,6 +28,7 @@ def follow(
     quiet, answered, is_down, is_busy = options.quiet / SECOND, 0.0, False, False
     if resumed:
         listening.doubt()
+    subscription.start()
     while not stop.is_set():
         started = time.monotonic()
         pulls, failure = _gather(subscription, 0 if is_busy else _GATHER_SECONDS)
@@ -53,7 +54,7 @@ def _take(pulls: list[Pull], subscription: Subscription, follower: Follower, lis
     if not subscription.acknowledge([ack_id for pull in pulls for ack_id in pull.ack_ids]):
         follower.doubt(messages)
     is_backlog = pulls[-1].is_full and follower.journal.size < _MOST_HELD
-    listening.delivered(oldest, 0 if oldest is None else time.time() - oldest / SECOND, is_backlog=is_backlog)
+    listening.delivered(oldest, max(pull.age for pull in pulls), is_backlog=is_backlog)
 
 
 def _gather(subscription: Subscription, seconds: float) -> tuple[list[Pull], str | None]:
@@ -63,8 +64,6 @@ def _gather(subscription: Subscription, seconds: float) -> tuple[list[Pull], str
             if (pull := subscription.next(deadline - time.monotonic())) is None:
                 break
             pulls.append(pull)
-            if time.monotonic() > deadline + _GATHER_SECONDS:
-                break
     except ConnectionError as error:
         return pulls, str(error)
     return pulls, None

@@ -17,6 +17,7 @@ from ..algorithms.sample import Sample
 from .coders import Only
 from .combine import SampleSummaries
 from .ordered import Clock, InWindowOrder
+from .pieces import GroupInPieces
 from .stages.block import Block, Rejects
 from .stages.merge import MergeStage
 from .stages.settings import Settings
@@ -170,15 +171,15 @@ class _Relabel(beam.PTransform):
             verdict, sources = separated(records)
             return [window_output(settings, sources, verdict, timed)] if sources else []
 
-        pairs = tuple[int, Record]
+        pairs, group = tuple[int, Record], GroupInPieces if self.wiring.streaming else beam.GroupByKey
         return (
             inputs
             | beam.Flatten()
             | beam.WindowInto(self.clock.fixed_windows())
             | beam.FlatMap(sharded).with_output_types(pairs)
-            | "ByShard" >> beam.GroupByKey()
+            | "ByShard" >> group()
             | beam.FlatMapTuple(relabelled).with_output_types(pairs)
-            | "ByWindow" >> beam.GroupByKey()
+            | "ByWindow" >> group()
             | beam.FlatMapTuple(gathered).with_output_types(Record)
             | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
         )

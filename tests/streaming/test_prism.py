@@ -29,6 +29,7 @@ from sihd.pipelines.ledger import Ledger
 from sihd.pipelines.stream import open_stream
 from sihd.runners import dataflow
 from sihd.runners.live import LiveOptions
+from sihd.transforms import pieces as pieces_module
 from sihd.transforms.stages.settings import Settings
 
 
@@ -85,6 +86,7 @@ def test_the_streaming_graph_gives_what_a_file_gives(prism, tmp_path, monkeypatc
 
 
 def test_the_streaming_graph_goes_on_from_a_backfill_and_past_a_silent_source(prism, tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces_module, "PIECE_BYTES", 3000)  # so that each source's window is cut up too
     table, past, out = small_fleet(), tmp_path / "past", tmp_path / "out"
     table = table.filter((np.arange(len(table)) < 720) | (np.arange(len(table)) % 3 > 0))
     expected = from_files(table, tmp_path)

@@ -1,0 +1,47 @@
+"""Grouping records of any size. A streaming job on Dataflow stalls on an element above 80 MB."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+
+from ..algorithms.base import Record
+from .stages.codec import pack, unpack
+
+PIECE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Piece(Record):
+    source: str | None
+    start: int
+    data: bytes
+
+
+class GroupInPieces(beam.PTransform):
+    """GroupByKey, for a window in which a key has one record of each source, and at most one with no source."""
+
+    def expand(self, pairs: beam.PCollection) -> beam.PCollection:
+        return (
+            pairs
+            | beam.FlatMapTuple(_cut, PIECE_BYTES).with_output_types(tuple[int, Record])
+            | beam.GroupByKey()
+            | beam.MapTuple(_joined).with_output_types(tuple[int, Iterable[Record]])
+        )
+
+
+def _cut(key: int, record: Any, size: int = PIECE_BYTES) -> Iterator[tuple[int, Record]]:
+    data = pack(record)
+    for start in range(0, len(data), size):
+        yield key, Piece(getattr(record, "source", None), start, data[start : start + size])
+
+
+def _joined(key: int, pieces: Iterable[Any]) -> tuple[int, Iterable[Record]]:
+    by_source = defaultdict(list)
+    for piece in sorted(pieces, key=lambda piece: piece.start):
+        by_source[piece.source].append(piece.data)
+    return key, [unpack(b"".join(chunks)) for chunks in by_source.values()]
