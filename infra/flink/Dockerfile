@@ -11,9 +11,11 @@ COPY algorithms /src/algorithms
 COPY transforms /src/transforms
 COPY runners /src/runners
 COPY pipelines /src/pipelines
+# Numba's cache holds each source file's date, of which an image keeps only whole seconds.
 RUN python -m venv /opt/sihd \
     && JAVA_HOME="$(dirname "$(dirname "$(readlink -f "$(command -v javac)")")")" \
-       /opt/sihd/bin/pip install --no-cache-dir '/src[flink]'
+       /opt/sihd/bin/pip install --no-cache-dir '/src[flink]' \
+    && find /opt/sihd/lib/python3.11/site-packages/sihd -name '*.py' -exec touch -d @1700000000 {} +
 
 FROM python:3.11-slim-bookworm
 

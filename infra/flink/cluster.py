@@ -107,7 +107,8 @@ class Flink(Servers):
             "rest.port": int(self.master.rpartition(":")[2]),
             "io.tmp.dirs": str(self.folder),
             "jobmanager.memory.process.size": "1g",
-            "taskmanager.memory.process.size": "2500m",
+            "taskmanager.memory.process.size": "1728m",
+            "taskmanager.memory.managed.size": "256m",  # each task of a batch job clears its share as it starts
             "taskmanager.numberOfTaskSlots": self.slots,
             "classloader.parent-first-patterns.additional": "pemja.",
             "heartbeat.interval": "1s",  # a killed TaskManager is missed after two of these

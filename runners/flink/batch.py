@@ -18,45 +18,43 @@ from ...transforms.stages.codec import pack, unpack
 from ...transforms.stages.folder import Folder
 from ...transforms.stages.receipt import Receipt
 from ...transforms.stages.state import Stored
-from ...transforms.stages.windows import Part, Rank, Windows
+from ...transforms.stages.windows import Rank, Windows
 from ..engine import Task
 from .flow import STAMPED, Flow, aside, element, named, record_of
 from .graph import TO_MERGE, TO_WRITE, Write, cluster
 from .operators import BEGINNING, END, last_instant, prepare_process
+from .parcels import Post
 
 _KEYS = "keys"
-_PART_BYTES = 2 << 20  # Flink's sorter needs several elements to fit in its share of the managed memory
 
 
 def build_batch(environment: Any, task: Task, receipt_file: str) -> None:
     """The job's graph. It ends by writing its receipt."""
     settings, windows = task.reader.settings, task.reader.settings.windows
+    post = Post(task.folder, keep=True)
     numbers = environment.from_source(
         NumberSequenceSource(0, len(task.files)), WatermarkStrategy.no_watermarks(), "files", Types.LONG()
     )
     files = Flow(named(numbers, "files").set_parallelism(1).rebalance())
-    read = files.each("read", _Read(task), stamps=not windows.by_count)
+    read = files.each("read", _Read(task, post), stamps=not windows.by_count)
     parts = read
     if windows.by_count:
         edges = read.side(_KEYS).by_key("count-rows", _Edges(windows)).single()
         unused = MapStateDescriptor("edges", Types.STRING(), Types.STRING())
         parts = Flow(
-            named(read.stream.connect(edges.stream.broadcast(unused)).process(_Split(windows), STAMPED), "split")
+            named(read.stream.connect(edges.stream.broadcast(unused)).process(_Split(windows, post), STAMPED), "split")
         )
     wiring = task.reader.wiring(shards=environment.get_parallelism())
     receipts = cluster(parts.clocked(), read, settings, wiring, Write(task.folder, windows))
     receipts.by_key("total", _Total(task.folder, receipt_file)).single().end()
 
 
-def _stamped(windows: Windows, record: Block | Stored, edges: list[Rank] | None = None) -> Iterator[Any]:
+def _stamped(post: Post, windows: Windows, record: Block | Stored, edges: list[Rank] | None = None) -> Iterator[Any]:
     if isinstance(record, Stored):
         yield element(record.source, record), BEGINNING
         return
     for part in windows.split(record, edges):
-        rows = max(1, len(part.block) * _PART_BYTES // (part.block.values.nbytes + part.block.texts.nbytes + 1))
-        for first in range(0, len(part.block), rows):
-            piece = Part(part.source, part.window, part.block.take(slice(first, first + rows)))
-            yield element(part.source, piece), last_instant(windows, part.window)
+        yield element(part.source, post.send(part)), last_instant(windows, part.window)
 
 
 @dataclass
@@ -64,6 +62,7 @@ class _Read(ProcessFunction):
     """Given a file's number. The number after the last stands for the saved states."""
 
     task: Task
+    post: Post
 
     def process_element(self, number: int, context: Any) -> Iterator[Any]:
         prepare_process()
@@ -75,9 +74,9 @@ class _Read(ProcessFunction):
             elif not isinstance(record, (Block, Stored)):
                 yield aside(TO_WRITE, "", record)
             elif not windows.by_count:
-                yield from _stamped(windows, record)
+                yield from _stamped(self.post, windows, record)
             else:
-                yield element("", record)
+                yield element("", self.post.send(record))
                 if isinstance(record, Block):
                     yield aside(_KEYS, "", record.without_cells())
 
@@ -111,13 +110,14 @@ class _Split(BroadcastProcessFunction):
     """In batch mode, all of a broadcast comes before the other input."""
 
     windows: Windows
+    post: Post
     edges: list[Rank] | None = None
 
     def process_broadcast_element(self, value: Any, context: Any) -> None:
         self.edges = record_of(value).ranks
 
     def process_element(self, value: Any, context: Any) -> Iterator[Any]:
-        return _stamped(self.windows, record_of(value), self.edges)
+        return _stamped(self.post, self.windows, self.post.open(record_of(value)), self.edges)
 
 
 @dataclass

@@ -37,14 +37,11 @@ def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output:
     """`parts` is keyed by source, and `rest` is the operator that has the side outputs. Gives the receipts."""
     windows, bounded = settings.windows, not wiring.streaming
     steps = _Steps(settings, wiring, Post(output.folder, keep=bounded))
-    sources = parts.by_key(
-        "cluster-sources", InWindowOrder(SourceStage(settings, wiring.repeats), windows, steps.route, bounded)
-    )
+    learn = InWindowOrder(SourceStage(settings, wiring.repeats), windows, steps.open_parts, steps.route, bounded)
+    merge = InWindowOrder(MergeStage(settings), windows, steps.open_samples, steps.route, bounded)
+    sources = parts.by_key("cluster-sources", learn)
     samples = sources.by_key("sample-summaries", PerWindow(windows, steps.sample))
-    merged = (samples | rest.side(TO_MERGE)).by_key(
-        "merge-and-track", InWindowOrder(MergeStage(settings), windows, steps.route, bounded)
-    )
-    merged.single()
+    merged = (samples | rest.side(TO_MERGE)).by_key("merge-and-track", merge).single()
     receipts = (
         (sources.side(TO_LABEL) | merged.side(TO_LABEL))
         .by_key("relabel", PerWindow(windows, steps.relabel))
@@ -73,7 +70,7 @@ class _Steps:
     def route(self, record: Any) -> list[Any]:
         match record:
             case Sample():
-                return [element(self._shard(record.window, record.summaries[0].source), record)]
+                return [element(self._shard(record.window, record.summaries[0].source), self.post.send_sample(record))]
             case Closed():
                 return [aside(TO_LABEL, self._shard(record.window, record.source), self.post.send(record))]
             case Verdict():
@@ -82,8 +79,14 @@ class _Steps:
                 return [aside(TO_SAVE, self._shard(0, record.source), self.post.send(record))]
         return [aside(TO_WRITE, "", record)]
 
+    def open_parts(self, parts: list[Any]) -> list[Any]:
+        return list(map(self.post.open, parts))
+
+    def open_samples(self, samples: list[Sample]) -> list[Sample]:
+        return [self.post.open(self.post.merge(samples))]
+
     def sample(self, samples: list[Sample]) -> Iterator[Any]:
-        yield element("", Sample.merge(samples))
+        yield element("", self.post.merge(samples))
 
     def relabel(self, records: list[Any]) -> Iterator[Any]:
         verdict, sources = separated(map(self.post.open, records))

@@ -32,8 +32,8 @@ _DEFAULTS = {
     "execution.checkpointing.min-pause": "1s",
     "execution.checkpointing.tolerable-failed-checkpoints": "3",
     "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
-    "execution.buffer-timeout.interval": "10ms",
-    "pipeline.auto-watermark-interval": "20ms",
+    "execution.buffer-timeout.interval": "0",
+    "pipeline.auto-watermark-interval": "50ms",
     "restart-strategy.type": "exponential-delay",
     "restart-strategy.exponential-delay.max-backoff": "30s",
 }

@@ -42,13 +42,15 @@ def prepare_process() -> None:
 
 @dataclass
 class InWindowOrder(KeyedProcessFunction):
-    """Runs a stage for each key, starting from its `Stored` state if one comes. `route` addresses each output.
+    """Runs a stage for each key, starting from its `Stored` state if one comes.
 
+    `opened` gives a window's items as the stage takes them, and `route` addresses each output.
     On bounded input, which Flink sorts by key and time, each key's final state comes out too, as `Saved`.
     """
 
     stage: Stage
     windows: Windows
+    opened: Callable[[list[Any]], list[Any]]
     route: Callable[[Any], Iterable[Any]]
     bounded: bool
 
@@ -89,7 +91,7 @@ class InWindowOrder(KeyedProcessFunction):
         due = sorted(window for window in self.counts.keys() if last_instant(self.windows, window) <= now)  # noqa: SIM118
         for window in due:
             started, before = time.perf_counter(), self._state()
-            for _, after, outputs in close(self.stage, before, self._take(window)):
+            for _, after, outputs in close(self.stage, before, self.opened(self._take(window))):
                 self._keep(after, before, timers)
                 self.took.update(round(1000 * (time.perf_counter() - started)))
                 for output in outputs:

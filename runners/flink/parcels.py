@@ -1,40 +1,67 @@
-"""A large record goes by way of the output folder, since Flink would hold several copies in the Java heap."""
+"""A large record goes by way of the output folder, and Flink carries only its name.
+
+Between two Python operators, Flink copies a record about a dozen times, and holds several copies in the Java heap.
+"""
 
 from __future__ import annotations
 
 import uuid
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...algorithms.base import Record
+from ...algorithms.sample import Sample
 from ...transforms.stages.codec import pack, unpack
 from ...transforms.stages.folder import SCRATCH, Folder
 
-LARGEST_BYTES = 4 << 20
+# The most that goes through Flink itself. A file costs far more on an object store than on a disk.
+LARGEST_ON_DISK, LARGEST_ELSEWHERE = 128 << 10, 4 << 20
 
 
 @dataclass(frozen=True)
 class Parcel(Record):
     file: str
+    window: int | None
 
 
 @dataclass(frozen=True)
 class Post:
-    """In a stream, a parcel is sent and opened under one watermark, so no checkpoint ever holds one."""
+    """In a stream, a parcel must be sent and opened under one watermark, so that no checkpoint ever holds one."""
 
     folder: Folder
     keep: bool  # as a batch must, whose failed tasks read their input again; the folder is tidied when it ends
 
     def send(self, record: Record) -> bytes:
-        if len(data := pack(record)) <= LARGEST_BYTES:
-            return data
-        self.folder.write(file := f"{SCRATCH}/{uuid.uuid4().hex}.parcel", data)
-        return pack(Parcel(file))
+        data = pack(record)
+        return data if (parcel := self._parcel(record, data)) is None else pack(parcel)
 
     def open(self, record: Any) -> Any:
+        """Any record, with what was sent in place of its parcels."""
+        if isinstance(record, Sample):
+            return replace(record, summaries=tuple(map(self.open, record.summaries)))
         if not isinstance(record, Parcel):
             return record
         content = unpack(self.folder.read(record.file))
-        if not self.keep:
-            self.folder.delete([record.file])
+        self._discard([record])
         return content
+
+    def send_sample(self, sample: Sample) -> Sample:
+        """Samples can be merged without opening their summaries."""
+        return replace(sample, summaries=tuple(self._parcel(item, pack(item)) or item for item in sample.summaries))
+
+    def merge(self, samples: Sequence[Sample]) -> Sample:
+        merged = Sample.merge(samples)
+        kept = set(map(id, merged.summaries))
+        self._discard([item for sample in samples for item in sample.summaries if id(item) not in kept])
+        return merged
+
+    def _parcel(self, record: Record, data: bytes) -> Parcel | None:
+        if len(data) <= (LARGEST_ON_DISK if self.folder.is_local else LARGEST_ELSEWHERE):
+            return None
+        self.folder.write(file := f"{SCRATCH}/{uuid.uuid4().hex}.parcel", data)
+        return Parcel(file, getattr(record, "window", None))
+
+    def _discard(self, records: Sequence[Any]) -> None:
+        if not self.keep:
+            self.folder.delete(record.file for record in records if isinstance(record, Parcel))

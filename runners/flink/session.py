@@ -127,7 +127,7 @@ class Session:
         if in_application():
             return {}
         hosts = ("rest.address", "rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host")
-        return dict.fromkeys(hosts, host) | {"rest.bind-port": port, "taskmanager.memory.managed.size": "512m"}
+        return dict.fromkeys(hosts, host) | {"rest.bind-port": port, "taskmanager.memory.managed.size": "256m"}
 
 
 class JobRunning(SihdError):

@@ -37,7 +37,7 @@ from .operators import BEGINNING, END, last_instant, prepare_process
 from .rounds import Journal, Planner, Position, Reading, Round, read_range
 
 _TO_KEEP = "keep"
-_TICK_SECONDS = 0.01  # the longest that the planner keeps Flink from a checkpoint or a watermark
+_TICK_SECONDS = 0.025  # the longest that the planner keeps Flink from a checkpoint or a watermark
 _LOOK_SECONDS = 0.25  # between looks at a topic that has no backlog
 
 

@@ -26,7 +26,8 @@ def publish(url, messages):
     from confluent_kafka import Producer
 
     server, topic = url.removeprefix("kafka://").split("/")
-    producer, errors = Producer({"bootstrap.servers": server, "enable.idempotence": True, "log_level": 0}), []
+    settings = {"bootstrap.servers": server, "enable.idempotence": True, "message.max.bytes": 8 << 20, "log_level": 0}
+    producer, errors = Producer(settings), []
     for partition, data in messages:
         producer.produce(topic, data, partition=partition, on_delivery=lambda error, _: errors.append(error))
     assert producer.flush(120) == 0 and not any(errors)

@@ -12,7 +12,7 @@ from flink.harness import on
 from support import FLEET_FLAGS, KEYS, files, read, run, saved, sihd, small_fleet
 
 from sihd.pipelines.fleet import fleet
-from sihd.runners.flink.parcels import LARGEST_BYTES
+from sihd.runners.flink.parcels import LARGEST_ELSEWHERE
 
 COUNTS = ("rows_in", "assigned", "rejected", "noise", "windows", "clusters")
 
@@ -50,7 +50,7 @@ def test_a_window_too_large_for_one_element(flink, tmp_path):
     source = saved(fleet(sources=1, windows=1, rows=5000, columns=240), tmp_path / "in.parquet")
     for name, engine in (("local", []), ("flink", on(flink))):
         run(source, tmp_path / name, *FLEET_FLAGS, "--emit", "imputed", *engine)
-    assert read(tmp_path / "flink", "imputed").memory_usage().sum() > LARGEST_BYTES
+    assert read(tmp_path / "flink", "imputed").memory_usage().sum() > LARGEST_ELSEWHERE
     assert files(tmp_path / "flink") == files(tmp_path / "local")
     assert not list(tmp_path.glob("flink/_sihd/scratch/*"))
 

@@ -8,9 +8,23 @@ from pathlib import Path
 
 import pytest
 from cluster import wait_for
-from flink.harness import PASSWORD, RESULTS, UNREADABLE, Stream, consume, drain, endure, new_topic, on, publish, untidy
+from flink.harness import (
+    PASSWORD,
+    RESULTS,
+    UNREADABLE,
+    Stream,
+    as_arrow,
+    consume,
+    drain,
+    endure,
+    new_topic,
+    on,
+    publish,
+    untidy,
+)
 from support import FLEET_FLAGS, files, read, run, saved, sihd, small_fleet
 
+from sihd.pipelines.fleet import fleet
 from sihd.transforms.live.outbox import json_lines
 
 FLAGS = [*FLEET_FLAGS, "--allowed_lateness", "5m"]
@@ -39,6 +53,16 @@ def test_an_untidy_backlog_gives_the_same_output_as_the_files(flink, kafka, tmp_
         published = [json.loads(line) for message in consume(topic) for line in message.value().splitlines()]
         written = read(tmp_path / "out", name)[["window", "cluster", key]].to_numpy().tolist()
         assert written and sorted([row["window"], row["cluster"], row[key]] for row in published) == sorted(written)
+
+
+def test_large_records_leave_nothing_behind(flink, kafka, tmp_path):
+    table, url = fleet(sources=2, windows=3, rows=800, columns=120), new_topic(kafka, 1)
+    publish(url, [(0, as_arrow(table[at : at + 100])) for at in range(0, len(table), 100)])
+    job = Stream(flink, url, tmp_path / "out", *FLAGS, parallelism=2, quiet_after="1s")
+    job.await_window(2)
+    job.stop()
+    assert files(tmp_path / "out", RESULTS) == expected(table, tmp_path)
+    assert not list(tmp_path.glob("out/_sihd/scratch/*"))
 
 
 def test_kills_a_broker_restart_and_a_rescale_change_nothing(flink, kafka, tmp_path):
