@@ -17,13 +17,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "infra/flink")]  # in place of this folder, where `flink` is this file
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ.update(OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system")  # as the command and the image do
 
 from cluster import Flink, Kafka, wait_for  # noqa: E402
 from flink.harness import Stream, as_arrow, drain, new_topic, on, publish  # noqa: E402
 from support import FLEET_FLAGS, run, saved  # noqa: E402
 
 from sihd.pipelines.fleet import fleet  # noqa: E402
+from sihd.runners.memory import keep_freed_memory  # noqa: E402
 from sihd.transforms.live.outbox import json_lines  # noqa: E402
 
 BATCH = 200
@@ -92,6 +93,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", choices=("rates", "checkpoints"))
     args = parser.parse_args()
+    keep_freed_memory()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with Kafka(folder / "kafka") as kafka, Flink(folder / "flink") as flink:

@@ -11,6 +11,8 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from ..runners.memory import keep_freed_memory
+
 _MAYBE_REMOTE = re.compile(r"://|projects/|^--(runner|config|bigquery)")
 _UNUSED_LOCALLY = ("pandas", "pymongo", "bson", "apitools", "google.api_core", "google.auth", "google.cloud")
 
@@ -19,6 +21,7 @@ def main() -> None:
     # Sources run in parallel, each on one core. This must be set before NumPy loads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that NumPy can reuse what Arrow frees
+    keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.disable()  # Beam's import makes a million lasting objects, which the collector would scan again and again
     try:

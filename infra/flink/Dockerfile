@@ -30,6 +30,7 @@ ARG CPU=x86-64-v3
 ENV PATH=/opt/sihd/bin:/opt/flink/bin:$PATH \
     FLINK_HOME=/opt/flink \
     OPENBLAS_NUM_THREADS=1 \
+    ARROW_DEFAULT_MEMORY_POOL=system \
     NUMBA_CPU_NAME=$CPU \
     NUMBA_CPU_FEATURES="" \
     NUMBA_CACHE_DIR=/opt/kernels

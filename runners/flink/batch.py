@@ -70,7 +70,7 @@ class _Read(ProcessFunction):
         is_file = number < len(task.files)
         for record in task.reader.counted(task.files[number]) if is_file else task.checkpoint.stored(task.folder.root):
             if isinstance(record, Stored) and record.source is None:
-                yield aside(TO_MERGE, "", record)
+                yield aside(TO_MERGE, None, record)
             elif not isinstance(record, (Block, Stored)):
                 yield aside(TO_WRITE, "", record)
             elif not windows.by_count:

@@ -7,6 +7,7 @@ given an id. So these go straight to the Java stream.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -24,12 +25,17 @@ STAMPED = Types.TUPLE([ELEMENT, Types.LONG()])
 
 
 def element(key: object, record: Record | bytes) -> Row:
-    return Row(str(key), record if isinstance(record, bytes) else pack(record))
+    return Row(json.dumps(key), record if isinstance(record, bytes) else pack(record))
 
 
 def aside(name: str, key: object, record: Record | bytes) -> tuple[OutputTag, Row]:
     """An element for a side output."""
     return OutputTag(name, ELEMENT), element(key, record)
+
+
+def key_of(context: Any) -> Any:
+    """Keys travel as JSON, which is ASCII, so that any name comes through JNI as it was."""
+    return json.loads(context.get_current_key())
 
 
 def record_of(value: Any) -> Any:

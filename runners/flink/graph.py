@@ -56,12 +56,12 @@ def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output:
 
 def stored(state: Stored) -> Any:
     """A saved state, on its way into the graph."""
-    return aside(TO_MERGE, "", state) if state.source is None else element(state.source, state)
+    return aside(TO_MERGE, None, state) if state.source is None else element(state.source, state)
 
 
 @dataclass(frozen=True)
 class _Steps:
-    """What lies between the stages with state. A key is a window, or a window and a shard of its sources."""
+    """What lies between the stages with state. Their key is a source, or None for the merge."""
 
     settings: Settings
     wiring: Wiring
@@ -74,7 +74,7 @@ class _Steps:
             case Closed():
                 return [aside(TO_LABEL, self._shard(record.window, record.source), self.post.send(record))]
             case Verdict():
-                return [aside(TO_LABEL, f"{record.window}/{shard}", record) for shard in range(self.wiring.shards)]
+                return [aside(TO_LABEL, (record.window, shard), record) for shard in range(self.wiring.shards)]
             case Saved():
                 return [aside(TO_SAVE, self._shard(0, record.source), self.post.send(record))]
         return [aside(TO_WRITE, "", record)]
@@ -86,21 +86,21 @@ class _Steps:
         return [self.post.open(self.post.merge(samples))]
 
     def sample(self, samples: list[Sample]) -> Iterator[Any]:
-        yield element("", self.post.merge(samples))
+        yield element(None, self.post.merge(samples))
 
     def relabel(self, records: list[Any]) -> Iterator[Any]:
         verdict, sources = separated(map(self.post.open, records))
         for closed in sources:
-            yield element(closed.window, self.post.send(labelled(self.settings, closed, verdict)))
+            yield element((closed.window, 0), self.post.send(labelled(self.settings, closed, verdict)))
         if verdict is not None and sources:
-            yield element(verdict.window, verdict)
+            yield element((verdict.window, 0), verdict)
 
     def gather(self, records: list[Any]) -> Iterator[Any]:
         verdict, sources = separated(map(self.post.open, records))
         yield window_output(self.settings, sources, verdict, self.wiring.timed)
 
-    def _shard(self, window: int, source: str | None) -> str:
-        return f"{window}/{stable_hash(source) % self.wiring.shards}"
+    def _shard(self, window: int, source: str | None) -> tuple[int, int]:
+        return window, stable_hash(source) % self.wiring.shards
 
 
 @dataclass

@@ -23,7 +23,8 @@ from ...transforms.stages.order import Stage, close
 from ...transforms.stages.source import reject
 from ...transforms.stages.state import Saved, Stored
 from ...transforms.stages.windows import Windows
-from .flow import BYTES, raw, records_in
+from ..memory import keep_freed_memory
+from .flow import BYTES, key_of, raw, records_in
 from .rounds import Recall
 
 BEGINNING, END = -(2**62), 2**62  # on Flink's clock
@@ -37,6 +38,7 @@ def last_instant(windows: Windows, window: int) -> int:
 @cache
 def prepare_process() -> None:
     one_blas_thread()
+    keep_freed_memory()
     gc.freeze()  # the imports made a million lasting objects, which the collector would scan again and again
 
 
@@ -81,8 +83,7 @@ class InWindowOrder(KeyedProcessFunction):
     def on_timer(self, now: int, context: Any) -> Iterator[Any]:
         closed = yield from self._close(now, context.timer_service())
         if self.bounded:
-            source = None if self.stage.expiry is None else context.get_current_key()
-            yield from self.route(Saved(source, self._state()))
+            yield from self.route(Saved(key_of(context), self._state()))
         elif not closed and self._expires(self._state()) == now:
             self.state.clear()
 
@@ -132,7 +133,7 @@ class InWindowOrder(KeyedProcessFunction):
 
 @dataclass
 class PerWindow(KeyedProcessFunction):
-    """Gives `finish` the records of a key once their window has ended. A key belongs to one window."""
+    """Gives `finish` the records of a key once their window has ended. A key is a window and a shard."""
 
     windows: Windows
     finish: Callable[[list[Any]], Iterable[Any]]
@@ -143,7 +144,7 @@ class PerWindow(KeyedProcessFunction):
 
     def process_element(self, data: bytes, context: Any) -> None:
         self.records.add(data)
-        window = int(context.get_current_key().partition("/")[0])
+        window, _ = key_of(context)
         context.timer_service().register_event_time_timer(last_instant(self.windows, window))
 
     def on_timer(self, now: int, context: Any) -> Iterable[Any]:

@@ -65,7 +65,8 @@ def test_embedded_from_relative_paths(readings, tmp_path):
 
 
 def test_a_backfill_passes_its_state_between_engines(flink, tmp_path):
-    source = saved(small_fleet(), tmp_path / "in.parquet")
+    rows = small_fleet().to_pandas().replace({"device": {"pump-1": "Pumpe ü/🔧"}})
+    source = saved(rows, tmp_path / "in.parquet")
     run(source, tmp_path / "whole", *FLEET_FLAGS)
     for start, end, engine in (("00:00", "00:20", on(flink)), ("00:20", "00:40", on(flink, 2)), ("00:40", "01:00", [])):
         span = ["--start", f"2026-01-01T{start}", "--end", f"2026-01-01T{end}"]

@@ -1,0 +1,12 @@
+"""A setting for a whole process that runs the job."""
+
+import ctypes
+import platform
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large array back to the kernel, and faulting the next one in costs more than filling it."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 128 << 20)
