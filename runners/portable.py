@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -31,7 +32,7 @@ def build_batch(pipeline: beam.Pipeline, task: Task, receipt_file: str) -> None:
         | "Read" >> beam.FlatMap(task.reader.counted).with_output_types(Record)
     )
     states = pipeline | "States" >> beam.Create(task.checkpoint.stored(folder.root)).with_output_types(Record)
-    outputs = (decoded | Only(Block), states) | beam.Flatten() | ClusterBlocks(settings, task.reader.wiring())
+    outputs: Any = (decoded | Only(Block), states) | beam.Flatten() | ClusterBlocks(settings, task.reader.wiring())
     _ = (
         tuple(
             records | f"Count{index}" >> beam.Map(count_out).with_output_types(Record)

@@ -36,7 +36,7 @@ class Decode(beam.DoFn):
         if len(self.elements) >= _ELEMENTS or self.held >= _BYTES:
             yield from self.finish_bundle()
 
-    def finish_bundle(self) -> Iterator[WindowedValue]:
+    def finish_bundle(self) -> Iterator[WindowedValue]:  # pyright: ignore[reportIncompatibleMethodOverride]
         elements, stamps = self.elements, self.stamps
         self.start_bundle()
         for decoded in self.decode(elements, stamps) if elements else ():

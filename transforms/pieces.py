@@ -25,7 +25,7 @@ class Piece(Record):
 class GroupInPieces(beam.PTransform):
     """GroupByKey, for a window in which a key has one record of each source, and at most one with no source."""
 
-    def expand(self, pairs: beam.PCollection) -> beam.PCollection:
+    def expand(self, pairs: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         return (
             pairs
             | beam.FlatMapTuple(_cut, PIECE_BYTES).with_output_types(tuple[int, Record])

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 import pyarrow as pa
 from apache_beam.options.pipeline_options import StandardOptions
+from apache_beam.pvalue import PCollection, TaggedOutput
+from apache_beam.transforms.trigger import DefaultTrigger
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
 
@@ -26,13 +28,13 @@ from .stages.tables import WindowOutput
 class Clustered(NamedTuple):
     """The job's output tables, each a collection."""
 
-    assignments: beam.PCollection
-    clusters: beam.PCollection
-    events: beam.PCollection
-    imputed: beam.PCollection
-    intervals: beam.PCollection
-    rejected: beam.PCollection
-    diagnostics: beam.PCollection
+    assignments: PCollection
+    clusters: PCollection
+    events: PCollection
+    imputed: PCollection
+    intervals: PCollection
+    rejected: PCollection
+    diagnostics: PCollection
 
 
 class ClusterStreams(beam.PTransform):
@@ -49,20 +51,20 @@ class ClusterStreams(beam.PTransform):
         super().__init__()
         self.settings, self.as_tables = Settings.of(**options), as_tables
 
-    def expand(self, rows: beam.PCollection) -> Any:
+    def expand(self, rows: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         streaming = not rows.is_bounded or rows.pipeline.options.view_as(StandardOptions).streaming
         repeats = ("drop" if streaming else "reject") if self.settings.layout.id_column else "keep"
         decoded = (
             rows
-            | beam.WindowInto(GlobalWindows(), beam.trigger.DefaultTrigger())
+            | beam.WindowInto(GlobalWindows(), DefaultTrigger())
             | "Decode" >> beam.ParDo(Decode(partial(_decode, self.settings), _size)).with_output_types(Record)
         )
-        outputs = decoded | Only(Block) | ClusterBlocks(self.settings, Wiring(bool(streaming), repeats=repeats))
+        outputs: Any = decoded | Only(Block) | ClusterBlocks(self.settings, Wiring(bool(streaming), repeats=repeats))
         written = [
             records | f"Output{index}" >> Only(WindowOutput, Rejects)
             for index, records in enumerate((decoded, *outputs))
         ] | beam.Flatten()
-        tables = written | "Tables" >> beam.FlatMap(_tables, self.as_tables).with_outputs(*Clustered._fields)
+        tables: Any = written | "Tables" >> beam.FlatMap(_tables, self.as_tables).with_outputs(*Clustered._fields)
         return Clustered(*(tables[name] for name in Clustered._fields))
 
 
@@ -71,7 +73,7 @@ def _tables(record: Any, as_tables: bool):  # noqa: ANN202 (Beam would take it a
     tables = {"rejected": record.table} if isinstance(record, Rejects) else record.tables
     for name, table in tables.items():
         for element in [table] if as_tables else table.to_pylist():
-            yield beam.pvalue.TaggedOutput(name, element)
+            yield TaggedOutput(name, element)
 
 
 def _decode(settings: Settings, records: list[Any], stamps: list[Timestamp]) -> Iterator[Block | Rejects]:

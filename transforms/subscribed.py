@@ -10,6 +10,7 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import PubsubMessage
+from apache_beam.typehints.decorators import no_annotations
 from apache_beam.utils.timestamp import Timestamp
 
 from ..algorithms.base import Record
@@ -36,7 +37,7 @@ class ClusterMessages(beam.PTransform):
     def __init__(self, settings: Settings, folder: Folder, states: Sequence[Stored], since: int | None) -> None:
         self.settings, self.folder, self.states, self.since = settings, folder, states, since
 
-    def expand(self, messages: beam.PCollection) -> beam.PCollection:
+    def expand(self, messages: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         decode = Decode(partial(_decode, self.settings), lambda message: len(message.data))
         decoded = messages | "Decode" >> beam.ParDo(decode).with_output_types(Record)
         records = decoded | Only(Block)
@@ -79,7 +80,7 @@ class InsertTables(beam.DoFn):
     def setup(self) -> None:
         self.dataset = bigquery.Dataset(self.name)
 
-    @beam.typehints.no_annotations
+    @no_annotations
     def process(self, record: Any) -> None:
         for name, table in ({"rejected": record.table} if isinstance(record, Rejects) else record.tables).items():
             if name in bigquery.TABLES:
