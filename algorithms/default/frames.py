@@ -21,7 +21,7 @@ _SIMILAR = 0.2
 _ALIKE = 0.5
 _MARGIN = 0.35
 _BIAS = 0.6  # centring pays in matching even where it first seems to fit worse
-_APART = 0.2
+_APART = 0.33
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -70,6 +71,10 @@ def learn(
         size, sketch = np.array([float(count)]), SourceSketch(sample, count, None)
         return frame, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sketch), sample
 
+    missing = np.isnan(values)
+    if (sent := ~missing.all(0)).any() and not sent.all():  # an empty column must count the same as an absent one
+        values, missing = values.compress(sent, axis=1), missing.compress(sent, axis=1)
+        rows = replace(rows, columns=tuple(compress(rows.columns, sent)), values=values)
     scale = robust_scale(values, rng, _SCALE_ROWS)
     picked = some(count, int(np.clip(_SAMPLE_CELLS // values.shape[1], *_SAMPLE_ROWS)), rng)
     scaled = scale(values[picked])
@@ -80,7 +85,6 @@ def learn(
 
     points = coordinates(scaled, rng)
     near = nearest(distances(points), 8)
-    missing = np.isnan(values)
     filled, holes = values, None
     if missing.any():
         holes = np.packbits(missing, axis=1)

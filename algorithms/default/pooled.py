@@ -51,8 +51,9 @@ def cluster(task: Task, rng: np.random.Generator) -> Found:
         if model.tight.sum(1).mean() <= len(columns) / 2 and gain > 0.25 + 2 * related:
             if model.clusters > 1 and model.tight.mean() >= 0.6:  # one subspace for all, in which any shape will do
                 return by_neighbours(np.isin(np.arange(len(columns)), model.columns))
-            doubtful = np.mean(group < 0) > 0.1 or model.tight.sum(1).max() > len(columns) / 4
-            if doubtful and (found := by_neighbours(every)).distinct > model.clusters:
+            doubtful = np.mean(group < 0) > 0.1 or model.tight.sum(1).max() > len(columns) / 16
+            outliers = np.mean(group < 0) > 0.02  # which neighbours may take for one more cluster
+            if doubtful and (found := by_neighbours(every)).distinct > model.clusters + outliers:
                 return found
             return Found(model, group, model.clusters)
 
