@@ -50,8 +50,8 @@ class Sihd(Algorithm):
         if lessons.last and too_few and (clustering := outcome.carried(lessons.last, pool)):
             return lessons, clustering
 
-        peers = _comparable(summaries)
-        units, apart, guessed = compare(peers, columns, rng) if peers else Comparison()
+        peers, was_matched = _comparable(summaries), bool(lessons.last and lessons.last.detail.local_fills)
+        units, apart, guessed = compare(peers, columns, was_matched, rng) if peers else Comparison()
         sources, before = tuple(sorted({peer.source for peer in peers})), lessons.last and lessons.last.detail.units
         if before and before.standard and units.standard and not set(sources) & set(lessons.sources):
             units = (
@@ -60,8 +60,8 @@ class Sihd(Algorithm):
         metric, clustering = lessons.metric, None
         if apart:
             metric, clustering = self._matched(metric, peers, pool, units, rng, partial(_unshared, self.clusters))
-        elif self.clusters and (parts := _recording(peers)) and compare(parts, columns, rng).displaced:
-            metric, clustering = self._matched(metric, parts, pool, RAW, rng, None)
+        elif self.clusters and (parts := _recording(peers)) and compare(parts, columns, True, rng).displaced:
+            metric, clustering = self._matched(metric, parts, pool, RAW, rng, partial(_visited_once, self.clusters))
         elif units is not RAW:
             clustering = _pooled(self.clusters, pool, units, None, rng, partial(_repeated, 0.7 * guessed))
         clustering = clustering or _pooled(self.clusters, pool, RAW, lessons.last, rng) or outcome.nothing(columns)
@@ -82,7 +82,7 @@ class Sihd(Algorithm):
         everyone: Pool,
         units: Units,
         rng: np.random.Generator,
-        instead: Accept | None,
+        instead: Accept,
     ) -> tuple[Metric | None, Clustering | None]:
         """If too few of the matched clusters are distinct, pooled ones that `instead` accepts take their place."""
         pool = draw(peers, everyone.columns, _MATCHED_ROWS, rng)
@@ -129,9 +129,14 @@ def _repeated(least: float, rows: np.ndarray, distinct: int, columns: int) -> bo
     return bool(coincidences >= (3 if wide else 8) and (rows[:, :-1] @ shared >= least * rows.sum(1)).all())
 
 
-def _unshared(count: int | None, rows: np.ndarray, distinct: int, _: int) -> bool:
+def _unshared(count: int | None, rows: np.ndarray, distinct: int, _columns: int) -> bool:
     """Whether the sources' own clusters add up to about `count`, so that they are no variants of each other."""
     return bool(distinct <= 1.7 * (count or 0) and rows[:, :-1].max(0).sum() > 0.8 * rows.sum())
+
+
+def _visited_once(count: int, _rows: np.ndarray, distinct: int, _columns: int) -> bool:
+    """The same for the stretches of one recording."""
+    return distinct <= 1.35 * count
 
 
 def _comparable(summaries: Sequence[Summary]) -> list[Summary]:

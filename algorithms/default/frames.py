@@ -21,7 +21,7 @@ _SIMILAR = 0.2
 _ALIKE = 0.5
 _MARGIN = 0.35
 _BIAS = 0.6  # centring pays in matching even where it first seems to fit worse
-_APART = 0.33
+_APART, _STILL_APART = 0.15, 0.03
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class Comparison(NamedTuple):
     guessed: bool = False  # all that speaks for the units is that some source's level or spread is far off
 
 
-def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Generator) -> Comparison:
+def compare(summaries: Sequence[Summary], columns: Columns, expected: bool, rng: np.random.Generator) -> Comparison:
+    """Less evidence of displacement will do where it is `expected`."""
     source = np.unique([summary.source for summary in summaries], return_inverse=True)[1]
     which = np.repeat(np.arange(len(summaries)), [len(summary.size) for summary in summaries])
     nodes = some(len(which), _NODES, rng)
@@ -89,19 +90,23 @@ def compare(summaries: Sequence[Summary], columns: Columns, rng: np.random.Gener
     raw, centred, standard = (_agreement(points, source[which], flips) for points in versions)
 
     wide = len(common) >= WIDE
+
+    def displaced(agreement: _Agreement) -> bool:
+        return wide and agreement.alike > _ALIKE and agreement.apart > (_STILL_APART if expected else _APART)
+
     least = _SIMILAR if wide else _ALIKE
     usual = SourceFrame(columns, 0.0, _medians(mean), _medians(np.where(mean == mean, 1 / gain, np.nan)))
     units, best = RAW, raw
-    if centred.alike > max(raw.alike + (-_BIAS if wide and raw.displaced else _MARGIN), least):
+    if centred.alike > max(raw.alike + (-_BIAS if displaced(raw) else _MARGIN), least):
         units, best = Units(usual), centred
     rival = centred.alike + (0 if centred.apart > _APART > standard.apart else _MARGIN)
     odd = np.maximum(raw.by_source, centred.by_source - _MARGIN) < _SIMILAR / 2  # a few may be lost in the mean
     rescued = wide and standard.alike > _ALIKE and (standard.by_source[odd] > _ALIKE).any()
     if rescued or standard.alike > max(raw.alike + _MARGIN, rival, least):
         units, best = Units(usual, standard=True), standard
-    if units is RAW and not (wide and raw.displaced) and _far_off(mean[:, kept], gain[:, kept]):
+    if units is RAW and not displaced(raw) and _far_off(mean[:, kept], gain[:, kept]):
         return Comparison(Units(usual, standard=True), guessed=True)
-    return Comparison(units, wide and best.displaced)
+    return Comparison(units, displaced(best))
 
 
 def _medians(values: np.ndarray) -> np.ndarray:
@@ -121,12 +126,8 @@ class _Agreement(NamedTuple):
     # which keeps every spread and breaks every coincidence.
     alike: float
     by_source: np.ndarray
-    # The share of micro-clusters, beyond luck, that have a counterpart and yet lie nearest to one of their own source.
+    # The share of micro-clusters, beyond luck, that have a counterpart and yet lie clearly nearer to their own source.
     apart: float
-
-    @property
-    def displaced(self) -> bool:
-        return self.alike > _ALIKE and self.apart > _APART
 
 
 def _agreement(points: np.ndarray, source: np.ndarray, flips: np.ndarray) -> _Agreement:
@@ -141,7 +142,7 @@ def _agreement(points: np.ndarray, source: np.ndarray, flips: np.ndarray) -> _Ag
     flipped = np.mean([(squares(points, points * flip) + barred).min(1) for flip in flips], axis=0).clip(0) + floor
     matched = flipped > 1.5 * other
     luck = (same.sum(1)[matched] - 1) / (len(same) - 1)
-    own = square.min(1)[matched] + 2 * floor < other[matched]
+    own = 1.15 * square.min(1)[matched] + 2 * floor < other[matched]
     alike, count = np.log(np.maximum(flipped / other, 0.5)), np.bincount(source)
     by_source = np.bincount(source, alike) / (count + 4)
     return _Agreement(float(alike.mean()), by_source, float((own - luck).sum() / ((1 - luck).sum() + 4)))

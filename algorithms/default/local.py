@@ -147,7 +147,13 @@ def _runs(points: np.ndarray, groups: int) -> np.ndarray:
 def stretches(summary: Summary, count: int) -> list[Summary]:
     """The summary of an ordered window cut in time, as if each part came from a source of its own."""
     sketch, sample, parts = summary.detail, summary.detail.sample, []
-    for own in np.array_split(np.arange(len(summary.size)), count):
+    nodes, gain = len(summary.size), 1 / np.fmax(sample.frame.deviation, 1e-30)
+    with np.errstate(over="ignore"):
+        jump = np.nansum(np.minimum(np.abs(np.diff(summary.centre, axis=0)) * gain, 4), axis=1)
+    # Cut at the largest jump near each even share. Halves of one visit would match only each other.
+    reach, shares = nodes // (3 * count), np.arange(1, count) * nodes // count
+    cuts = [share - reach + 1 + jump[share - reach : share + reach].argmax() for share in shares]
+    for own in np.split(np.arange(nodes), cuts):
         rows, size = np.isin(sketch.micro, own), summary.size[own]
         part = replace(sample, values=sample.values[rows], holes=None if sample.holes is None else sample.holes[rows])
         share = sketch.rows * size.sum() / summary.size.sum()

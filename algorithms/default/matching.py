@@ -10,7 +10,7 @@ from .neighbours import nearest
 from .projection import whitener
 
 _SHRINKAGE = 0.5
-_SHARPNESS = 8.0
+_SHARPNESS = 10.0
 _UNMATCHED = 0.3
 # Beside a weight of 1 for a node's links to other sources.
 _OWN = 0.6
@@ -63,8 +63,7 @@ def _across(points: np.ndarray, source: np.ndarray, same: np.ndarray) -> tuple[n
     reach = np.sqrt(np.clip(np.partition(links, rank, axis=1)[:, rank], 1e-4, 1) / _SHARPNESS)
     links = np.exp(np.maximum(_SHARPNESS - links / np.outer(reach, reach), -30))
     _balance(links, np.searchsorted(source, np.arange(sources + 1)), _UNMATCHED)
-    lift = 1 / np.sqrt(links.sum(1) + np.float32(0.01))  # so that a node with no close match follows its nearest
-    return square, links * np.outer(lift, lift)
+    return square, links / np.float32(max(links.sum() / len(links), 0.1))
 
 
 @vector_kernel

@@ -83,6 +83,9 @@ def _seeds(bins: np.ndarray, column: np.ndarray, first: np.ndarray, last: np.nda
             group[free], support[free] = seed, regions.sum()
         else:
             failures += 1
+    if group.max() < 0 and len(column) >= 2:  # no overlap stands out when most rows are in all the regions
+        members = inside.sum(1) > 0.62 * seen.sum(1)
+        group[members & (members.mean() > 0.5)] = 0
     return renumber(group)
 
 
