@@ -142,6 +142,16 @@ def test_the_number_asked_for_tells_when_like_clusters_are_not_the_same(rng):
     assert_recovers(parts, [own + 2 * source for source, own in enumerate(classes)], trial_of("sihd", 6))
 
 
+def test_a_lone_recording_is_matched_with_itself(rng):
+    shapes, classes = rng.normal(0, 3, (4, 120)), np.repeat(np.tile(np.arange(4), 4), 40)
+    visits = np.repeat(rng.normal(0, 2, (16, 120)), 40, axis=0)
+    steps = rng.normal(size=(642, 120))
+    values = shapes[classes] + visits + (steps[2:] + steps[1:-1] + steps[:-2]) / 2
+    trial = trial_of("sihd", 4)
+    assert_recovers([values], [classes], trial)
+    assert trial.stream.memory.metric is not None
+
+
 def test_matched_sources_take_up_a_new_cluster_at_once(rng):
     shapes, trial = rng.normal(0, 3, (5, 60)), trial_of("sihd")
     for own in [range(4)] * 8 + [range(5), range(1, 5)]:
