@@ -121,7 +121,7 @@ class Backfill:
         for index in indices:
             if not self._stands(index):
                 for step in range(self._restart(index), index + 1):
-                    self._cluster(step)
+                    self._cluster(step, is_asked=self.spans[step] is asked)
                     done.append(self.spans[step])
         return done
 
@@ -180,7 +180,7 @@ class Backfill:
                 "Put that input back, or widen --start and --end to take those windows in."
             )
 
-    def _cluster(self, index: int) -> None:
+    def _cluster(self, index: int, *, is_asked: bool) -> None:
         span, ledger = self.spans[index], self.ledger
         files = input_files(span.input, ledger.folder, self.settings.layout)
         if span.reached is None or (span.basis, span.fingerprint) != (self._basis(index), fingerprint(files)):
@@ -189,7 +189,9 @@ class Backfill:
             span.counts, span.notes, span.undated = {}, [], []
         begin = partial(ledger.begin, "backfill", self.settings, self.spans)
         previous = self.spans[index - 1] if index else None
-        cluster_span(ledger, self.settings, self.engine, span, previous, files, begin, self.progress)
+        cluster_span(
+            ledger, self.settings, self.engine, span, previous, files, begin, self.progress, may_be_empty=not is_asked
+        )
 
     def _range(self, span: Span) -> dict[str, str]:
         start, end = (moment(window * self.settings.windows.step).isoformat() for window in _bounds(span))

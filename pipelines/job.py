@@ -43,6 +43,8 @@ def cluster_span(
     files: list[InputFile],
     begin: Callable[[], None],
     progress: Progress,
+    *,
+    may_be_empty: bool = False,
 ) -> None:
     """Take `span` from where it stands to its end.
 
@@ -52,7 +54,9 @@ def cluster_span(
     since = span.reached if resumed else span.start
     start, end = (None if window is None else window * windows.step for window in (since, span.end))
     checkpoint = ledger.checkpoint(span if resumed else previous)
-    work = engine(Task(Reader(settings, start, end, resumed), files, ledger.folder, checkpoint))
+    work = engine(
+        Task(Reader(settings, start, end, resumed), files, ledger.folder, checkpoint, may_be_empty or resumed)
+    )
     begin()
     progress.clustering(work.rows)
     old = {name: window_of(name) or "" for name in ledger.table_files() if window_of(name) not in (EMPTY, UNDATED)}

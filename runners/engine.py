@@ -49,6 +49,7 @@ class Task:
     files: list[InputFile]
     folder: Folder
     checkpoint: Checkpoint
+    may_be_empty: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def check_readable(task: Task) -> None:
             if isinstance(decoded, Block):
                 return
             rejects = rejects or decoded
-    if not task.reader.resumed:
+    if not task.may_be_empty:
         raise no_usable_row(task, rejects)
 
 

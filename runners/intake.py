@@ -37,7 +37,7 @@ class Intake:
                 else:
                     example = example or decoded
                     self._reject_sizes.append(self._rejects.write(pack(decoded)))
-        if not self.spool.entries and not task.reader.resumed:
+        if not self.spool.entries and not task.may_be_empty:
             raise no_usable_row(task, example)
 
     def slices(self, budget: int) -> Iterator[tuple[int | None, Iterator[Part], Receipt]]:

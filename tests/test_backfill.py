@@ -111,6 +111,13 @@ def test_filling_a_gap_later_gives_the_output_of_one_run(source, tmp_path, whole
     assert files(tmp_path / "out") == whole
 
 
+def test_a_redo_may_leave_an_empty_piece_of_a_range_but_not_be_empty(source, tmp_path, whole):
+    assert backfill(source, tmp_path / "out", -20, 80).code == 0
+    assert backfill(source, tmp_path / "out", 0, 60).code == 0
+    assert "no usable row" in backfill(source, tmp_path / "out", 80, 90).err
+    assert files(tmp_path / "out") == whole
+
+
 def test_a_second_writer_is_turned_away(source, tmp_path):
     with Ledger.writing(str(tmp_path / "out")):
         outcome = backfill(source, tmp_path / "out", 0, 20)
