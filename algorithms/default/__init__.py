@@ -34,6 +34,23 @@ class Lessons(Record):
     last: Clustering | None = None
     sources: tuple[str, ...] = ()  # those that the last window compared
 
+    @property
+    def matched(self) -> bool:
+        return self.last is not None and self.last.detail.local_fills
+
+    def steadied(self, units: Units, sources: tuple[str, ...]) -> Units:
+        """The last units, if all sources are new. Another usual source would move every centre."""
+        before: Units = self.last.detail.units if self.last else RAW
+        if (
+            before.usual
+            and units.usual
+            and before.standard
+            and units.standard
+            and set(sources).isdisjoint(self.sources)
+        ):
+            return before if before.usual.columns == units.usual.columns else units
+        return units
+
 
 @dataclass(frozen=True)
 class Sihd(Algorithm):
@@ -50,24 +67,20 @@ class Sihd(Algorithm):
         if lessons.last and too_few and (clustering := outcome.carried(lessons.last, pool)):
             return lessons, clustering
 
-        peers, was_matched = _comparable(summaries), bool(lessons.last and lessons.last.detail.local_fills)
-        units, apart, guessed = compare(peers, columns, was_matched, rng) if peers else Comparison()
-        sources, before = tuple(sorted({peer.source for peer in peers})), lessons.last and lessons.last.detail.units
-        if before and before.standard and units.standard and not set(sources) & set(lessons.sources):
-            units = (
-                before if before.usual.columns == columns else units
-            )  # other sources in other units would move every centre
-        metric, clustering = lessons.metric, None
+        peers = _comparable(summaries)
+        sources = tuple(sorted({peer.source for peer in peers}))
+        units, apart, guessed = compare(peers, columns, lessons.matched, rng) if peers else Comparison()
+        units = lessons.steadied(units, sources)
+        count, metric, clustering = self.clusters, lessons.metric, None
         if apart:
-            metric, clustering = self._matched(metric, peers, pool, units, rng, partial(_unshared, self.clusters))
-        elif self.clusters and (parts := _recording(peers)) and compare(parts, columns, True, rng).displaced:
-            metric, clustering = self._matched(metric, parts, pool, RAW, rng, partial(_visited_once, self.clusters))
+            metric, clustering = _matched(count, metric, peers, pool, units, rng, partial(_unshared, count))
+        elif count and (parts := _recording(peers)) and compare(parts, columns, True, rng).displaced:
+            metric, clustering = _matched(count, metric, parts, pool, RAW, rng, partial(_visited_once, count))
         elif units is not RAW:
-            clustering = _pooled(self.clusters, pool, units, None, rng, partial(_repeated, 0.7 * guessed))
-        clustering = clustering or _pooled(self.clusters, pool, RAW, lessons.last, rng) or outcome.nothing(columns)
-        return Lessons(
-            metric, clustering if len(clustering.size) and not too_few else lessons.last, sources
-        ), clustering
+            clustering = _pooled(count, pool, units, None, rng, partial(_repeated, 0.7 * guessed))
+        clustering = clustering or _pooled(count, pool, RAW, lessons.last, rng) or outcome.nothing(columns)
+        last = clustering if len(clustering.size) and not too_few else lessons.last
+        return Lessons(metric, last, sources), clustering
 
     def label(self, clustering: Clustering, local: Any) -> tuple[np.ndarray, np.ndarray]:
         return outcome.label(clustering, local, in_order=True)
@@ -75,26 +88,27 @@ class Sihd(Algorithm):
     def predict(self, clustering: Clustering, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return outcome.label(clustering, FilledRows(rows.columns, rows.values, None, state), in_order=False)
 
-    def _matched(
-        self,
-        metric: Metric | None,
-        peers: Sequence[Summary],
-        everyone: Pool,
-        units: Units,
-        rng: np.random.Generator,
-        instead: Accept,
-    ) -> tuple[Metric | None, Clustering | None]:
-        """If too few of the matched clusters are distinct, pooled ones that `instead` accepts take their place."""
-        pool = draw(peers, everyone.columns, _MATCHED_ROWS, rng)
-        pool = pool.take(pool.micro() >= 0, float(everyone.mass.sum()))
-        values, count = pool.values(units, filled=True), self.clusters
-        scale = robust_scale(values, rng, 128)
-        learnt, classifier, group, doubtful = displaced.cluster(metric, pool, scale(values), scale, units, count, rng)
-        if classifier.clusters == 1 and count != 1:  # then the sources themselves may be the clusters
-            return metric, None
-        if doubtful and (clustering := _pooled(count, everyone, RAW, None, rng, instead)):
-            return None, clustering
-        return learnt, outcome.describe(pool, group, Labeller(classifier, scale, units, True))
+
+def _matched(
+    count: int | None,
+    metric: Metric | None,
+    peers: Sequence[Summary],
+    everyone: Pool,
+    units: Units,
+    rng: np.random.Generator,
+    instead: Accept,
+) -> tuple[Metric | None, Clustering | None]:
+    """If too few of the matched clusters are distinct, pooled ones that `instead` accepts take their place."""
+    pool = draw(peers, everyone.columns, _MATCHED_ROWS, rng)
+    pool = pool.take(pool.micro() >= 0, float(everyone.mass.sum()))
+    values = pool.values(units, filled=True)
+    scale = robust_scale(values, rng, 128)
+    learnt, classifier, group, doubtful = displaced.cluster(metric, pool, scale(values), scale, units, count, rng)
+    if classifier.clusters == 1 and count != 1:  # then the sources themselves may be the clusters
+        return metric, None
+    if doubtful and (clustering := _pooled(count, everyone, RAW, None, rng, instead)):
+        return None, clustering
+    return learnt, outcome.describe(pool, group, Labeller(classifier, scale, units, True))
 
 
 def _pooled(
