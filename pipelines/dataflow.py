@@ -16,7 +16,7 @@ from ..runners.portable import BeamEngine
 from ..transforms.stages.folder import EMPTY, Folder, window_of
 from ..transforms.stages.settings import Settings
 from .errors import UsageError
-from .ledger import Ledger
+from .ledger import DATAFLOW_STREAM, Ledger
 from .options import beam_options
 from .stream import open_stream
 
@@ -45,7 +45,7 @@ def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> b
         raise DryRun(_VALID)
     cloud = options.view_as(GoogleCloudOptions)
     with Ledger.writing(args.output) as ledger:
-        task = open_stream(ledger, args.input, settings, live, job="stream on Dataflow")
+        task = open_stream(ledger, args.input, settings, live, job=DATAFLOW_STREAM)
         if not cloud.update and any(window_of(name) != EMPTY for name in ledger.folder.list("assignments")):
             raise UsageError(
                 f"{args.output} has the clusters of another job, whose numbers a new job would use again:\n"

@@ -25,6 +25,7 @@ from ..transforms.stages.tables import SCHEMAS, conformed, widest
 from .errors import FolderBusy, UsageError
 
 MANIFEST = f"{PRIVATE}/run.json"
+DATAFLOW_STREAM = "stream on Dataflow"
 KAFKA_STREAM = "Kafka stream"
 PAGE = "report.html"
 _LOCK = f"{PRIVATE}/lock"
@@ -144,6 +145,8 @@ class Ledger:
 
     def latest(self) -> Checkpoint:
         """The state after all of the folder's windows."""
+        if self.job == DATAFLOW_STREAM:
+            raise SihdError(f"the clusters of {self.folder.root} are in Dataflow's state: use a backfill's folder")
         if self.job == KAFKA_STREAM:
             raise SihdError(f"the clusters of {self.folder.root} are in Flink's state: go on from it with --savepoint")
         if not self.spans or any(span.digest is None and span is not self.spans[-1] for span in self.spans):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-_LINGER = (0.5, 5.0)  # how long older messages may still follow one: longer in a backlog
+_LINGER = (0.25, 5.0)  # how long older messages may still follow one: longer in a backlog
 _DRAINED = 2.0  # a silence this long shows that there is no backlog
 _MARGIN = 2.0  # on the time at which a broker sends again
 

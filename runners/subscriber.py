@@ -14,7 +14,7 @@ from .listening import Listening
 if TYPE_CHECKING:
     from .pubsub import Pull, Subscription
 
-_GATHER_SECONDS, _GATHER_BYTES = 0.15, 8 << 20  # into one segment of the journal
+_GATHER_SECONDS, _GATHER_BYTES = 0.1, 8 << 20  # into one segment of the journal
 _LONGEST_TURN = 0.4  # a longer one was spent decoding, or suspended, and not listening
 _ASK_SECONDS = 10  # between checks that a silent broker is still there
 _MOST_HELD = 4 << 30  # of journal, while waiting to catch up with a publisher that may always be faster

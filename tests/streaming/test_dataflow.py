@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from apache_beam.portability import common_urns
@@ -15,7 +16,7 @@ from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 from support import FLEET_FLAGS, saved, sihd, small_fleet
 
 from sihd.pipelines import cli
-from sihd.runners.dataflow import write_wheel
+from sihd.runners import dataflow
 
 pytest.importorskip("google.cloud.pubsub_v1", reason="needs sihd[gcp]")
 
@@ -104,7 +105,7 @@ def test_what_dataflow_cannot_do_is_a_wrong_call(flags, message):
 
 def test_the_shipped_wheel_installs_and_holds_every_module(tmp_path):
     install = ["install", "--quiet", "--no-index", "--no-deps", "--no-compile", "--target", tmp_path / "site"]
-    subprocess.run([sys.executable, "-m", "pip", *install, write_wheel(tmp_path)], check=True)
+    subprocess.run([sys.executable, "-m", "pip", *install, dataflow.write_wheel(tmp_path)], check=True)
     for layer in ("algorithms", "transforms", "runners", "pipelines"):
         for path in (ROOT / layer).rglob("*.py"):
             assert (tmp_path / "site/sihd" / path.relative_to(ROOT)).read_bytes() == path.read_bytes()
@@ -119,3 +120,18 @@ def test_the_image_copies_only_what_exists():
 @pytest.mark.skipif(not shutil.which("terraform"), reason="Terraform is not installed")
 def test_the_terraform_parses():
     subprocess.run(["terraform", "fmt", "-check", INFRA], check=True, env=os.environ | {"CHECKPOINT_DISABLE": "1"})
+
+
+def test_a_submitted_stream_claims_its_folder_and_a_second_job_may_not_reuse_it(tmp_path, monkeypatch):
+    """With a local folder for the bucket, and a stand-in for the service."""
+    submitted, out = [], tmp_path / "out"
+    result = SimpleNamespace(has_job=True, job_id=lambda: "job-1")
+    monkeypatch.setattr(dataflow, "is_dry_run", lambda options: False)
+    monkeypatch.setattr(dataflow, "check_options", lambda options, paths: None)
+    monkeypatch.setattr(dataflow, "submit_stream", lambda task, options: submitted.append(task) or result)
+    argv = ["run", *STREAM[:2], "--output", out, *FLEET_FLAGS, *OFFLINE]
+    assert sihd(*argv).out == "submitted job-1\n"
+    saved(small_fleet(windows=1), out / "assignments/20260101T000000Z.parquet")
+    assert "whose numbers a new job would use again" in sihd(*argv).err
+    assert sihd(*argv, "--update", "--job_name=sihd").code == 0 and len(submitted) == 2
+    assert "in Dataflow's state" in sihd("assign", "--state", out, "--input", "x", "--output", tmp_path / "a").err
