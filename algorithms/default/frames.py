@@ -104,7 +104,8 @@ def compare(summaries: Sequence[Summary], columns: Columns, expected: bool, rng:
     rescued = wide and standard.alike > _ALIKE and (standard.by_source[odd] > _ALIKE).any()
     if rescued or standard.alike > max(raw.alike + _MARGIN, rival, least):
         units, best = Units(usual, standard=True), standard
-    if units is RAW and not displaced(raw) and _far_off(mean[:, kept], gain[:, kept]):
+    unmatched = not displaced(raw) and raw.by_source[np.unique(source[which])].min() < _ALIKE
+    if units is RAW and unmatched and _far_off(mean[:, kept], gain[:, kept]):
         return Comparison(Units(usual, standard=True), guessed=True)
     return Comparison(units, displaced(best))
 

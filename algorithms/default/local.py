@@ -72,9 +72,11 @@ def learn(
         return frame, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sketch), sample
 
     missing = np.isnan(values)
-    if (sent := ~missing.all(0)).any() and not sent.all():  # an empty column must count the same as an absent one
+    if (
+        sent := np.logical_not(np.all(missing, axis=0))
+    ).any() and not sent.all():  # an empty column must count the same as an absent one
         values, missing = values.compress(sent, axis=1), missing.compress(sent, axis=1)
-        rows = replace(rows, columns=tuple(compress(rows.columns, sent)), values=values)
+        rows = replace(rows, columns=tuple(compress(rows.columns, sent.tolist())), values=values)
     scale = robust_scale(values, rng, _SCALE_ROWS)
     picked = some(count, int(np.clip(_SAMPLE_CELLS // values.shape[1], *_SAMPLE_ROWS)), rng)
     scaled = scale(values[picked])

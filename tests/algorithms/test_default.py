@@ -116,6 +116,12 @@ def test_one_source_of_many_may_be_in_other_units(columns):
     assert_recovers(parts, [classes for _, classes in draws])
 
 
+def test_rare_values_do_not_make_sources_look_differently_scaled(rng):
+    values, trial = 5 * around(centres(3, 40), 900, spread=0.2)[0], trial_of("sihd")
+    advance(trial, np.split(np.hstack((values, rng.random((900, 40)) < 0.002)), 3))
+    assert len(found(trial).size) == 3 and found(trial).detail.units.usual is None
+
+
 def habits(rng, shapes, own, ordered=True):
     """A source that repeats each shape in its own way, further from the shape than its rows are from each other."""
     classes = np.repeat(rng.permutation(np.tile(own, 2)), 25)
