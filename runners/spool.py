@@ -7,6 +7,7 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import pyarrow.compute as pc
@@ -20,7 +21,7 @@ _HELD_BYTES = 256 << 20
 _ROW_BYTES, _PART_BYTES, _WINDOW_BYTES = 200, 20_000, 400_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Entry:
     first: int
     last: int
@@ -31,7 +32,7 @@ class Spool:
     def __init__(self, windows: Windows) -> None:
         self.windows = windows
         self.entries: list[_Entry] = []
-        self.held = 0
+        self.size = 0
         # Nameless, so that it is gone however the process ends.
         self.file = tempfile.TemporaryFile(prefix="sihd-")  # noqa: SIM115
         self.edges: list[Rank] | None = None
@@ -40,12 +41,12 @@ class Spool:
     def add(self, block: Block) -> None:
         if (np.diff(block.times) < 0).any():
             block = block.take(np.argsort(block.times, kind="stable"))
-        content: Block | tuple[int, int] = block
-        self.held += block.values.nbytes + block.texts.nbytes + _ROW_BYTES * len(block)
-        if self.held > _HELD_BYTES:
-            content = (self.file.tell(), self.file.write(pack(block)))
-            self.file.seek(-self.file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
-        self.entries.append(_Entry(int(block.times[0]), int(block.times[-1]), content))
+        self.entries.append(_Entry(int(block.times[0]), int(block.times[-1]), block))
+        self.size += block.values.nbytes + block.texts.nbytes + _ROW_BYTES * len(block)
+        if self.size > _HELD_BYTES:  # then all of it goes to disk, which leaves the memory to the slices
+            for entry in takewhile(lambda entry: isinstance(entry.content, Block), reversed(self.entries)):
+                entry.content = (self.file.tell(), self.file.write(pack(entry.content)))
+                self.file.seek(-self.file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
 
     def slices(self, budget: int) -> list[range]:
         """Ranges of windows that hold about `budget` bytes each, and at least one window. Call after the last `add`."""
