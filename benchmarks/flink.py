@@ -73,17 +73,16 @@ def rates(flink, kafka, folder, table, repeats):
         print(f"| {name} | {found:,.0f} | {found / base[0]:.2f} | {of_json} |", flush=True)
 
 
-def checkpoint_sizes(flink, kafka, folder, windows=1000, every=100):
+def checkpoint_sizes(flink, kafka, output, drift, *flags, windows=1000, every=100):
+    """In KB, with one window open."""
     sources, rows = 2, 60
-    each = sources * rows
-    table, url = fleet(sources=sources, windows=windows + 2, rows=rows, columns=24), new_topic(kafka, 1)
-    job, sent = Stream(flink, url, folder / "long", *FLEET_FLAGS), 0
-    print("\n| windows | checkpoint, KB |\n|---|---|")
+    table, url = fleet(sources=sources, windows=windows + 1, rows=rows, columns=24, drift=drift), new_topic(kafka, 1)
+    job, sent, each = Stream(flink, url, output, *FLEET_FLAGS, *flags), 0, sources * rows
     for done in range(every, windows + 1, every):
         publish(url, [(0, as_arrow(table[at : at + each])) for at in range(sent, (done + 1) * each, each)])
         sent = (done + 1) * each
         wait_for(lambda done=done: job.windows() == done, f"{done} windows", 600)
-        print(f"| {done:,} | {job.checkpoint() / 1000:,.0f} |", flush=True)
+        yield round(job.checkpoint() / 1000)
     job.stop()
 
 
@@ -103,7 +102,9 @@ def main():
 
                 rates(flink, kafka, folder, har(args.har, 8) if args.har else fleet(windows=40, rows=500), args.repeats)
             if args.only != "rates":
-                checkpoint_sizes(flink, kafka, folder)
+                print("\ncheckpoint KB after each 100 windows")
+                print("steady, 5 clusters:", *checkpoint_sizes(flink, kafka, folder / "steady", False, "--clusters=5"))
+                print("drifting, K found:", *checkpoint_sizes(flink, kafka, folder / "drifting", True))
 
 
 if __name__ == "__main__":
