@@ -72,18 +72,16 @@ def learn(
         return frame, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sketch), sample
 
     missing = np.isnan(values)
-    if (
-        sent := np.logical_not(np.all(missing, axis=0))
-    ).any() and not sent.all():  # an empty column must count the same as an absent one
+    sent = np.logical_not(missing.all(0))
+    if sent.any() and not sent.all():  # an empty column must count the same as an absent one
         values, missing = values.compress(sent, axis=1), missing.compress(sent, axis=1)
         rows = replace(rows, columns=tuple(compress(rows.columns, sent.tolist())), values=values)
     scale = robust_scale(values, rng, _SCALE_ROWS)
     picked = some(count, int(np.clip(_SAMPLE_CELLS // values.shape[1], *_SAMPLE_ROWS)), rng)
     scaled = scale(values[picked])
     _, mean, deviation = moments(scaled)
-    frame = _updated(
-        frame, SourceFrame(rows.columns, count, scale.origin + mean[0] / scale.gain, deviation[0] / scale.gain)
-    )
+    mean, deviation = scale.origin + mean[0] / scale.gain, deviation[0] / scale.gain
+    frame = _updated(frame, SourceFrame(rows.columns, count, mean, deviation))
 
     points = coordinates(scaled, rng)
     near = nearest(distances(points), 8)
@@ -95,6 +93,7 @@ def learn(
         else:
             chunks = np.array_split(values, -(-count // _CHUNK_ROWS))
             filled = np.vstack([fill(part, nearest(distances(coordinates(scale(part), rng)), 8)) for part in chunks])
+        filled[missing.all(1)] = np.nan  # an empty row has no neighbours
         points = patched(fill(points, near)) if np.isnan(points).any() else points
 
     ordered = _follows(points, rng.permutation(len(points)), 0.7)

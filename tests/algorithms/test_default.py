@@ -8,6 +8,8 @@ from streams_in_memory import agreement, around, cluster, rings, rows_of, trial_
 
 from sihd.algorithms.base import NOISE
 from sihd.algorithms.columns import indicator
+from sihd.algorithms.default import Sihd
+from sihd.algorithms.default.frames import Comparison, compare
 from sihd.algorithms.threads import one_blas_thread
 from sihd.transforms.stages.codec import pack, unpack
 
@@ -117,9 +119,11 @@ def test_one_source_of_many_may_be_in_other_units(columns):
 
 
 def test_rare_values_do_not_make_sources_look_differently_scaled(rng):
-    values, trial = 5 * around(centres(3, 40), 900, spread=0.2)[0], trial_of("sihd")
-    advance(trial, np.split(np.hstack((values, rng.random((900, 40)) < 0.002)), 3))
-    assert len(found(trial).size) == 3 and found(trial).detail.units.usual is None
+    values = np.hstack(
+        (around(centres(3, 20), 900)[0], rng.lognormal(0, 3, (900, 40)) * (rng.random((900, 40)) < 0.01))
+    )
+    summaries = [Sihd().step(None, rows_of(values[s::3], 0, str(s)), rng)[1] for s in range(3)]
+    assert compare(summaries, summaries[0].columns, False, rng) == Comparison()
 
 
 def habits(rng, shapes, own, ordered=True):
@@ -156,6 +160,14 @@ def test_a_lone_recording_is_matched_with_itself(rng):
     trial = trial_of("sihd", 4)
     assert_recovers([values], [classes], trial)
     assert trial.stream.memory.metric is not None
+
+
+def test_an_empty_row_is_noise_when_sources_are_matched(rng):
+    shapes = rng.normal(0, 3, (4, 60))
+    parts, trial = [habits(rng, shapes, range(4))[0] for _ in range(3)], trial_of("sihd")
+    parts[0][10] = np.nan
+    assert np.flatnonzero(advance(trial, parts) == NOISE).tolist() == [10]
+    assert trial.stream.memory.matched
 
 
 def test_matched_sources_take_up_a_new_cluster_at_once(rng):
