@@ -15,7 +15,6 @@ from .communities import Graph, graph
 from .neighbours import agglomerate, completed, edges, nearest, squares
 from .projection import renumber, within
 from .prototypes import Prototypes, prototypes
-from .scaling import patched
 from .subspaces import Subspaces, mine
 from .valleys import distinct
 
@@ -74,7 +73,7 @@ def _by_neighbours(task: Task, rng: np.random.Generator, used: np.ndarray) -> Fo
     if len(rows) < _LEAST_ROWS:
         return _one_cluster(scaled)
     values = screening.dithered(values[rows], rng)
-    axes = screening.signal_axes(patched(values), rng)  # before the fills, which make rows of the same donors alike
+    axes = screening.signal_axes(values, rng)  # before the fills, which make rows of the same donors alike
     values = completed(values, rng)
     points = values @ axes
     kept, node, nodes = _neighbour_graph(points)

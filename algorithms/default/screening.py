@@ -38,6 +38,8 @@ def only_noise(scaled: np.ndarray, group: np.ndarray, rng: np.random.Generator) 
 def signal_axes(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The principal axes, less those of wide rows that hold no more than noise would."""
     least, most = _AXES
+    # The scale's origin is the mean of a few rows. In thousands of columns its error would set those rows apart.
+    values = patched(values - moments(values)[1])
     axes = principal_axes(values, most, rng, 2)
     if values.shape[1] <= most:
         return axes

@@ -72,6 +72,12 @@ def test_small_clusters_survive_beside_a_large_one(clusters):
     assert_recovers([values], [np.maximum(classes - 26, 0)], trial_of("sihd", clusters))
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_thousands_of_columns(seed, rng):
+    values, classes = around(centres(4, 5000, seed), 960, seed)
+    assert_recovers(np.split(holed(values, 0.1, rng), 3), [classes])
+
+
 def test_clusters_need_not_be_convex():
     values, classes = rings()
     assert_recovers([values], [classes])
