@@ -87,7 +87,7 @@ def rate(emulator, folder, scale):
         )
 
 
-def delay(emulator, folder, windows=1000, seconds=0.25):
+def delay(emulator, folder, windows, seconds):
     """A window closes as the message that passes its lateness is published, which here is the next one's first."""
     table, rows, channel = fleet(seed=6, sources=4, windows=windows + 11, rows=100, columns=60), 400, emulator.channel()
     closed, memory, output = [], {}, folder / "delay"
@@ -115,6 +115,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["rate", "delay"])
     parser.add_argument("--scale", type=float, default=1, help="of the rows for the rate")
+    parser.add_argument("--windows", type=int, default=1000, help="for the delay and the memory")
+    parser.add_argument("--seconds", type=float, default=0.25, help="between those windows")
     args = parser.parse_args()
     if find_emulator() is None:
         sys.exit(MISSING)
@@ -124,4 +126,4 @@ if __name__ == "__main__":
         if "rate" in args.parts:
             rate(running, Path(scratch), args.scale)
         if "delay" in args.parts:
-            delay(running, Path(scratch))
+            delay(running, Path(scratch), args.windows, args.seconds)
