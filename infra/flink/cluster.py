@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sihd.runners.flink.rest import Rest
+from sihd.runners.flink.session import SMALL_RECORDS
 
 HERE = Path(__file__).resolve().parent
 KAFKA_JARS = HERE.parents[1] / ".cache" / "kafka"
@@ -108,7 +109,7 @@ class Flink(Servers):
             "io.tmp.dirs": str(self.folder),
             "jobmanager.memory.process.size": "1g",
             "taskmanager.memory.process.size": "1728m",
-            "taskmanager.memory.managed.size": "256m",  # each task of a batch job clears its share as it starts
+            **SMALL_RECORDS,
             "taskmanager.numberOfTaskSlots": self.slots,
             "classloader.parent-first-patterns.additional": "pemja.",
             "heartbeat.interval": "1s",  # a killed TaskManager is missed after two of these

@@ -13,7 +13,7 @@ _REMEDIES = {
     r'Cannot run program "([^"]*)"|Failed to find (?:libpython|PemJa)': (
         "the TaskManagers cannot start Python: name one that has sihd[flink] with --flink_conf python.executable=PATH"
     ),
-    r"already loaded in another classloader|pemja\.\S+ cannot be cast": (
+    r"NoSuchFieldException: loadedLibraryNames|already loaded in another classloader|pemja\.\S+ cannot be cast": (
         "this TaskManager cannot run a second Python job: put opt/flink-python-*.jar in the cluster's lib/, "
         "set classloader.parent-first-patterns.additional to `pemja.`, and restart it"
     ),
@@ -28,6 +28,9 @@ _REMEDIES = {
 }
 _PASSING = {
     r"NoResourceAvailableException": "the cluster has too few free slots: add TaskManagers, or lower --parallelism",
+    r"Insufficient number of network buffers": (
+        "a TaskManager is short of network buffers: set its taskmanager.network.sort-shuffle.min-buffers to 32"
+    ),
     r"JobCancellationException": "the job was cancelled on the cluster",
 }
 

@@ -55,12 +55,13 @@ class Flow:
     def __or__(self, other: Flow) -> Flow:
         return Flow(self.stream.union(other.stream))
 
-    def each(self, name: str, function: Any, *, stamps: bool = False) -> Flow:
+    def each(self, name: str, function: Any, *, stamps: bool = False, apart: bool = False) -> Flow:
         """With `stamps`, the function yields pairs of an element and its time, and `clocked` must follow.
 
-        Never put it straight after another Python operator: Flink would run both in one thread, and Arrow deadlocks.
+        Straight after another Python operator it must be `apart`: with both in one thread, Arrow deadlocks.
         """
-        return Flow(named(self.stream.process(function, STAMPED if stamps else ELEMENT), name))
+        stream = named(self.stream.process(function, STAMPED if stamps else ELEMENT), name)
+        return Flow(stream.start_new_chain() if apart else stream)
 
     def by_key(self, name: str, function: Any) -> Flow:
         keys = Types.ROW([Types.STRING()]).get_java_type_info()

@@ -30,7 +30,7 @@ from .operators import END, InWindowOrder, PerWindow
 from .parcels import Post
 
 # Side outputs. The first two are also those of whatever feeds the graph.
-TO_MERGE, TO_WRITE, TO_LABEL, TO_SAVE = "merge", "write", "label", "save"
+TO_MERGE, TO_WRITE, TO_LABEL = "merge", "write", "label"
 
 
 def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output: Write) -> Flow:
@@ -47,11 +47,11 @@ def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output:
         .by_key("relabel", PerWindow(windows, steps.relabel))
         .by_key("write-windows", _WriteWindows(windows, steps.gather, output))
     )
-    others = sources.side(TO_WRITE) | merged.side(TO_WRITE) | rest.side(TO_WRITE)
-    receipts |= others.each("write-others", output)
-    if bounded:
-        receipts |= (sources.side(TO_SAVE) | merged.side(TO_SAVE)).by_key("save-states", _Save(steps.post))
-    return receipts
+    if not bounded:
+        return receipts | (sources.side(TO_WRITE) | rest.side(TO_WRITE)).each("write-others", output)
+    # States share a side output with rejects, because in batch mode each one takes 16 MB of network buffers.
+    saved = (sources.side(TO_WRITE) | merged.side(TO_WRITE)).by_key("save-states", _Save(steps.post, output))
+    return receipts | saved | rest.side(TO_WRITE).each("write-others", output, apart=True)
 
 
 def stored(state: Stored) -> Any:
@@ -76,7 +76,7 @@ class _Steps:
             case Verdict():
                 return [aside(TO_LABEL, (record.window, shard), record) for shard in range(self.wiring.shards)]
             case Saved():
-                return [aside(TO_SAVE, self._shard(0, record.source), self.post.send(record))]
+                return [aside(TO_WRITE, self._shard(0, record.source), self.post.send(record))]
         return [aside(TO_WRITE, "", record)]
 
     def open_parts(self, parts: list[Any]) -> list[Any]:
@@ -157,13 +157,17 @@ class _WriteWindows(PerWindow):
 @dataclass
 class _Save(KeyedProcessFunction):
     post: Post
+    output: Write
 
     def open(self, context: Any) -> None:
+        self.output.open(context)
         self.states = StateWriter(self.post.folder)
 
     def process_element(self, data: bytes, context: Any) -> list[Any]:
+        if not isinstance(record := self.post.open(record_of(data)), Saved):
+            return [self.output.write(record)]
         context.timer_service().register_event_time_timer(END)
-        return [element("", receipt) for receipt in self.states.add(self.post.open(record_of(data)))]
+        return [element("", receipt) for receipt in self.states.add(record)]
 
     def on_timer(self, now: int, context: Any) -> list[Any]:
         return [element("", receipt) for receipt in self.states.flush()]

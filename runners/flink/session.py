@@ -34,6 +34,9 @@ _REQUIRED = {
     "pipeline.object-reuse": "true",
 }
 
+# For TaskManagers. What passes through Flink is small, and each task of a batch job clears its managed memory first.
+SMALL_RECORDS = {"taskmanager.memory.managed.size": "256m", "taskmanager.network.sort-shuffle.min-buffers": "32"}
+
 
 def in_application() -> bool:
     """Whether Flink started this program, as `flink run` and the Kubernetes operator do."""
@@ -127,7 +130,7 @@ class Session:
         if in_application():
             return {}
         hosts = ("rest.address", "rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host")
-        return dict.fromkeys(hosts, host) | {"rest.bind-port": port, "taskmanager.memory.managed.size": "256m"}
+        return dict.fromkeys(hosts, host) | {"rest.bind-port": port} | SMALL_RECORDS
 
 
 class JobRunning(SihdError):

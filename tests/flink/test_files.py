@@ -58,7 +58,7 @@ def test_a_window_too_large_for_one_element(flink, tmp_path):
 def test_embedded_from_relative_paths(readings, tmp_path):
     needs("pyflink")
     run(readings, tmp_path / "local", *FLEET_FLAGS)
-    argv = ["run", "--runner", "PyFlink", "--parallelism", "2", "--input", "in", "--output", "my out", *FLEET_FLAGS]
+    argv = ["run", "--runner", "PyFlink", "--parallelism", "4", "--input", "in", "--output", "my out", *FLEET_FLAGS]
     done = subprocess.run([sys.executable, "-m", "sihd.pipelines", *argv], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert files(tmp_path / "my out") == files(tmp_path / "local")
