@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from support import KEYS, read, run, saved, small_fleet
 
 from sihd.algorithms import SIHD, DenStream
+from sihd.pipelines.fleet import fleet
 
 
 @pytest.fixture(scope="module")
@@ -61,3 +62,10 @@ def test_it_gives_what_the_job_gives(tmp_path):
 def test_it_needs_no_beam():
     check = "import sys; from sihd.algorithms import SIHD; sys.exit('apache_beam' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_an_unrelated_text_column_does_not_cut_subspace_clusters():
+    rows = fleet(sources=3, windows=1, rows=100, columns=18, drift=False).to_pandas()
+    rows["shift"] = np.random.default_rng(0).choice(["early", "late", "night"], len(rows))
+    labels = SIHD().fit_predict(rows.drop(columns=["id", "device", "at", "mode"]), sources=rows["device"])
+    assert adjusted_rand_score(rows["mode"], labels) > 0.95

@@ -44,7 +44,9 @@ def cluster(task: Task, rng: np.random.Generator) -> Found:
     scaled, columns, count = task.scaled, task.columns, task.count
     every, by_neighbours = np.ones(len(columns), bool), partial(_by_neighbours, task, rng)
     related = screening.correlation(scaled, rng)
-    if len(columns) >= 6 and len(scaled) >= 64 and related < _PLAIN and (mined := mine(scaled, count)):
+    lone = screening.lone_switches(scaled, columns, rng)
+    minable = len(columns) >= 6 and len(scaled) >= 64 and related < _PLAIN
+    if minable and (mined := mine(np.where(lone, np.float32(np.nan), scaled) if lone.any() else scaled, count)):
         model, group, gain = mined
         # Correlated columns are tight together for the one reason, which the gain counts many times.
         if model.tight.sum(1).mean() <= len(columns) / 2 and gain > 0.25 + 2 * related:
@@ -52,11 +54,10 @@ def cluster(task: Task, rng: np.random.Generator) -> Found:
                 return by_neighbours(np.isin(np.arange(len(columns)), model.columns))
             doubtful = np.mean(group < 0) > 0.1 or model.tight.sum(1).max() > len(columns) / 16
             outliers = np.mean(group < 0) > 0.02  # which neighbours may take for one more cluster
-            if doubtful and (found := by_neighbours(every)).distinct > model.clusters + outliers:
+            if doubtful and (found := by_neighbours(~lone)).distinct > model.clusters + outliers:
                 return found
             return Found(model, group, model.clusters)
 
-    lone = screening.lone_switches(scaled, columns, rng)
     if lone.any():
         found = by_neighbours(~lone)
         few = len({parse(columns[index])[0] for index in np.flatnonzero(lone)}) <= 2
