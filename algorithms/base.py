@@ -25,10 +25,10 @@ class Record:
     Fields hold arrays, JSON values, bytes, other records, and tuples, lists or str-keyed dicts of those.
     """
 
-    kinds: ClassVar[dict[str, type[Record]]] = {}
+    registry: ClassVar[dict[str, type[Record]]] = {}
 
     def __init_subclass__(cls) -> None:
-        if Record.kinds.setdefault(cls.__name__, cls).__module__ != cls.__module__:
+        if Record.registry.setdefault(cls.__name__, cls).__module__ != cls.__module__:
             raise TypeError(f"two records are named {cls.__name__}")
 
 

@@ -24,7 +24,7 @@ _COMMON = {"n_clusters": None, "features": "raw", "half_life": None, "random_sta
 
 
 class Estimator(ClusterMixin, BaseEstimator):
-    """`X` is an array or a data frame. It may hold NaN, and a frame may hold text. Each call to `partial_fit` is a window.
+    """`X` is an array or a data frame, with NaN for holes. A frame may hold text. Each `partial_fit` is a window.
 
     After fitting:
       labels_, outlier_scores_   of the rows last fitted; -1 is noise, and a cluster keeps its number between windows

@@ -19,7 +19,8 @@ def measure(*argv):
     # A child's peak memory starts from its parent's, so a small process stands between.
     relay = (
         "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL); "
-        "_, status, used = os.wait4(child.pid, 0); print(used.ru_utime + used.ru_stime, used.ru_maxrss); sys.exit(bool(status))"
+        "_, status, used = os.wait4(child.pid, 0); "
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss); sys.exit(bool(status))"
     )
     started = time.perf_counter()
     output = subprocess.check_output([sys.executable, "-S", "-c", relay, *map(os.fspath, argv)], text=True)

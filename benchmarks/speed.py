@@ -118,10 +118,8 @@ def compare(name, table):
     print(f"\n{name}: {len(table):,} rows of {table.num_columns - len(KEYS)} columns")
     for interface, (rows, (wall, cpu)) in costs.items():
         ratio = rates[interface] / rates["KNNImputer + KMeans"]
-        print(
-            f"  {interface:30}{rows:9,} rows {wall:6.2f} s {cpu:6.2f} CPU s {rates[interface]:9,.0f} rows/CPU s {ratio:6.1f}x",
-            flush=True,
-        )
+        cost = f"{rows:9,} rows {wall:6.2f} s {cpu:6.2f} CPU s"
+        print(f"  {interface:30}{cost} {rates[interface]:9,.0f} rows/CPU s {ratio:6.1f}x", flush=True)
 
 
 if __name__ == "__main__":

@@ -167,7 +167,8 @@ class Backfill:
         """Windows that nobody asked to redo must not be replaced by less than they hold."""
         folder, step = self.ledger.folder, self.settings.windows.step
         had = sum(folder.read_metadata(name).num_rows for name in self.ledger.files_of("assignments", span))
-        reader = Reader(self.settings, *(window * step for window in _bounds(span)))
+        start, end = _bounds(span)
+        reader = Reader(self.settings, start * step, end * step)
         try:
             files = input_files(span.input, folder, self.settings.layout)
             has = sum(len(decoded) for file in files for decoded in reader(file))

@@ -13,7 +13,7 @@ _COUNTS = ("rows_in", "assigned", "rejected", "joined", "noise", "missing_cells"
 
 def summarise(ledger: Ledger, span: Span, seconds: float) -> dict[str, Any]:
     stored = ledger.checkpoint(span).stored(ledger.folder.root, ())
-    summary = {name: span.counts.get(name, 0) for name in _COUNTS}
+    summary: dict[str, Any] = {name: span.counts.get(name, 0) for name in _COUNTS}
     summary |= {"clusters": len(stored[0].load().verdict.numbers) if stored else None}
     summary |= {"output": ledger.folder.root, "seconds": round(seconds, 2), "notes": list(span.notes)}
     if displaced := span.counts.get("displaced"):
@@ -40,7 +40,7 @@ def describe(summary: dict[str, Any]) -> str:
 def check_rejected(summary: dict[str, Any], limit: float) -> None:
     if (share := summary["rejected"] / max(summary["rows_in"], 1)) > limit:
         raise TooManyRejected(
-            f"{share:.1%} of the records were rejected, more than --max_rejected {limit}: see {summary['output']}/rejected"
+            f"{share:.1%} of the records were rejected, over --max_rejected {limit}: see {summary['output']}/rejected"
         )
 
 

@@ -66,7 +66,7 @@ def _graph(settings: Settings, wiring: Wiring, folder: Folder) -> Any:
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))  # by class: plain DirectRunner would download Prism
     records = pipeline | beam.Impulse() | beam.FlatMap(_feed).with_output_types(Record)
     _ = records | ClusterBlocks(settings, wiring) | WriteOutput(folder, settings.windows) | beam.Map(_collect)
-    return pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())
+    return pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())  # pyright: ignore
 
 
 def _run_graph(graph: Any, records: Iterable[Record], on_receipt: Callable[[Receipt], object]) -> None:

@@ -22,7 +22,7 @@ try:
     from google.api_core import exceptions
     from google.auth.exceptions import GoogleAuthError
 except ImportError:
-    raise SihdError("Pub/Sub needs Google's libraries: pip install 'sihd[gcp]'") from None
+    raise SihdError("Pub/Sub needs Google's libraries: in sihd's folder, pip install '.[gcp]'") from None
 
 PULL_BYTES = 8 << 20
 _AHEAD_BYTES = 2 * PULL_BYTES

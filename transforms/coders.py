@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import apache_beam as beam
 
 from ..algorithms.base import Record
 from ..algorithms.sample import array_bytes
 from .stages.codec import pack, unpack
-
 
 _SHELF: ContextVar[list[Record] | None] = ContextVar("shelf", default=None)
 
@@ -60,6 +60,6 @@ class Only(beam.PTransform):
         super().__init__("Only" + "Or".join(kind.__name__ for kind in kinds))
         self.kinds = kinds
 
-    def expand(self, records: beam.PCollection) -> beam.PCollection:
+    def expand(self, records: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         kinds = self.kinds
         return records | beam.Filter(lambda record: isinstance(record, kinds)).with_output_types(Record)

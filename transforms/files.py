@@ -23,7 +23,7 @@ class WriteOutput(beam.PTransform):
     def __init__(self, folder: Folder, windows: Windows) -> None:
         self.folder, self.windows = folder, windows
 
-    def expand(self, outputs: Any) -> beam.PCollection:
+    def expand(self, outputs: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         return [
             records | f"Write{index}" >> beam.ParDo(_Write(self.folder, self.windows)).with_output_types(Record)
             for index, records in enumerate(outputs)
@@ -48,6 +48,6 @@ class _Write(beam.DoFn):
             case Receipt():
                 yield record
 
-    def finish_bundle(self) -> Iterator[Any]:
+    def finish_bundle(self) -> Iterator[Any]:  # pyright: ignore[reportIncompatibleMethodOverride]
         for receipt in self.states.flush():
             yield GlobalWindows.windowed_value_at_end_of_window(receipt)

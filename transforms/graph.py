@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.pvalue import AsList, AsSingleton
 from apache_beam.transforms import trigger
 from apache_beam.transforms.window import GlobalWindows, TimestampedValue
 from apache_beam.utils.windowed_value import PaneInfoTiming
@@ -55,7 +56,7 @@ class ClusterBlocks(beam.PTransform):
         self.settings, self.wiring = settings, wiring
         self.clock = Clock(settings.windows.tick, settings.lateness if wiring.streaming else 0)
 
-    def expand(self, records: beam.PCollection) -> Any:
+    def expand(self, records: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         settings, wiring, clock = self.settings, self.wiring, self.clock
         sources = SourceStage(settings, wiring.repeats)
         stored = records | Only(Stored)
@@ -95,14 +96,14 @@ class Split(beam.PTransform):
     def __init__(self, settings: Settings) -> None:
         self.windows = settings.windows
 
-    def expand(self, blocks: beam.PCollection) -> beam.PCollection:
+    def expand(self, blocks: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         windows, edges = self.windows, None
         if windows.by_count:
-            keys = beam.pvalue.AsList(
+            keys = AsList(
                 blocks | Only(Block) | beam.Map(lambda block: block.without_cells()).with_output_types(Record)
             )
             found = blocks.pipeline | beam.Impulse() | beam.Map(lambda _, keys: windows.edges(lambda: keys), keys)
-            edges = beam.pvalue.AsSingleton(found)
+            edges = AsSingleton(found)
 
         def split(block: Any, edges: Any) -> Iterable[Part]:
             return [block] if isinstance(block, Part) else windows.split(block, edges)
@@ -120,7 +121,7 @@ class _AwaitWindow(beam.PTransform):
         self.stage, self.clock, self.shards = stage, clock, wiring.shards
         self.since = _YEAR_1900 // clock.tick if wiring.since is None else wiring.since
 
-    def expand(self, parts: beam.PCollection) -> beam.PCollection:
+    def expand(self, parts: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         stage, clock, shards, since = self.stage, self.clock, self.shards, self.since
 
         def keyed(part: Any) -> TimestampedValue:
@@ -153,7 +154,7 @@ class _Relabel(beam.PTransform):
     def __init__(self, settings: Settings, wiring: Wiring, clock: Clock) -> None:
         self.settings, self.wiring, self.clock = settings, wiring, clock
 
-    def expand(self, inputs: Any) -> beam.PCollection:
+    def expand(self, inputs: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         settings, shards, timed = self.settings, self.wiring.shards, self.wiring.timed
 
         def sharded(record: Any) -> list[tuple[int, Record]]:

@@ -14,9 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.coders.coders import VarIntCoder
+from apache_beam.pvalue import AsSingleton
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 from apache_beam.transforms import userstate
+from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
+from apache_beam.typehints.decorators import no_annotations
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Duration, Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
@@ -30,8 +34,8 @@ from .stages.state import Saved, Stored
 
 _BUFFER = userstate.BagStateSpec("buffer", RecordCoder())
 _STATE = userstate.ReadModifyWriteStateSpec("state", RecordCoder())
-_NEXT = userstate.ReadModifyWriteStateSpec("next", beam.coders.VarIntCoder())
-_TIMER = userstate.TimerSpec("close", userstate.TimeDomain.WATERMARK)
+_NEXT = userstate.ReadModifyWriteStateSpec("next", VarIntCoder())
+_TIMER = userstate.TimerSpec("close", TimeDomain.WATERMARK)
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class InWindowOrder(beam.PTransform):
     def __init__(self, stage: Stage, clock: Clock, *, streaming: bool, threads: int = 1) -> None:
         self.stage, self.clock, self.streaming, self.threads = stage, clock, streaming, threads
 
-    def expand(self, keyed: beam.PCollection) -> beam.PCollection:
+    def expand(self, keyed: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         # The in-process runner's state cache weighs each entry by walking every loaded module: milliseconds a source.
         worker_handlers.STATE_CACHE_SIZE_MB = 0
         pairs, barrier = tuple[str, Record], None
@@ -67,7 +71,7 @@ class InWindowOrder(beam.PTransform):
                 pairs
             )
             if not isinstance(keyed.pipeline.runner, FnApiRunner):
-                barrier = beam.pvalue.AsSingleton(keyed | beam.combiners.Count.Globally())
+                barrier = AsSingleton(keyed | beam.combiners.Count.Globally())
         else:
             hold_for_timers(_Closer)
         closer = _Closer(self.stage, self.clock, self.streaming, self.threads)
@@ -85,7 +89,7 @@ class _Closer(beam.DoFn):
         self.pool = ThreadPoolExecutor(self.threads)
         self.running: deque[Future[list[WindowedValue]]] = deque()
 
-    @beam.typehints.no_annotations
+    @no_annotations
     def process(
         self,
         pair: tuple[str, Any],
@@ -143,7 +147,7 @@ class _Closer(beam.DoFn):
         if current is not None:
             state.write(current)
 
-    def finish_bundle(self) -> Iterator[WindowedValue]:
+    def finish_bundle(self) -> Iterator[WindowedValue]:  # pyright: ignore[reportIncompatibleMethodOverride]
         with self.pool:
             while self.running:
                 yield from self.running.popleft().result()

@@ -60,7 +60,7 @@ def test_assignments_fit_a_broker_and_are_strict_json(monkeypatch):
 def test_a_fresh_worker_can_read_any_record_that_the_graph_sends(tmp_path):
     run(saved(small_fleet(windows=1), tmp_path / "in.parquet"), tmp_path / "out", *FLEET_FLAGS)
     wanted = ("sihd.algorithms.default", "sihd.transforms.stages.source", "sihd.transforms.stages.tables")
-    names = [name for name, kind in Record.kinds.items() if kind.__module__.startswith(wanted)]
+    names = [name for name, kind in Record.registry.items() if kind.__module__.startswith(wanted)]
     code = f"from sihd.transforms.stages.codec import _kind; print(len([_kind(name) for name in {names}]))"
     assert int(subprocess.check_output([sys.executable, "-c", code])) == len(names) > 3
 

@@ -44,7 +44,7 @@ class Dataset:
         try:
             from google.cloud import bigquery
         except ImportError:
-            raise SihdError("BigQuery needs Google's libraries: pip install 'sihd[gcp]'") from None
+            raise SihdError("BigQuery needs Google's libraries: in sihd's folder, pip install '.[gcp]'") from None
         self.name = name
         with _explained(name):
             self.client: Any = bigquery.Client(name.rpartition(".")[0], _credentials())

@@ -35,12 +35,12 @@ def _names_from_bytes(data: bytes) -> tuple[str, ...]:
 
 def _kind(name: str) -> type[Record]:
     """A worker may get a record before it has run the code that defines it."""
-    if name not in Record.kinds:
+    if name not in Record.registry:
         for stage in ("merge", "tables", "state"):
             import_module(f".{stage}", __package__)
-        for algorithm in takewhile(lambda _: name not in Record.kinds, ALGORITHMS):
+        for algorithm in takewhile(lambda _: name not in Record.registry, ALGORITHMS):
             algorithm_class(algorithm)
-    return Record.kinds[name]
+    return Record.registry[name]
 
 
 def pack(value: Any) -> bytes:

@@ -114,7 +114,7 @@ class Folder:
 
 def parquet_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    repetitive = [column.name for column in table.schema if not pa.types.is_floating(column.type)]
+    repetitive: Any = [column.name for column in table.schema if not pa.types.is_floating(column.type)]
     pq.write_table(table.combine_chunks(), sink, use_dictionary=repetitive)
     return sink.getvalue().to_pybytes()
 

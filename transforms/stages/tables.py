@@ -34,7 +34,8 @@ SCHEMAS = {
     "events": pa.schema([*_WINDOW, ("cluster", pa.int64()), ("kind", pa.string()), ("involved", pa.list_(pa.int64()))]),
     "imputed": pa.schema([("id", pa.string())]),  # and the features
     "intervals": pa.schema([
-        ("id", pa.string()), ("column", pa.string()), ("value", pa.float32()), ("low", pa.float32()), ("high", pa.float32()),
+        ("id", pa.string()), ("column", pa.string()), ("value", pa.float32()),
+        ("low", pa.float32()), ("high", pa.float32()),
     ]),
     "rejected": REJECTED,
     "diagnostics": DIAGNOSTICS,
