@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -13,6 +14,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 @cache
 def _libraries() -> ThreadpoolController:
+    import_module("scipy.linalg")  # SciPy has a BLAS of its own, which must be loaded to be found
     return ThreadpoolController()
 
 

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import gc
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -39,7 +38,6 @@ def last_instant(windows: Windows, window: int) -> int:
 @cache
 def prepare_process() -> None:
     one_blas_thread()
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for SciPy's own copy, which is loaded only when it is needed
     keep_freed_memory()
     gc.freeze()  # the imports made a million lasting objects, which the collector would scan again and again
 
