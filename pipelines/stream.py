@@ -52,7 +52,7 @@ def main(args: argparse.Namespace) -> None:
     settings = settings_from(args, **saved.options if saved else {})
     if saved:
         saved.check_settings(Settings.of(**settings.options() | _free_options(saved)))
-    if engine(args, settings, options):
+    if import_module(engine, __package__).stream(args, settings, options):  # last, since it needs an extra
         ledger = Ledger.existing(args.output)
         summary = summarise(ledger, ledger.spans[0], time.perf_counter() - started)
         summary |= {name: ledger.spans[0].counts.get(name, 0) for name in ("late", "redelivered")}
@@ -105,28 +105,19 @@ class Committer:
         self.report()
 
 
-# An engine runs or submits the job. It returns whether the folder's ledger has counts to show.
-LiveEngine = Callable[[argparse.Namespace, Settings, LiveOptions], bool]
-
-
-def _engine(args: argparse.Namespace, broker: Broker) -> LiveEngine:
+def _engine(args: argparse.Namespace, broker: Broker) -> str:
+    """The module whose `stream` runs or submits the job, and says whether the folder's ledger has counts to show."""
     if broker == "kafka":
         if not is_pyflink(args):
             raise UsageError("Kafka is read on Flink: add --runner PyFlink")
-        from .flink import stream
-
-        return stream
+        return ".flink"
     if "/topics/" in args.input:
         raise UsageError(f"{args.input} is a topic: give a subscription to it, as in projects/P/subscriptions/S")
     if is_dataflow(args):
-        from .dataflow import stream
-
-        return stream
+        return ".dataflow"
     if not is_local(args):
         raise UsageError(f"{args.runner} cannot read Pub/Sub: use --runner DataflowRunner, or none for this machine")
-    from .pubsub import stream
-
-    return stream
+    return ".pubsub"
 
 
 def _free_options(saved: Ledger) -> dict[str, object]:

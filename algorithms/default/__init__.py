@@ -62,10 +62,11 @@ class Sihd(Algorithm):
     def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[Any, Clustering]:
         lessons: Lessons = memory or Lessons()
         columns = union(summary.columns for summary in summaries)
+        empty = [summary.detail.empty for summary in summaries]
         pool = draw(summaries, columns, _POOL_ROWS, rng)
         too_few = lessons.last and len(pool.mass) < max(12, 3 * len(lessons.last.size))
         if lessons.last and too_few and (clustering := outcome.carried(lessons.last, pool)):
-            return lessons, clustering
+            return lessons, outcome.widened(clustering, empty)
 
         peers = _comparable(summaries)
         sources = tuple(sorted({peer.source for peer in peers}))
@@ -80,7 +81,7 @@ class Sihd(Algorithm):
             clustering = _pooled(count, pool, units, None, rng, partial(_repeated, 0.7 * guessed))
         clustering = clustering or _pooled(count, pool, RAW, lessons.last, rng) or outcome.nothing(columns)
         last = clustering if len(clustering.size) and not too_few else lessons.last
-        return Lessons(metric, last, sources), clustering
+        return Lessons(metric, last, sources), outcome.widened(clustering, empty)
 
     def label(self, clustering: Clustering, local: Any) -> tuple[np.ndarray, np.ndarray]:
         return outcome.label(clustering, local, in_order=True)

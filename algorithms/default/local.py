@@ -59,6 +59,7 @@ class SourceSketch(Record):
     micro: np.ndarray | None  # each sampled row's micro-cluster, -1 for a stray; None when there are too few rows
     ordered: bool = False  # consecutive rows are alike
     wanders: bool = False  # more so than rows a little further apart, as in a recording and not in a sorted table
+    empty: Columns = ()  # left out, for having no cell
 
 
 def learn(

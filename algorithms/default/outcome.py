@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..base import NOISE, Clustering, Record
-from ..columns import Columns, align
+from ..columns import Columns, align, union
 from .frames import RAW, Units
 from .local import FilledRows
 from .pool import Pool
@@ -26,12 +27,13 @@ class Labeller(Record):
     units: Units
     local_fills: bool  # the classifier learnt from the fills that each source made for itself
     index: np.ndarray | None = None  # in the clustering, of each of the classifier's clusters, and last of noise
+    columns: Columns = ()
 
 
 def label(clustering: Clustering, rows: FilledRows, in_order: bool) -> tuple[np.ndarray, np.ndarray]:
     if not len(clustering.size):
         return np.full(len(rows.values), NOISE), np.ones(len(rows.values))
-    labeller, columns = clustering.detail, clustering.columns
+    labeller, columns = clustering.detail, clustering.detail.columns
     scale = labeller.units.before(labeller.scale, columns, rows.frame)
     values = rows.values if labeller.local_fills else rows.observed()
     found, outlying = labeller.classifier.label(scale(align(values, rows.columns, columns)), in_order)
@@ -42,6 +44,16 @@ def label(clustering: Clustering, rows: FilledRows, in_order: bool) -> tuple[np.
 def nothing(columns: Columns) -> Clustering:
     none = np.zeros((0, len(columns)), np.float32)
     return Clustering(columns, np.zeros(0), none, none, none)
+
+
+def widened(clustering: Clustering, empty: Iterable[Columns]) -> Clustering:
+    """With the columns in which no source had a cell, as unknown."""
+    have = clustering.columns
+    want = union([have, *filter(None, empty)])
+    centre, spread = (align(part, have, want) for part in (clustering.centre, clustering.spread))
+    return replace(
+        clustering, columns=want, centre=centre, spread=spread, weight=align(clustering.weight, have, want, 0)
+    )
 
 
 def describe(pool: Pool, group: np.ndarray, labeller: Labeller) -> Clustering:
@@ -60,7 +72,9 @@ def describe(pool: Pool, group: np.ndarray, labeller: Labeller) -> Clustering:
         weight = labeller.classifier.weights(len(pool.columns))[kept]
     weight = (weight / weight.sum(1, keepdims=True)).astype(np.float32)
     centre, spread = labeller.units.of_the_user(centre, spread)
-    return Clustering(pool.columns, size[kept], centre, spread, weight, detail=replace(labeller, index=index))
+    return Clustering(
+        pool.columns, size[kept], centre, spread, weight, detail=replace(labeller, index=index, columns=pool.columns)
+    )
 
 
 def _weights(seen: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:

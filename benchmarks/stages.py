@@ -1,0 +1,82 @@
+"""CPU time and bytes of each stage, without an engine, for sizing a cluster.
+
+python benchmarks/stages.py --sources 200 --rows 600 --columns 500
+"""
+
+import argparse
+import tempfile
+import time
+from contextlib import contextmanager
+
+import pyarrow.parquet as pq
+
+from sihd.algorithms.sample import Sample
+from sihd.algorithms.threads import one_blas_thread
+from sihd.pipelines.fleet import fleet
+from sihd.runners.engine import Reader
+from sihd.runners.memory import keep_freed_memory
+from sihd.transforms.reading.files import find_files
+from sihd.transforms.stages.codec import pack, unpack
+from sihd.transforms.stages.folder import Folder, write_window
+from sihd.transforms.stages.merge import MergeStage
+from sihd.transforms.stages.settings import Settings
+from sihd.transforms.stages.source import Closed, SourceStage, labelled
+from sihd.transforms.stages.tables import window_output
+
+SETTINGS = Settings.of(source_column="device", time_column="at", id_column="id", ignore_columns="mode", window="10m")
+
+
+def one_window(table, scratch):
+    seconds, sizes = {}, {}
+
+    @contextmanager
+    def timed(stage):
+        started = time.process_time()
+        yield
+        seconds[stage] = seconds.get(stage, 0) + time.process_time() - started
+
+    def shuffled(name, records):
+        with timed("code for shuffles"):
+            packed = list(map(pack, records))
+            records = list(map(unpack, packed))
+        sizes[name] = sum(map(len, packed))
+        return records
+
+    pq.write_table(table.sort_by("device"), path := f"{scratch}/in.parquet")
+    with timed("decode Parquet"):
+        parts = [part for block in Reader(SETTINGS)(*find_files(path)) for part in SETTINGS.windows.split(block)]
+    by_source = {}
+    for part in shuffled("rows, to their source", parts):
+        by_source.setdefault(part.source, []).append(part)
+    with timed("cluster sources"):
+        states, outputs = zip(
+            *(SourceStage(SETTINGS, "keep").advance(None, own) for own in by_source.values()), strict=True
+        )
+    shuffled("sources' state", states)
+    samples = shuffled("summaries", [record for own in outputs for record in own if isinstance(record, Sample)])
+    closed = shuffled(
+        "rows, to be labelled", [record for own in outputs for record in own if isinstance(record, Closed)]
+    )
+    with timed("merge and track"):
+        _, (verdict,) = MergeStage(SETTINGS).advance(None, samples)
+    with timed("label"):
+        closed = [labelled(SETTINGS, source, verdict) for source in closed]
+    closed = shuffled("labels, to the writer", closed)
+    with timed("gather and write"):
+        write_window(Folder(f"{scratch}/out"), SETTINGS.windows, window_output(SETTINGS, closed, verdict, True))
+    return seconds, sizes
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for flag, default in (("--sources", 200), ("--rows", 600), ("--columns", 500)):
+        parser.add_argument(flag, type=int, default=default)
+    shape = vars(parser.parse_args())
+    one_blas_thread(), keep_freed_memory()
+    with tempfile.TemporaryDirectory() as folder:
+        one_window(fleet(1, windows=1, **shape | {"sources": 10}), folder)
+        seconds, sizes = one_window(table := fleet(2, windows=1, drift=False, **shape), folder)
+    for stage, spent in seconds.items():
+        print(f"{stage:24}{spent:8.3f} s {spent / len(table) * 1e6:8.2f} µs a row")
+    for name, size in sizes.items():
+        print(f"{name:24}{size / len(table):8.0f} bytes a row {size / shape['sources'] / 1000:8.1f} KB a source")
