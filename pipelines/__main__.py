@@ -28,9 +28,11 @@ def main() -> None:
         from . import cli
 
         if len(sys.argv) > 1 and sys.argv[1] in cli.COMMANDS:
+            logging.disable()  # Beam warns of each optional library that it lacks
             if sys.argv[1] in ("run", "demo") and not any(map(_MAYBE_REMOTE.search, sys.argv)):
                 _import_lean_beam()
             import_module(f".{sys.argv[1]}", "sihd.pipelines")
+            logging.disable(logging.NOTSET)
             _announce_compiling()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
@@ -44,12 +46,10 @@ def main() -> None:
 def _import_lean_beam() -> None:
     """Beam and Arrow import every optional library that they find, which doubles the time to start."""
     sys.meta_path.insert(0, _Unused)
-    logging.disable()
     try:
         import_module("apache_beam")
         import_module("pyarrow").array([0])  # Arrow looks for pandas once, on first use
     finally:
-        logging.disable(logging.NOTSET)
         sys.meta_path.remove(_Unused)
 
 

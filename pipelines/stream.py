@@ -7,6 +7,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from importlib import import_module
 
 from ..algorithms.base import SihdError
 from ..runners.live import Broker, LiveOptions, LiveTask, broker_of

@@ -28,6 +28,7 @@ def audit(event, args):
         if how in ("SIGKILL", "SIGINT") and count == point:
             os.kill(os.getpid(), getattr(signal, how))
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 sys.addaudithook(audit)
 main()
 """

@@ -73,9 +73,10 @@ def learn(
         return frame, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sketch), sample
 
     missing = np.isnan(values)
-    sent = np.logical_not(missing.all(0))
+    sent, empty = np.logical_not(missing.all(0)), ()
     if sent.any() and not sent.all():  # an empty column must count the same as an absent one
         values, missing = values.compress(sent, axis=1), missing.compress(sent, axis=1)
+        empty = tuple(compress(rows.columns, (~sent).tolist()))
         rows = replace(rows, columns=tuple(compress(rows.columns, sent.tolist())), values=values)
     scale = robust_scale(values, rng, _SCALE_ROWS)
     picked = some(count, int(np.clip(_SAMPLE_CELLS // values.shape[1], *_SAMPLE_ROWS)), rng)
@@ -112,7 +113,7 @@ def learn(
         sample = FilledRows(rows.columns, filled[picked], None if holes is None else holes[picked], frame)
     _, centre, spread = moments(sample.values, micro)
     size = np.bincount(micro[micro >= 0]) * (count / np.count_nonzero(micro >= 0))
-    sketch = SourceSketch(sample, count, micro.astype(np.int16), ordered, wanders)
+    sketch = SourceSketch(sample, count, micro.astype(np.int16), ordered, wanders, empty)
     return frame, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sketch), local
 
 
