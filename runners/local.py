@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import apache_beam as beam
@@ -20,7 +22,7 @@ from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 from ..algorithms.base import Record
 from ..algorithms.threads import CORES
 from ..transforms.coders import by_reference
-from ..transforms.files import WriteOutput
+from ..transforms.files import Write
 from ..transforms.graph import ClusterBlocks, Wiring
 from ..transforms.stages.folder import Folder
 from ..transforms.stages.receipt import Place, Receipt
@@ -28,9 +30,11 @@ from ..transforms.stages.settings import Settings
 from ..transforms.stages.state import Checkpoint, Stored
 from ..transforms.stages.windows import Part
 from .engine import Slice, Task, Work
+from .forked import CAN_FORK, forked
 from .intake import Intake
 
 SLICE_MB = 96
+_FORK_BYTES = 256 << 20  # of input; with less, starting the workers eats much of what they save
 _NOWHERE = Place("", 0, 0, 0, 0)
 
 # The graph is built once. Each slice's records go in, and its receipts come out, through this.
@@ -65,7 +69,10 @@ def _graph(settings: Settings, wiring: Wiring, folder: Folder) -> Any:
     _remember_signatures()
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))  # by class: plain DirectRunner would download Prism
     records = pipeline | beam.Impulse() | beam.FlatMap(_feed).with_output_types(Record)
-    _ = records | ClusterBlocks(settings, wiring) | WriteOutput(folder, settings.windows) | beam.Map(_collect)
+    # Not flattened, since receipts would then come only at the end, and the next slice waits for some of them.
+    for index, outputs in enumerate(records | ClusterBlocks(settings, wiring)):
+        written = outputs | f"Write{index}" >> beam.ParDo(Write(folder, settings.windows)).with_output_types(Record)
+        _ = written | f"Collect{index}" >> beam.Map(_collect)
     return pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())  # pyright: ignore
 
 
@@ -98,27 +105,36 @@ class LocalEngine:
         return Work(self._slices(task, intake), intake.rows)
 
     def _slices(self, task: Task, intake: Intake) -> Generator[Slice]:
-        """Two slices are under way at once: one clusters its sources while the one before merges and writes."""
-        graph = _graph(task.reader.settings, task.reader.wiring(shards=1, threads=CORES), task.folder)
-        before, running = _Handover(), deque()
-        before.sources.set_result(task.checkpoint)
-        before.all.set_result(task.checkpoint)
-        with ThreadPoolExecutor(2) as pool:
-            for until, parts, read in intake.slices(int(self.slice_mb * 2**20)):
-                after = _Handover()
-                running.append((until, read, pool.submit(_run_overlapped, graph, task, parts, before, after)))
+        """In a large run two slices are under way: one clusters its sources while the one before merges and writes."""
+        plan = list(intake.slices(int(self.slice_mb * 2**20)))
+        fork = CAN_FORK and CORES > 1 and len(plan) > 2 and intake.spool.size > _FORK_BYTES
+        wiring = task.reader.wiring(shards=1, threads=max(1, CORES // 2))
+        graph = _graph(task.reader.settings, wiring, task.folder)
+
+        def job(number: int, *checkpoints: Future[Checkpoint]) -> Receipt:
+            if number:
+                gc.collect()  # the last slice's rows hang on Beam's cycles
+            return _run_overlapped(graph, task, plan[number][1], *checkpoints)
+
+        before, running = (Future(), Future()), deque()
+        for future in before:
+            future.set_result(task.checkpoint)
+        with ThreadPoolExecutor(2 if fork else 1) as pool, forked(job, 2) if fork else nullcontext(job) as run:
+            for number, (until, _, read) in enumerate(plan):
+                after = Future(), Future()
+                running.append((until, read, pool.submit(run, number, *before, *after)))
+                running[-1][2].add_done_callback(partial(_release, after))
                 before = after
-                while running and (len(running) == 2 or until is None):
+                # Workers have further slices in hand, so as not to wait for a commit.
+                while running and (len(running) == (4 if fork else 2) or until is None):
                     done, read, result = running.popleft()
                     yield Slice(done, Receipt.total([read, result.result()]))
 
 
-@dataclass(frozen=True)
-class _Handover:
-    """A slice's states, as they become ready for the next."""
-
-    sources: Future[Checkpoint] = field(default_factory=Future)
-    all: Future[Checkpoint] = field(default_factory=Future)
+def _release(checkpoints: Iterable[Future[Checkpoint]], _: object) -> None:
+    """A slice that failed must not leave the next one waiting."""
+    for future in checkpoints:
+        future.cancel()
 
 
 @dataclass(frozen=True)
@@ -131,25 +147,21 @@ class _AwaitedStream(Stored):
         return next((stored.load() for stored in self.checkpoint.result().stored(self.root, ())), None)
 
 
-def _run_overlapped(graph: Any, task: Task, parts: Iterable[Part], before: _Handover, after: _Handover) -> Receipt:
+def _run_overlapped(graph: Any, task: Task, parts: Iterable[Part], *checkpoints: Future[Checkpoint]) -> Receipt:
+    """A slice hands its states on in two steps: those of the sources as soon as they are saved, and then all."""
+    sources_before, all_before, sources_after, all_after = checkpoints
     root, expiry, receipts = task.folder.root, task.reader.settings.expire_after, []
+    parts = list(parts)
+    unsaved, start = {part.source for part in parts}, sources_before.result()
 
     def on_receipt(receipt: Receipt) -> None:
         receipts.append(receipt)
         unsaved.difference_update(receipt.sources)
         if receipt.sources and not unsaved:
-            after.sources.set_result(before.sources.result().after(Receipt.total(receipts), expiry))
+            sources_after.set_result(start.after(Receipt.total(receipts), expiry))
 
-    try:
-        parts = list(parts)
-        unsaved = {part.source for part in parts}
-        states = [stored for stored in before.sources.result().stored(root, unsaved) if stored.source is not None]
-        _run_graph(graph, [*parts, *states, _AwaitedStream(None, root, _NOWHERE, before.all)], on_receipt)
-        receipt = Receipt.total(receipts)
-        after.all.set_result(before.all.result().after(receipt, expiry))
-    except BaseException as error:
-        for future in (after.sources, after.all):
-            if not future.done():
-                future.set_exception(error)
-        raise
+    states = [stored for stored in start.stored(root, unsaved) if stored.source is not None]
+    _run_graph(graph, [*parts, *states, _AwaitedStream(None, root, _NOWHERE, all_before)], on_receipt)
+    receipt = Receipt.total(receipts)
+    all_after.set_result(all_before.result().after(receipt, expiry))
     return receipt

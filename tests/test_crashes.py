@@ -66,3 +66,42 @@ def test_the_same_command_finishes_with_the_same_output(tmp_path):
             assert (summary["rows_in"], summary["assigned"], summary["rejected"]) == (720, 718, 2)
             assert files(output) == expected
             assert len(list(output.glob("_sihd/*/*"))) == len(list(unbroken.glob("_sihd/*/*")))
+
+
+# Takes any input for a large one, and strikes when a worker writes the third window.
+FORKING = """
+import errno, os, signal, sys
+from sihd.pipelines.__main__ import main
+from sihd.runners import local
+
+local._FORK_BYTES, local.CORES = 0, 2
+how, job = sys.argv.pop(1), os.getpid()
+
+def audit(event, args):
+    if event == "os.rename" and "T002000Z" in str(args[1]) and os.getpid() != job:
+        if how == "full":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if how != "none":
+            os.kill(job if how == "job" else os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(audit)
+main()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+def test_worker_processes_give_the_same_output_and_end_with_the_job(tmp_path):
+    command = ["backfill", "--input", saved(small_fleet(), tmp_path / "in.parquet"), *FLEET_FLAGS, "--slice_mb", "0.01"]
+    command += ["--start", "2026-01-01", "--end", "2026-01-01T01:00", "--output"]
+    assert sihd(*command, tmp_path / "plain").code == 0
+    for how, code, cause in [
+        ("job", -signal.SIGKILL, ""),
+        ("worker", 1, "died"),
+        ("full", 1, "No space"),
+        ("none", 0, ""),
+    ]:
+        argv = [sys.executable, "-c", FORKING, how, *command, tmp_path / "forked"]
+        # This returns only when every process has let go of the pipes.
+        done = subprocess.run(argv, capture_output=True, text=True, timeout=200, check=False)
+        assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (code, True, False), done.stderr
+    assert files(tmp_path / "forked") == files(tmp_path / "plain")

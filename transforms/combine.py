@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import apache_beam as beam
+from apache_beam.typehints.decorators import with_input_types, with_output_types
 
 from ..algorithms.base import Record
 from ..algorithms.sample import BUDGET_BYTES, Sample
@@ -18,6 +19,8 @@ class Gathering(Record):
     cost: int = 0
 
 
+@with_input_types(Record)
+@with_output_types(Record)
 class SampleSummaries(beam.CombineFn):
     """Its result does not depend on the order of merging, and its accumulator is bounded."""
 

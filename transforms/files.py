@@ -25,12 +25,12 @@ class WriteOutput(beam.PTransform):
 
     def expand(self, outputs: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         return [
-            records | f"Write{index}" >> beam.ParDo(_Write(self.folder, self.windows)).with_output_types(Record)
+            records | f"Write{index}" >> beam.ParDo(Write(self.folder, self.windows)).with_output_types(Record)
             for index, records in enumerate(outputs)
         ] | beam.Flatten()
 
 
-class _Write(beam.DoFn):
+class Write(beam.DoFn):
     def __init__(self, folder: Folder, windows: Windows) -> None:
         self.folder, self.windows = folder, windows
 
