@@ -9,6 +9,7 @@ The command's figures are for its whole process: start-up, reading and writing. 
 import argparse
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import apache_beam as beam
@@ -90,6 +91,11 @@ def transform(elements):
     return work
 
 
+def batches(table):
+    """Copies, as a reader would give. Beam pickles elements to size them, and a slice takes its table along."""
+    return [batch.take(np.arange(len(batch))) for batch in table.to_batches(5000)]
+
+
 def timed(work):
     wall, cpu = time.perf_counter(), time.process_time()
     work()
@@ -110,7 +116,7 @@ def compare(name, table):
     costs = {
         "KNNImputer + KMeans": (len(first), timed(peer(first))),
         "sihd run": (len(table), command(table)),
-        "ClusterStreams, Arrow batches": (len(table), timed(transform(table.to_batches(5000)))),
+        "ClusterStreams, Arrow batches": (len(table), timed(transform(batches(table)))),
         "ClusterStreams, dicts": (len(first), timed(transform(first.to_pylist()))),
         "SIHD estimator": (len(table), timed(estimator(table))),
     }
@@ -126,9 +132,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--har", type=Path)
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", "All-NaN")  # the peer, on a column that a source lacks
     warm = fleet(9, sources=3, windows=2, rows=300, columns=300)
     command(warm), estimator(warm)(), transform(warm.to_batches())()
-    compare("small fleet", fleet(1, sources=4, windows=1, rows=250, columns=300, missing=0.2))
-    compare("large fleet", fleet(2, sources=10, windows=40, rows=500, columns=300, missing=0.2))
     if args.har:
         compare("HAR", har(args.har, 10))
+    compare("small fleet", fleet(1, sources=4, windows=1, rows=250, columns=300, missing=0.2))
+    compare("large fleet", fleet(2, sources=10, windows=40, rows=500, columns=300, missing=0.2))

@@ -34,7 +34,6 @@ class Clustered(NamedTuple):
     imputed: PCollection
     intervals: PCollection
     rejected: PCollection
-    diagnostics: PCollection
 
 
 class ClusterStreams(beam.PTransform):
@@ -71,8 +70,8 @@ class ClusterStreams(beam.PTransform):
 def _tables(record: Any, as_tables: bool):  # noqa: ANN202 (Beam would take it as each output's type)
     count_out(record)
     tables = {"rejected": record.table} if isinstance(record, Rejects) else record.tables
-    for name, table in tables.items():
-        for element in [table] if as_tables else table.to_pylist():
+    for name in tables.keys() & Clustered._fields:
+        for element in [tables[name]] if as_tables else tables[name].to_pylist():
             yield TaggedOutput(name, element)
 
 
