@@ -70,7 +70,8 @@ def _graph(settings: Settings, wiring: Wiring, folder: Folder) -> Any:
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))  # by class: plain DirectRunner would download Prism
     records = pipeline | beam.Impulse() | beam.FlatMap(_feed).with_output_types(Record)
     # Not flattened, since receipts would then come only at the end, and the next slice waits for some of them.
-    for index, outputs in enumerate(records | ClusterBlocks(settings, wiring)):
+    collections: Any = records | ClusterBlocks(settings, wiring)
+    for index, outputs in enumerate(collections):
         written = outputs | f"Write{index}" >> beam.ParDo(Write(folder, settings.windows)).with_output_types(Record)
         _ = written | f"Collect{index}" >> beam.Map(_collect)
     return pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())  # pyright: ignore

@@ -95,9 +95,9 @@ def test_worker_processes_give_the_same_output_and_end_with_the_job(tmp_path):
     command += ["--start", "2026-01-01", "--end", "2026-01-01T01:00", "--output"]
     assert sihd(*command, tmp_path / "plain").code == 0
     for how, code, cause in [
-        ("job", -signal.SIGKILL, ""),
         ("worker", 1, "died"),
         ("full", 1, "No space"),
+        ("job", -signal.SIGKILL, ""),  # after the others, since the worker may get the window written first
         ("none", 0, ""),
     ]:
         argv = [sys.executable, "-c", FORKING, how, *command, tmp_path / "forked"]
