@@ -18,6 +18,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from ..algorithms.base import SihdError
+from .memory import return_freed_memory
 
 CAN_FORK = sys.platform == "linux"
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -30,6 +31,7 @@ Job = Callable[..., Any]
 def forked(job: Job, workers: int) -> Iterator[Job]:
     """A stand-in for `job` that runs it in a free worker. Call it from at most `workers` threads."""
     context, free, processes = multiprocessing.get_context("fork"), SimpleQueue[Connection](), []
+    return_freed_memory()
     for _ in range(workers):
         ours, theirs = context.Pipe()
         processes.append(context.Process(target=_serve, args=(job, theirs, os.getpid()), daemon=True))

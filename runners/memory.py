@@ -1,4 +1,4 @@
-"""A setting for a whole process that runs the job."""
+"""Settings for a whole process that runs the job."""
 
 import ctypes
 import platform
@@ -11,3 +11,9 @@ def keep_freed_memory() -> None:
         mallopt(mmap_threshold, 32 << 20)
         mallopt(trim_threshold, 128 << 20)
         mallopt(arenas, 1)  # or each thread would keep that much for itself
+
+
+def return_freed_memory() -> None:
+    """Before a fork, since each child would otherwise get its own copy of whatever it reuses."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -102,11 +102,11 @@ class _Closer(beam.DoFn):
         item = pair[1]
         if isinstance(item, Stored):
             state.write(item)
-            return
-        buffer.add(item)
-        if (earliest := next_.read()) is None or item.window < earliest:
-            next_.write(item.window)
-            timer.set(self.clock.last_instant(item.window))
+        else:
+            buffer.add(item)
+            if (earliest := next_.read()) is None or item.window < earliest:
+                next_.write(item.window)
+                timer.set(self.clock.last_instant(item.window))
 
     @userstate.on_timer(_TIMER)
     def on_timer(
