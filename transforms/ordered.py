@@ -98,7 +98,7 @@ class _Closer(beam.DoFn):
         state: Any = beam.DoFn.StateParam(_STATE),
         next_: Any = beam.DoFn.StateParam(_NEXT),
         timer: Any = beam.DoFn.TimerParam(_TIMER),
-    ) -> None:
+    ) -> tuple[()]:
         item = pair[1]
         if isinstance(item, Stored):
             state.write(item)
@@ -107,6 +107,7 @@ class _Closer(beam.DoFn):
             if (earliest := next_.read()) is None or item.window < earliest:
                 next_.write(item.window)
                 timer.set(self.clock.last_instant(item.window))
+        return ()  # or Beam 2.61 warns
 
     @userstate.on_timer(_TIMER)
     def on_timer(
