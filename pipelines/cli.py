@@ -13,12 +13,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from difflib import get_close_matches
 from importlib import import_module
 from importlib.metadata import version
 from typing import NoReturn
 
 from ..algorithms.base import SihdError
+from ..transforms.stages.flags import suggestion
 from .errors import UsageError
 
 COMMANDS = {
@@ -65,7 +65,7 @@ def _dispatch(argv: list[str]) -> None:
     elif name == "--version":
         print("sihd", version("sihd"))
     elif name not in COMMANDS:
-        raise UsageError(f"there is no command {name!r}{_did_you_mean(name, list(COMMANDS))}")
+        raise UsageError(f"there is no command {name!r}{suggestion(name, list(COMMANDS))}")
     else:
         import_module(f".{name}", __package__).main(parse(command_parser(name), argv[1:]))
 
@@ -89,7 +89,7 @@ def parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
         known += _beam_flags()
     for flag in unknown:
         if flag not in known:
-            raise UsageError(f"there is no flag {flag}{_did_you_mean(flag, known)}")
+            raise UsageError(f"there is no flag {flag}{suggestion(flag, known)}")
     args, args.rest = parser.parse_known_args(argv)  # type: ignore[has-type]
     if args.rest and not args.rest[0].startswith("--"):
         raise UsageError(f"{args.rest[0]!r} belongs to no flag; if it comes from a glob, put the glob in quotes")
@@ -126,10 +126,6 @@ def _beam_flags() -> list[str]:
     for options in PipelineOptions.__subclasses__():
         options._add_argparse_args(parser)
     return list(parser._option_string_actions)
-
-
-def _did_you_mean(word: str, known: list[str]) -> str:
-    return "".join(f": did you mean {close}?" for close in get_close_matches(word, known, n=1))
 
 
 def _known_cause(error: BaseException | None) -> BaseException | None:

@@ -16,7 +16,8 @@ from ..runners.flink.options import FlinkOptions
 from ..runners.local import SLICE_MB, LocalEngine
 from ..runners.portable import BeamEngine
 from ..transforms.reading.layout import Layout
-from ..transforms.stages.settings import Settings, suggestion
+from ..transforms.stages.flags import suggestion
+from ..transforms.stages.settings import Settings
 from .errors import UsageError
 from .progress import Progress
 

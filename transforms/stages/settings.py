@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,7 @@ from ...algorithms.base import SihdError
 from ...algorithms.catalogue import make_algorithm
 from ...algorithms.model import FEATURES, Model
 from ..reading.layout import Layout
-from .flags import flag
+from .flags import flag, suggestion
 from .windows import Windows, duration
 
 EXTRAS = ("imputed", "intervals")
@@ -109,8 +108,3 @@ class Settings:
 
 def _counts_rows(text: object) -> bool:
     return bool(re.fullmatch(r"\s*\d+\s*rows?\s*", str(text)))
-
-
-def suggestion(word: str, known: Any) -> str:
-    close = get_close_matches(word, list(known), n=1)
-    return f": did you mean {close[0]}?" if close else ""
