@@ -25,9 +25,10 @@ from ..runners.intake import Intake
 from ..runners.local import SLICE_MB
 from ..transforms.reading.files import find_files
 from ..transforms.reading.layout import Layout
+from ..transforms.stages.flags import suggestion
 from ..transforms.stages.folder import Folder
 from ..transforms.stages.order import by_window
-from ..transforms.stages.settings import Settings, suggestion
+from ..transforms.stages.settings import Settings
 from ..transforms.stages.source import SourceStage, SourceState
 from ..transforms.stages.state import Checkpoint
 from .comparison import COMPARISON, SIGNIFICANCE, averages, describe, tests
