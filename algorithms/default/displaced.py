@@ -107,14 +107,20 @@ def cluster(
     def distinct_groups() -> np.ndarray:
         return distinct(points, node, graph.unparted(graph.communities(rng)), graph.links, _SEPARATION, _LINKED)
 
+    doubtful = False
     if count is None:
         group = distinct_groups()
     else:
         group = graph.partition(count, rng, None if reviewed else earlier)
         if len(nodes) > starts[-1] and renumber(group[node]).max() + 1 < count:  # some were of earlier windows alone
             group = graph.of(np.arange(starts[-1])).partition(count, rng)
-    doubtful = bool(count and reviewed and len(np.unique(distinct_groups()[node])) <= 0.7 * count)
-
+        rival = distinct_groups() if reviewed else earlier
+        assert rival is not None
+        doubtful = reviewed and len(np.unique(rival[node])) <= 0.7 * count
+        # Modularity would sooner halve a large cluster than keep a small one, though that cuts more links.
+        rival = graph.reduced(renumber(rival), count)
+        if len(group) == len(rival) and len(np.unique(rival[node])) == count:
+            group = rival if graph.cut(rival) < 0.7 * graph.cut(group) else group
     group = renumber(group[node])
     scatter = within(points, group) if metric is None else (1 - _KEEP) * within(points, group) + _KEEP * known
     model = prototypes(scaled, group, np.arange(group.max() + 1), axes, scatter)

@@ -16,6 +16,8 @@ from .scaling import Scale, moments, patched, some
 
 _NODES = 144
 _COLUMNS = 64
+_SOURCES = 48
+_ROAMS = 0.7
 WIDE = 12  # in fewer columns, unrelated clusters lie near each other too often to be matched
 _SIMILAR = 0.2
 _ALIKE = 0.5
@@ -71,25 +73,52 @@ class Comparison(NamedTuple):
     guessed: bool = False  # all that speaks for the units is that some source's level or spread is far off
 
 
+class _Versions:
+    """Some micro-clusters in some columns: in the user's units, about their source's mean, and over its deviation."""
+
+    def __init__(self, summaries: Sequence[Summary], columns: Columns, rng: np.random.Generator) -> None:
+        source = np.unique([summary.source for summary in summaries], return_inverse=True)[1]
+        which = np.repeat(np.arange(len(summaries)), [len(summary.size) for summary in summaries])
+        nodes = some(len(which), _NODES, rng)
+        which = which[nodes]
+        self.source = source[which]
+        self.mean, self.gain = np.array([_affine(s.detail.sample.frame, columns) for s in summaries]).swapaxes(0, 1)
+        having = np.count_nonzero(self.mean == self.mean, axis=0)
+        common = np.flatnonzero(having >= np.quantile(having, 0.75, method="higher"))
+        self.wide, self.kept = len(common) >= WIDE, common[some(len(common), _COLUMNS, rng)]
+        self.raw = np.vstack([align(s.centre, s.columns, columns)[:, self.kept] for s in summaries])[nodes]
+        self.centred = self.raw - self.mean[:, self.kept][which]
+        self.standard = _bounded(self.centred, self.gain[:, self.kept][which])
+
+    def agreements(self, rng: np.random.Generator) -> list[_Agreement]:
+        flips = np.where(rng.permuted(np.tile(np.arange(len(self.kept)) % 2, (2, 1)), axis=1), -1, 1).astype(np.float32)
+        return [_agreement(points, self.source, flips) for points in (self.raw, self.centred, self.standard)]
+
+
+def differ_in_kind(summaries: Sequence[Summary], columns: Columns, rng: np.random.Generator) -> bool:
+    """Whether each source covers only a part of the rows' space, and other units would not bring them together."""
+    if len({summary.source for summary in summaries[:_SOURCES]}) < 2 or _roaming(summaries[:_SOURCES], columns) > _ROAMS:
+        return False
+    raw, *others = _Versions(summaries[:_SOURCES], columns, rng).agreements(rng)
+    return raw.alike > min(_SIMILAR, max(other.alike for other in others) - _MARGIN)
+
+
+def _roaming(summaries: Sequence[Summary], columns: Columns) -> float:
+    """The share of the columns' variance that lies within sources. Noise in most columns does not raise it."""
+    centres = [align(summary.centre, summary.columns, columns) for summary in summaries]
+    _, mean, deviation = moments(np.vstack(centres), np.repeat(np.arange(len(centres)), list(map(len, centres))))
+    inner, outer = moments(deviation)[1][0].astype(float) ** 2, moments(mean)[2][0].astype(float) ** 2
+    share = (inner / (inner + outer + 1e-300))[inner + outer > 0]
+    return float(np.quantile(share, 0.25)) if len(share) else 1.0
+
+
 def compare(summaries: Sequence[Summary], columns: Columns, expected: bool, rng: np.random.Generator) -> Comparison:
     """Less evidence of displacement will do where it is `expected`."""
-    source = np.unique([summary.source for summary in summaries], return_inverse=True)[1]
-    which = np.repeat(np.arange(len(summaries)), [len(summary.size) for summary in summaries])
-    nodes = some(len(which), _NODES, rng)
-    which = which[nodes]
-    if np.ptp(source[which]) == 0:
+    if len({summary.source for summary in summaries}) < 2:
         return Comparison()
-    mean, gain = np.array([_affine(summary.detail.sample.frame, columns) for summary in summaries]).swapaxes(0, 1)
-    having = np.count_nonzero(mean == mean, axis=0)
-    common = np.flatnonzero(having >= np.quantile(having, 0.75, method="higher"))
-    kept = common[some(len(common), _COLUMNS, rng)]
-    centres = np.vstack([align(summary.centre, summary.columns, columns)[:, kept] for summary in summaries])[nodes]
-    flips = np.where(rng.permuted(np.tile(np.arange(len(kept)) % 2, (2, 1)), axis=1), -1, 1).astype(np.float32)
-    centred = centres - mean[:, kept][which]
-    versions = centres, centred, _bounded(centred, gain[:, kept][which])
-    raw, centred, standard = (_agreement(points, source[which], flips) for points in versions)
-
-    wide = len(common) >= WIDE
+    versions = _Versions(summaries, columns, rng)
+    mean, gain, kept, wide = versions.mean, versions.gain, versions.kept, versions.wide
+    raw, centred, standard = versions.agreements(rng)
 
     def displaced(agreement: _Agreement) -> bool:
         return wide and agreement.alike > _ALIKE and agreement.apart > (_STILL_APART if expected else _APART)
@@ -104,7 +133,7 @@ def compare(summaries: Sequence[Summary], columns: Columns, expected: bool, rng:
     rescued = wide and standard.alike > _ALIKE and (standard.by_source[odd] > _ALIKE).any()
     if rescued or standard.alike > max(raw.alike + _MARGIN, rival, least):
         units, best = Units(usual, standard=True), standard
-    unmatched = not displaced(raw) and raw.by_source[np.unique(source[which])].min() < _ALIKE
+    unmatched = not displaced(raw) and raw.by_source[np.unique(versions.source)].min() < _ALIKE
     if units is RAW and unmatched and _far_off(mean[:, kept], gain[:, kept]):
         return Comparison(Units(usual, standard=True), guessed=True)
     return Comparison(units, displaced(best))

@@ -24,14 +24,17 @@ def solid(points: np.ndarray, group: np.ndarray, wanted: int) -> np.ndarray:
     return size >= least
 
 
-def without_splinters(points: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Each group's cluster. Of many groups, those are joined that lie within the width of the wide ones."""
+def without_splinters(points: np.ndarray, group: np.ndarray, crowded: bool) -> np.ndarray:
+    """Each group's cluster. Of many groups, those are joined that lie within the width of the wide ones.
+
+    Where displaced sources make them `crowded`, that would join most, so the width of a usual one counts.
+    """
     centre, size = group_means(points, group), np.bincount(group)
     if len(size) <= _MANY:
         return np.arange(len(size))
     gaps = points - centre[group]
     width = np.array([np.linalg.norm(gaps[group == g], 2) ** 2 for g in range(len(size))]) / size
-    return _joined(centre, size, _MANY, _WIDTHS**2 * np.quantile(width[group], 0.9))
+    return _joined(centre, size, _MANY, _WIDTHS**2 * np.quantile(width[group], 0.5 if crowded else 0.9))
 
 
 def down_to(

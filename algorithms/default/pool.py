@@ -38,6 +38,10 @@ class Pool:
             parts.append(align(units(values, sample.columns, sample.frame), sample.columns, self.columns))
         return np.vstack(parts)
 
+    def sources(self) -> np.ndarray:
+        """Each row's source, as a number. A sliding or damped window has several summaries of one."""
+        return np.unique([summary.source for summary in self.summaries], return_inverse=True)[1][self.owner]
+
     def micro(self) -> np.ndarray:
         """Each row's micro-cluster in its summary."""
         return np.concatenate([summary.detail.micro[rows] for summary, rows in self.parts()])

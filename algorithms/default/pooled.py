@@ -12,6 +12,7 @@ from ..base import NOISE
 from ..columns import Columns, is_indicator, parse
 from . import joining, screening
 from .communities import Graph, graph
+from .families import families
 from .neighbours import agglomerate, completed, edges, nearest, squares
 from .projection import renumber, within
 from .prototypes import Prototypes, prototypes
@@ -22,19 +23,26 @@ _NEIGHBOURS = 10
 _NODES = 256
 _LEAST_ROWS = 6
 _SEPARATION = 3.15  # in deviations
+_CROWDED = 3  # a gap of fewer displacements
 _PLAIN = 20  # so much correlation shows the clusters to neighbours
 
 
 class Found(NamedTuple):
     classifier: Prototypes | Subspaces
     group: np.ndarray  # each row's cluster, or NOISE
-    distinct: int  # how many clusters the rows show by themselves, whatever number was asked for
+    natural: np.ndarray  # the same for the clusters that the rows show by themselves, whatever number was asked for
+    gap: float = np.inf  # the least between those that no source tells apart, in the sources' displacements
+
+    @property
+    def distinct(self) -> int:
+        return int(self.natural.max()) + 1
 
 
 @dataclass(frozen=True)
 class Task:
     scaled: np.ndarray
     columns: Columns
+    summary: np.ndarray  # each row's. Those of one summary are together, in time order
     source: np.ndarray
     earlier: np.ndarray | None  # each row's cluster under the last window's classifier
     count: int | None
@@ -42,9 +50,10 @@ class Task:
 
 def cluster(task: Task, rng: np.random.Generator) -> Found:
     scaled, columns, count = task.scaled, task.columns, task.count
-    every, by_neighbours = np.ones(len(columns), bool), partial(_by_neighbours, task, rng)
+    meters, tags = screening.of_the_source(scaled, columns, task.summary)
+    every, by_neighbours = ~meters, partial(_by_neighbours, task, rng)
     related = screening.correlation(scaled, rng)
-    lone = screening.lone_switches(scaled, columns, rng)
+    lone = screening.lone_switches(scaled, columns, rng) | tags | meters
     minable = len(columns) >= 6 and len(scaled) >= 64 and related < _PLAIN
     if minable and (mined := mine(np.where(lone, np.float32(np.nan), scaled) if lone.any() else scaled, count)):
         model, group, gain = mined
@@ -56,11 +65,11 @@ def cluster(task: Task, rng: np.random.Generator) -> Found:
             outliers = np.mean(group < 0) > 0.02  # which neighbours may take for one more cluster
             if doubtful and (found := by_neighbours(~lone)).distinct > model.clusters + outliers:
                 return found
-            return Found(model, group, model.clusters)
+            return Found(model, group, group)
 
-    if lone.any():
+    if (lone & every).any():
         found = by_neighbours(~lone)
-        few = len({parse(columns[index])[0] for index in np.flatnonzero(lone)}) <= 2
+        few = len({parse(columns[index])[0] for index in np.flatnonzero(lone & every)}) <= 2
         if found.distinct >= (count or 2) or not few:
             return found
     return by_neighbours(every)
@@ -70,7 +79,7 @@ def _by_neighbours(task: Task, rng: np.random.Generator, used: np.ndarray) -> Fo
     """Communities of the nearest-neighbour graph in the `used` columns, joined where no valley parts them."""
     scaled, count = task.scaled, task.count
     values = np.ascontiguousarray(scaled[:, used])
-    rows = np.flatnonzero(screening.well_observed(scaled, task.source) & (values == values).any(1))
+    rows = np.flatnonzero(screening.well_observed(scaled, task.summary) & (values == values).any(1))
     if len(rows) < _LEAST_ROWS:
         return _one_cluster(scaled)
     values = screening.dithered(values[rows], rng)
@@ -87,10 +96,13 @@ def _by_neighbours(task: Task, rng: np.random.Generator, used: np.ndarray) -> Fo
         kept = solid[node]
         rows, values, points, node = rows[kept], values[kept], points[kept], renumber(node[kept])
         pieces, group, nodes = pieces[solid], renumber(group[solid]), nodes.of(solid)
-    found = int(group.max()) + 1
+    family, gap = families(points, group[node], task.source[rows], values.shape[1])
+    group = family[group]
+    found, natural = int(group.max()) + 1, np.full(len(scaled), NOISE)
+    natural[rows] = group[node]
 
     if count is None:
-        group = joining.without_splinters(points, group[node])[group[node]]
+        group = joining.without_splinters(points, group[node], crowded=gap < _CROWDED)[group[node]]
     elif found < count and screening.only_noise(scaled[np.ix_(rows, used)], group[node], rng):
         group = group[node]
     elif found < count:
@@ -107,13 +119,13 @@ def _by_neighbours(task: Task, rng: np.random.Generator, used: np.ndarray) -> Fo
     all_axes = np.zeros((len(used), axes.shape[1]), np.float32)
     all_axes[used] = axes
     model = prototypes(np.where(used, scaled[rows], np.float32(np.nan)), part, owner, all_axes, within(points, part))
-    return Found(model, model.label(scaled)[0], found)
+    return Found(model, model.label(scaled)[0], natural, gap)
 
 
 def _one_cluster(scaled: np.ndarray) -> Found:
     group, axes = np.zeros(len(scaled), np.int64), np.zeros((scaled.shape[1], 1), np.float32)
     model = prototypes(scaled, group, group[:1], axes, np.ones((1, 1)))
-    return Found(model, model.label(scaled)[0], 1)
+    return Found(model, model.label(scaled)[0], group)
 
 
 def _neighbour_graph(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, Graph]:

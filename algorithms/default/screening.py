@@ -61,6 +61,24 @@ def lone_switches(scaled: np.ndarray, columns: Columns, rng: np.random.Generator
     return lone
 
 
+def of_the_source(scaled: np.ndarray, columns: Columns, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The few columns that say whose row this is: meters that run up or down, and tags that never change."""
+    steps = np.diff(scaled, axis=0)[np.diff(source) == 0]
+    pairs, rises, falls = (np.count_nonzero(moves, axis=0) for moves in (steps == steps, steps > 0, steps < 0))
+    varies = np.fmin.reduce(scaled) < np.fmax.reduce(scaled)
+    judged = varies & (pairs >= 16) & (np.ptp(source) > 0)
+    tags = judged & (rises + falls == 0)
+    meters = judged & (np.abs(rises - falls) > 0.9 * (rises + falls)) & (rises + falls >= 16)
+    if meters.any():  # a table that is sorted by a column has the same values of it in every source
+        own, overall = moments(scaled[:, meters], source)[2], moments(scaled[:, meters])[2][0]
+        meters[meters] = moments(own)[1][0] < 0.5 * overall
+    if (tags | meters).any():
+        name = np.array([parse(column)[0] for column in columns])
+        if 2 * len(set(name[tags | meters])) >= len(set(name[varies])):
+            return np.zeros_like(meters), np.zeros_like(tags)
+    return meters, tags
+
+
 def dithered(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Spread counts and rounded readings over their step, or each point of a narrow lattice would be a cluster."""
     if values.shape[1] > 8:
