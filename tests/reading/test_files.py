@@ -17,8 +17,9 @@ from sihd.transforms.reading.files import find_files, read_file
 from sihd.transforms.reading.layout import MAX_RECORD, Layout
 from sihd.transforms.reading.matrix import to_matrix
 from sihd.transforms.stages.block import Block, Rejects
-from sihd.transforms.stages.features import encode, pivot
+from sihd.transforms.stages.features import encode
 from sihd.transforms.stages.names import MAX_COLUMNS
+from sihd.transforms.stages.pivot import pivot
 
 NAN = np.nan
 KEYED = {"source_column": "device", "time_column": "at"}
@@ -284,7 +285,7 @@ def test_long_form_does_not_depend_on_batches_or_their_order(save, monkeypatch, 
     flags = {"sensor_column": "name", "value_column": "value", "ignore_columns": "junk"}
     partial, _ = read(path, **KEYED, **flags)
     for block, displaced in pivot(partial), pivot(partial.take(np.arange(len(partial))[::-1])):
-        assert displaced == 1
+        assert (displaced.values.tolist(), displaced.keys["origin"].to_pylist()) == ([[0]], ["a.csv:6"])
         assert block.keys["source"].to_pylist() == ["a", "b", "a"]
         assert block.keys["id"][0].as_py() == "a@1970-01-01T00:00:01.000000"
         assert block.texts.to_pydict() == {"mode": [None, None, "run"]}

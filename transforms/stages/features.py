@@ -17,9 +17,6 @@ from .bookkeeping import ENOUGH, Suspect, examine, may_count
 from .categories import Wording, as_words, read_words
 from .matching import index_in, is_plain, places_of, respelt, selected
 from .names import MAX_COLUMNS
-from .pivot import pivot
-
-__all__ = ["LARGEST", "Kinds", "count_missing", "encode", "filled_table", "pivot"]
 
 LARGEST = 1e30
 

@@ -1,19 +1,21 @@
-"""Long form, with one reading a record, into rows. Of two readings of a cell, the greater stays."""
+"""Long form, with one reading a record, into rows. Of two readings of a cell, the greater displaces the other."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from .arrow import pc
 from .block import KEYS, Block
+from .bookkeeping import ENOUGH
 
 
 def spread(readings: Block, sensors: np.ndarray, names: Sequence[str | None], most_cells: int) -> Iterator[Block]:
     """Partial rows from a block with one column. `sensors` index `names`, where None is a sensor to ignore."""
-    order, starts = _apart(*_groups(readings), sensors, len(names))
+    order, starts = _apart(readings, sensors, len(names))
     rows = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
     step = max(1, most_cells // len(names))
     for first in range(0, len(starts), step):
@@ -35,26 +37,51 @@ def spread(readings: Block, sensors: np.ndarray, names: Sequence[str | None], mo
         yield Block(_keys(part, heads), part.times[heads], columns, values, pa.table(texts))
 
 
-def _apart(order: np.ndarray, starts: np.ndarray, sensors: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give each further reading of a cell a partial row of its own, so that `pivot` sees it."""
+def _apart(readings: Block, sensors: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Like `_groups`, but all of a cell's readings except the greatest stand alone, so that they keep their origin."""
+    order, starts = _groups(readings)
     rows = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+    cells = rows * width + sensors[order]
+    if len(np.unique(cells)) == len(cells):
+        return order, starts
+    words = [_ranks(texts, "descending")[order] for texts in readings.texts.columns]
+    greatest_first = np.lexsort((*words, *-readings.values[order].T, cells))
     first = np.zeros(len(order), bool)
-    first[np.unique(rows * width + sensors[order], return_index=True)[1]] = True
+    first[greatest_first[np.diff(cells[greatest_first], prepend=-1) != 0]] = True
     kept_starts = np.searchsorted(rows[first], np.arange(len(starts)))
     return np.append(order[first], order[~first]), np.append(kept_starts, np.arange(first.sum(), len(order)))
 
 
-def pivot(block: Block) -> tuple[Block, int]:
-    """Join the partial rows that share a source and a time, and count the readings that a greater one displaced."""
+def pivot(block: Block) -> tuple[Block, Block | None]:
+    """Join the partial rows that share a source and a time. Also gives any displaced readings, in long form."""
     order, starts = _groups(block)
     block = block.take(order)
     if len(starts) == len(block):
-        return block, 0
-    texts = {name: _chosen(block.texts[name], starts, "descending") for name in block.texts.column_names}
+        return block, None
+    row = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(block)))
     values = np.fmax.reduceat(block.values, starts)
-    displaced = block.values < np.repeat(values, np.diff(starts, append=len(block)), axis=0)
+    lesser, column = np.nonzero(block.values < values[row])
+    bare, sensors = block.without_cells(), pa.array(block.columns, pa.string()).take(column)
+    numbers = block.values[lesser, column][:, None]
+    displaced = [replace(bare.take(lesser), columns=("value",), values=numbers, texts=pa.table({"sensor": sensors}))]
+    texts = {}
+    for name, words in zip(block.texts.column_names, block.texts.columns, strict=True):
+        texts[name] = _chosen(words, starts, "descending")
+        if name in block.columns:  # a number displaces a text, such as ERR
+            texts[name] = pc.if_else(np.isnan(values[:, block.columns.index(name)]), texts[name], None)
+        differs = pc.and_(words.is_valid(), pc.not_equal(words, texts[name].take(row)).fill_null(True))
+        lesser = np.flatnonzero(differs.to_numpy())
+        readings = pa.table({"sensor": pa.repeat(name, len(lesser)), "value": words.take(lesser)})
+        displaced.append(replace(bare.take(lesser), texts=readings))
     joined = Block(_keys(block, starts), block.times[starts], block.columns, values, pa.table(texts))
-    return joined, int(displaced.sum())
+    return joined, Block.concat(displaced) if any(displaced) else None
+
+
+def is_unjoined(block: Block) -> bool:
+    """Whether pivoted rows hold about one reading each, as when a source stamps each of its sensors separately."""
+    sent = np.count_nonzero(~np.isnan(block.values), axis=0)
+    sent = np.append(sent, [len(words) - words.null_count for words in block.texts.columns])
+    return bool(len(block) >= ENOUGH and np.count_nonzero(sent) > 1 and sent.sum() < 1.2 * len(block))
 
 
 def _ranks(texts: pa.ChunkedArray, order: str = "ascending") -> np.ndarray:

@@ -19,13 +19,18 @@ from ...algorithms.sample import Sample
 from ...algorithms.scores import Probe
 from .block import REJECTED, Block, Rejects
 from .diagnostics import Offer, offer
-from .features import Kinds, count_missing, encode, filled_table, pivot
+from .features import Kinds, count_missing, encode, filled_table
+from .pivot import is_unjoined, pivot
 from .settings import Settings
 from .views import join_views
 from .windows import Part
 
 # What becomes of a row that equals another in id, source, time and every cell.
 Repeats = Literal["keep", "reject", "drop"]
+
+LATE = "late: its window had closed"
+_DISPLACED = "displaced: a greater reading has the same source, time and sensor"
+_UNJOINED = "most rows hold one reading, since readings join only where their times are equal: round the times first"
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,16 @@ class Prepared(NamedTuple):
     rows: Rows
     closed: Closed
     rejects: list[Rejects]
+    displaced: Block | None  # readings of long form, which `closed` still counts as joined
+
+    def settled(self) -> tuple[Closed, list[Rejects]]:
+        """The window and all its rejects, with counts that add up once those are written."""
+        if self.displaced is None:
+            return self.closed, self.rejects
+        # Readings that came in as one partial row go out one by one, so there may be more of them than were joined.
+        spare = self.closed.counts["joined"] - len(self.displaced)
+        counts = self.closed.counts | {"joined": max(spare, 0), "rows_in": max(-spare, 0)}
+        return replace(self.closed, counts=counts), [*self.rejects, reject(_in_order(self.displaced)[0], _DISPLACED)]
 
 
 @dataclass(frozen=True)
@@ -78,8 +93,9 @@ class SourceStage:
         source, window, model = parts[0].source, parts[0].window, self.settings.model
         if state is None or window - state.window > self.expiry:
             state = SourceState(window)
-        block, kinds, rows, closed, rejects = self.prepare(state, parts)
-        state = replace(state, window=window, kinds=kinds, age=state.age + 1)
+        prepared = self.prepare(state, parts)
+        block, rows, (closed, rejects) = prepared.block, prepared.rows, prepared.settled()
+        state = replace(state, window=window, kinds=prepared.kinds, age=state.age + 1)
         if not rows.columns:
             return state, [*rejects, closed]
         learnt, summary, local = model.learn(state.model, rows)
@@ -93,35 +109,35 @@ class SourceStage:
     def prepare(self, state: SourceState, parts: Sequence[Part]) -> Prepared:
         """The window's features, before anything is learnt from them."""
         source, window = parts[0].source, parts[0].window
-        block, counts, rejects = self._gather(parts)
-        unjoined, records = (), len(block)
+        block, counts, unjoined, displaced = Block.concat([part.block for part in parts]), {}, (), None
+        if self.settings.layout.long_form:
+            partial, (block, displaced) = len(block), pivot(block)
+            counts = {"joined": partial - len(block), "displaced": len(displaced or ())}
+            unjoined = (_UNJOINED,) if is_unjoined(block) else ()
+        block, dropped, rejects = self._sorted(block)
+        counts |= dropped
         if self.settings.join_sources:
-            block, unjoined = join_views(block)
-            counts["joined"] = records - len(block)
+            records, (block, unjoined) = len(block), join_views(block)
+            counts["joined"] = counts.get("joined", 0) + records - len(block)
         kinds, columns, values, notes = encode(state.kinds, block)
         notes += unjoined
         rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
         offered = offer(rows, state.age, missing, not self.settings.layout.source_column) if columns else None
         closed = Closed(source, window, block.keys, block.times, missing, counts, notes, offer=offered)
-        return Prepared(block, kinds, rows, closed, rejects)
+        return Prepared(block, kinds, rows, closed, rejects, displaced)
 
     def late(self, part: Part) -> list[Rejects]:
         return [reject(part.block, LATE)]
 
-    def _gather(self, parts: Sequence[Part]) -> tuple[Block, dict[str, int], list[Rejects]]:
+    def _sorted(self, block: Block) -> tuple[Block, dict[str, int], list[Rejects]]:
         """The window's rows in an order that does not depend on how they arrived, and what was taken out."""
-        block = Block.concat([part.block for part in parts])
-        counts = {}
-        if self.settings.layout.long_form:
-            partial, (block, displaced) = len(block), pivot(block)
-            counts = {"joined": partial - len(block), "displaced": displaced}
         block, repeated = _in_order(block)
         if self.repeats == "keep" or not repeated.any():
-            return block, counts, []
+            return block, {}, []
         kept, repeats = block.take(np.flatnonzero(~repeated)), block.take(np.flatnonzero(repeated))
         if self.repeats == "drop":
-            return kept, counts | {"redelivered": len(repeats)}, []
-        return kept, counts, [reject(repeats, "duplicate: the same id, source, time and cells as another row")]
+            return kept, {"redelivered": len(repeats)}, []
+        return kept, {}, [reject(repeats, "duplicate: the same id, source, time and cells as another row")]
 
     def _extras(self, block: Block, rows: Rows, imputed: Imputed) -> dict[str, pa.Table]:
         extras, ids = {}, block.keys["id"]
@@ -141,9 +157,6 @@ class SourceStage:
                 "high": imputed.high[filled],
             })  # fmt: skip
         return extras
-
-
-LATE = "late: its window had closed"
 
 
 def separated(records: Iterable[Record]) -> tuple[Verdict | None, list[Closed]]:
