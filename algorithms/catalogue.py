@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
-from difflib import get_close_matches
 from importlib import import_module
 from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from .base import Algorithm, SihdError
+from .phrases import suggestion
 
 ALGORITHMS: dict[str, str] = {
     "sihd": "default:Sihd",
@@ -35,7 +35,7 @@ _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: 
 
 def algorithm_class(name: str) -> type[Algorithm]:
     if name not in ALGORITHMS:
-        raise SihdError(f"there is no algorithm {name!r}: {_hint(name, ALGORITHMS)}")
+        raise SihdError(f"there is no algorithm {name!r}{_hint(name, ALGORITHMS)}")
     module, _, class_name = ALGORITHMS[name].partition(":")
     return getattr(import_module(f".{module}", __package__), class_name)
 
@@ -52,23 +52,20 @@ def make_algorithm(name: str, clusters: int | None, params: Mapping[str, object]
     types = parameters(name)
     for key in params:
         if key not in types:
-            raise SihdError(f"{name} has no parameter {key!r}: {_hint(key, types)}")
+            raise SihdError(f"{name} has no parameter {key!r}{_hint(key, types)}")
     values = {key: _convert(key, value, types[key]) for key, value in params.items()}
     return algorithm_class(name)(clusters=clusters, **values)
 
 
-def _hint(word: str, choices: Iterable[str]) -> str:
-    choices = list(choices)
-    if close := get_close_matches(word.lower(), choices, 1):
-        return f"did you mean {close[0]!r}?"
-    return f"choose from {', '.join(choices)}" if choices else "it takes none"
+def _hint(word: str, choices: Collection[str]) -> str:
+    return suggestion(word, choices, repr) or (f": choose from {', '.join(choices)}" if choices else ": it takes none")
 
 
 def _convert(key: str, value: object, annotation: Any) -> Any:
     if get_origin(annotation) is Literal:
         if value in get_args(annotation):
             return value
-        raise SihdError(f"{key} cannot be {value!r}: {_hint(str(value), get_args(annotation))}")
+        raise SihdError(f"{key} cannot be {value!r}{_hint(str(value), get_args(annotation))}")
     kind, *optional = get_args(annotation) or (annotation,)
     if optional and (value is None or value == "auto"):
         return None

@@ -18,7 +18,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from ..algorithms.base import SihdError
-from ..transforms.stages.flags import suggestion
+from ..algorithms.phrases import suggestion
 from .errors import UsageError
 
 COMMANDS = {

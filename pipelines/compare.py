@@ -18,6 +18,7 @@ import pyarrow as pa
 from ..algorithms.base import Rows, SihdError
 from ..algorithms.catalogue import ALGORITHMS, parameters
 from ..algorithms.model import Model
+from ..algorithms.phrases import suggestion
 from ..algorithms.threads import one_blas_thread
 from ..algorithms.trial import PATTERNS, Trial, hide, peak_bytes
 from ..runners.engine import Reader, Task
@@ -25,7 +26,6 @@ from ..runners.intake import Intake
 from ..runners.local import SLICE_MB
 from ..transforms.reading.files import find_files
 from ..transforms.reading.layout import Layout
-from ..transforms.stages.flags import suggestion
 from ..transforms.stages.folder import Folder
 from ..transforms.stages.order import by_window
 from ..transforms.stages.settings import Settings

@@ -11,12 +11,12 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.runner import create_runner
 
 from ..algorithms.base import SihdError
+from ..algorithms.phrases import suggestion
 from ..runners.engine import Engine
 from ..runners.flink.options import FlinkOptions
 from ..runners.local import SLICE_MB, LocalEngine
 from ..runners.portable import BeamEngine
 from ..transforms.reading.layout import Layout
-from ..transforms.stages.flags import suggestion
 from ..transforms.stages.settings import Settings
 from .errors import UsageError
 from .progress import Progress

@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from plotly.offline import get_plotlyjs
 
 from ...algorithms.base import SihdError
+from ...algorithms.phrases import counted
 from ...transforms.stages.settings import Settings
 from ..ledger import Ledger
 from . import changes, clusters, comparison, trust, wording
@@ -36,7 +37,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    words = wording.counted, wording.percent, wording.quantity, wording.shortened, clock
+    words = counted, wording.percent, wording.quantity, wording.shortened, clock
     templates.filters |= {word.__name__: word for word in words} | {"whole": "{:,.0f}".format}
     scripts = [get_plotlyjs(), templates.get_template("page.js").render()]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]

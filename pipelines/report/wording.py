@@ -9,10 +9,6 @@ from collections.abc import Iterable
 from ...algorithms.base import NOISE
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def percent(share: float) -> str:
     """Only none is 0%, and only all is 100%."""
     if 0 < share < 0.001:

@@ -200,11 +200,13 @@ def test_a_later_date_settles_day_and_month(save, monkeypatch):
         (CSV, "a.csv", {"source_column": "devise"}, "did you mean 'device'"),
         (JSONL, "a.jsonl", {"source_column": "devise"}, "did you mean 'device'"),
         (CSV, "a.csv", {"ignore_columns": "lood"}, "did you mean 'load'"),
+        (CSV, "a.csv", {"source_column": "x"}, "it has 'device', 'at', 'Temp', 'load', 'mode'$"),
+        ('oops\n{"host": {"name": "a"}, "x": 1}', "a.jsonl", {"source_column": "host"}, "'host'; it has 'host.name'$"),
         (b"PAR1 and no more", "a.parquet", {}, "cannot read a.parquet"),
         (gzip.compress(CSV.encode())[:-12], "a.csv.gz", {}, "cannot read a.csv.gz"),
         ("1," * MAX_COLUMNS + "1\n", "a.csv", {}, "10,000 columns"),
     ],
-    ids=range(11),
+    ids=lambda value: value if value in ("a.csv", "a.jsonl") else "",
 )
 def test_errors_name_the_cause(save, content, name, flags, message):
     with pytest.raises(SihdError, match=message):

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from ...algorithms.base import SihdError
+from ...algorithms.phrases import counted
 from .batch import Batch
 from .cells import MISSING
 from .dialect import Dialect, fields, find_delimiter, find_dialect
@@ -139,7 +140,7 @@ class _Parser:
         if not cells:
             return self.hole, _BAD_QUOTE
         if len(cells) < width - self.dialect.unnamed or "".join(cells[width:]).strip():
-            return self.hole, f"{len(cells)} fields, where the file has {width} columns"
+            return self.hole, f"{counted(len(cells), 'field')}, where the file has {counted(width, 'column')}"
         return _requoted(cells[:width] + [""] * (width - len(cells)), delimiter), None
 
     def _table(self, rows: list[str]) -> pa.Table | None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import lzma
 import re
 import zlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import Record, SihdError
+from ...algorithms.phrases import suggestion
 from ..stages.block import Block, Rejects
 from ..stages.names import find, fold, tidy
 from . import columnar, times
@@ -25,6 +26,7 @@ from .storage import extensions, list_files, opened
 from .text import json_batches, read_lines
 
 _CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 6_000_000, 200_000
+_LISTED = 12  # columns, in an error
 _BY_EXTENSION = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"} | {
     ".parquet": "parquet",
     ".arrow": "arrow",
@@ -78,12 +80,12 @@ def read_file(
     """Each data record of the file, once. With a range, those whose time is outside [start, end) are left out."""
     if layout.long_form and not layout.time_column:
         raise SihdError("long form needs --time_column, to tell which readings make one row")
-    seen: set[str] = set()
+    seen: dict[str, None] = {}
     checked = False
     with closing(_pieces(file, layout, start, end)) as pieces:
         for piece in pieces:
             batch, rows = piece.batch, np.arange(piece.first, piece.first + piece.batch.size)
-            seen.update(batch.columns)
+            seen |= dict.fromkeys(batch.columns)
             if piece.has_header and not checked:
                 _check(layout.needed, seen, file.name)
                 checked = True
@@ -169,14 +171,14 @@ def _brief(error: Exception) -> str:
     return " ".join(str(error).split())[:300]
 
 
-def _check(named: Sequence[str], columns: set[str], where: str) -> None:
+def _check(named: Iterable[str], columns: Collection[str], where: str) -> None:
     for name in named:
-        if name not in columns and not any(within(column, name) for column in columns):
-            spelt = {fold(column): column for column in sorted(columns)}
-            if nearest := difflib.get_close_matches(fold(name), spelt, 1):
-                raise SihdError(f"{where} has no column {name!r}; did you mean {spelt[nearest[0]]!r}?")
-            some = ", ".join(repr(column[:40]) for column in list(spelt.values())[:8])
-            raise SihdError(f"{where} has no column {name!r}; it has {some}{', ...' if len(spelt) > 8 else ''}")
+        if not find(name, columns):
+            nested = [column for column in columns if within(column, name)]
+            some = [repr(column[:40]) for column in nested or columns]
+            listed = f"; it has {', '.join(some[:_LISTED])}{', ...' if len(some) > _LISTED else ''}"
+            hint = "" if nested else suggestion(name, columns, repr)
+            raise SihdError(f"{where} has no column {name!r}{hint or listed}")
 
 
 def _with_time_format(file: InputFile, layout: Layout, piece: _Piece) -> Layout:
@@ -208,13 +210,16 @@ def surveyed(files: list[InputFile], layout: Layout, *, strict: bool = True) -> 
     for file in files:
         with closing(_pieces(file, layout, glance=True)) as pieces:
             piece = next(pieces, None)
-        headers.append(sorted(piece.batch.columns) if piece else [])
+        headers.append(list(piece.batch.columns) if piece else [])
         if piece and piece.has_header:
-            _check(layout.needed, set(headers[-1]), file.name)
+            _check(layout.needed, piece.batch.columns, file.name)
         complete &= piece is None or piece.has_header
     if complete and any(headers):
-        optional = [*layout.ignore_columns, *filter(None, [layout.label_column])]
-        _check(optional, set().union(*headers), files[0].name if len(files) == 1 else "the input")
+        columns = dict.fromkeys(chain.from_iterable(headers))
+        ignored = [name for name in layout.ignore_columns if not any(within(column, name) for column in columns)]
+        _check(
+            filter(None, [*ignored, layout.label_column]), columns, files[0].name if len(files) == 1 else "the input"
+        )
 
     spelling: dict[str, str | None] = {}
     for header in dict.fromkeys(map(tuple, headers)):

@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import field
-from difflib import get_close_matches
 from typing import Any
 
 
 def flag(default: Any, help_: str, metavar: str | None = None, choices: tuple[str, ...] | None = None) -> Any:
     """A field that is also `--its_name`. A tuple is given with commas, and a bool is a switch."""
     return field(default=default, metadata={"help": help_, "metavar": metavar, "choices": choices})
-
-
-def suggestion(word: str, known: Any) -> str:
-    close = get_close_matches(word, list(known), n=1)
-    return f": did you mean {close[0]}?" if close else ""

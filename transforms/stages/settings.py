@@ -11,8 +11,9 @@ from typing import Any
 from ...algorithms.base import SihdError
 from ...algorithms.catalogue import make_algorithm
 from ...algorithms.model import FEATURES, Model
+from ...algorithms.phrases import suggestion
 from ..reading.layout import Layout
-from .flags import flag, suggestion
+from .flags import flag
 from .windows import Windows, duration
 
 EXTRAS = ("imputed", "intervals")
