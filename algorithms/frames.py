@@ -9,8 +9,7 @@ from sklearn.utils.validation import check_array
 
 from .base import SihdError
 from .columns import MAX_CATEGORIES, Columns, indicator
-
-_LARGEST = 1e30
+from .precision import narrowed
 
 
 def as_features(X: Any) -> tuple[Columns, np.ndarray]:
@@ -18,7 +17,7 @@ def as_features(X: Any) -> tuple[Columns, np.ndarray]:
     if not hasattr(X, "select_dtypes"):
         values = check_array(X, dtype=[np.float32, np.float64], ensure_all_finite=False)  # type: ignore[arg-type]
         digits = len(str(values.shape[1] - 1))
-        return tuple(f"x{index:0{digits}}" for index in range(values.shape[1])), _bounded(values)
+        return tuple(f"x{index:0{digits}}" for index in range(values.shape[1])), narrowed(values)
     numbers = X.select_dtypes("number", exclude="timedelta")
     names, arrays = list(map(str, numbers.columns)), [numbers.to_numpy(np.float64, na_value=np.nan)]
     for name, cells in X.select_dtypes(exclude=["number", "datetime", "datetimetz"]).items():
@@ -29,10 +28,4 @@ def as_features(X: Any) -> tuple[Columns, np.ndarray]:
     if not len(X) or not names:
         raise SihdError(f"X has {len(X)} rows and {len(names)} usable columns, and needs at least one of each")
     order = sorted(range(len(names)), key=names.__getitem__)
-    return tuple(names[index] for index in order), _bounded(np.hstack(arrays)[:, order])
-
-
-def _bounded(values: np.ndarray) -> np.ndarray:
-    if (np.abs(values) > _LARGEST).any():
-        values = np.where(np.isinf(values), np.nan, values.clip(-_LARGEST, _LARGEST))
-    return np.ascontiguousarray(values, np.float32)
+    return tuple(names[index] for index in order), narrowed(np.hstack(arrays)[:, order])

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numba.extending import intrinsic
 
 from ...algorithms.jit import kernel
-from ..stages.features import LARGEST
+from ...algorithms.precision import LARGEST
 
 _TILE_ROWS, _TILE_COLUMNS = 256, 16
 # Nulls fall at random, so a product beats a branch.

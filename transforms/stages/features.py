@@ -11,14 +11,13 @@ import pyarrow as pa
 
 from ...algorithms.base import Record
 from ...algorithms.columns import Columns, is_indicator, parse
+from ...algorithms.precision import narrowed
 from .arrow import pc
 from .block import Block
 from .bookkeeping import ENOUGH, Suspect, examine, may_count
 from .categories import Wording, as_words, read_words
 from .matching import index_in, is_plain, places_of, respelt, selected
 from .names import MAX_COLUMNS
-
-LARGEST = 1e30
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ def encode(kinds: Kinds | None, block: Block) -> tuple[Kinds, Columns, np.ndarra
     `block` is one window of one source, sorted by time and id.
     """
     kinds = kinds or Kinds()
-    values = _narrowed(block.values)
+    # Decoding has bounded float32 cells already.
+    values = np.ascontiguousarray(block.values) if block.values.dtype == np.float32 else narrowed(block.values)
     rows = min(ENOUGH, kinds.rows + len(block))
     if block.columns == kinds.numbers and not (block.texts.num_columns or kinds.suspects or kinds.worded):
         return kinds if rows == kinds.rows else replace(kinds, rows=rows), block.columns, values, ()
@@ -79,12 +79,6 @@ def encode(kinds: Kinds | None, block: Block) -> tuple[Kinds, Columns, np.ndarra
 @lru_cache(maxsize=256)
 def _features(numbers: Columns, left_out: Columns, indicators: Columns) -> Columns:
     return tuple(sorted([*({*numbers} - {*left_out}), *indicators]))
-
-
-def _narrowed(values: np.ndarray) -> np.ndarray:
-    if values.dtype != np.float32:
-        values = np.clip(values, -LARGEST, LARGEST)
-    return np.ascontiguousarray(values, np.float32)
 
 
 def _sent(block: Block, known: Columns, notes: list[str]) -> Block:
