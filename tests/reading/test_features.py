@@ -56,6 +56,12 @@ def test_categories_are_capped():
     assert notes == ("m has more than 64 categories, so its rarer ones are not told apart",)
 
 
+@pytest.mark.parametrize(("form", "noted"), [("{},5%", True), ("${}.20", True), ("-{} kg", True), ("pump{}", False)])
+def test_numbers_with_a_unit_get_a_note(form, noted):
+    notes = windows(block(a=[form.format(row % 30) for row in range(90)]))[2]
+    assert ["remove the unit" in note for note in notes] == [True] * noted
+
+
 @pytest.mark.parametrize(
     ("name", "cells", "verdict"),
     [

@@ -2,9 +2,11 @@ import bz2
 import gzip
 import json
 import lzma
+import os
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -211,6 +213,27 @@ def test_a_later_date_settles_day_and_month(save, monkeypatch):
 def test_errors_name_the_cause(save, content, name, flags, message):
     with pytest.raises(SihdError, match=message):
         read(save(content, name), **flags)
+
+
+@pytest.mark.parametrize("indent", [0, 2])
+@pytest.mark.parametrize("orient", ["columns", "split", "table"])
+def test_a_table_in_one_json_object_is_not_taken_for_a_row(save, orient, indent):
+    with pytest.raises(SihdError, match=r"a\.json: .*orient='records'"):
+        read(save(pd.DataFrame(RECORDS).to_json(orient=orient, indent=indent), "a.json"))
+    one_record = json.dumps({"motor": {"a": 1, "b": 2}, "fan": {"a": 3, "b": 4}}, indent=indent or None)
+    assert read(save(one_record, "b.json"))[0].values.tolist() == [[3, 4, 1, 2]]
+
+
+def test_a_header_of_several_levels_names_its_columns(save):
+    text = pd.DataFrame(RECORDS).groupby(["device", "at"])[["Temp", "load"]].agg(["min", "max"]).to_csv()
+    block, rejects = read(save(text), **KEYED)
+    assert (block.columns, len(block), rejects) == (("Temp.max", "Temp.min", "load.max", "load.min"), 2, [])
+
+
+def test_a_pipe_is_named_as_the_cause(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(SihdError, match="is a pipe"):
+        find_files(str(tmp_path / "pipe"))
 
 
 def test_records_past_the_limits_are_rejected(save):

@@ -80,7 +80,7 @@ def find_dialect(sample: list[Line], delimiter: str, layout: Layout) -> Dialect:
     if header is None:
         written = [f"column{place}" for place in range(1, width + 1)]
     else:
-        written = rows[header]
+        written = _with_levels(rows[header], rows[:header])
         if why := fault(sample[header][1]):
             raise SihdError(f"line {sample[header][0]} is {why}")
         if _is_comment(written) and written[0].lstrip("# "):
@@ -109,6 +109,14 @@ def find_dialect(sample: list[Line], delimiter: str, layout: Layout) -> Dialect:
 
 def _is_comment(row: list[str]) -> bool:
     return bool(row) and row[0].startswith("#")
+
+
+def _with_levels(header: list[str], above: list[list[str]]) -> list[str]:
+    """pandas names the index on the last line of a header of several, and the other columns on the lines above."""
+    levels = [row for row in above if len(row) == len(header)]
+    if not levels or any(bool(cell) == bool(name) for row in levels for cell, name in zip(row, header, strict=True)):
+        return header
+    return [name or ".".join(parts) for name, *parts in zip(header, *levels, strict=True)]
 
 
 def _is_units(row: list[Any], below: list[Any]) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,9 +22,10 @@ from ..stages.block import Block, Rejects
 from ..stages.names import find, fold, tidy
 from . import columnar, times
 from .batch import TOO_WIDE, Batch, Places, decode, numbered, within
+from .json_files import json_batches
 from .layout import Layout
 from .storage import extensions, list_files, opened
-from .text import json_batches, read_lines
+from .text import read_lines
 
 _CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 6_000_000, 200_000
 _LISTED = 12  # columns, in an error
@@ -69,6 +71,8 @@ def find_files(pattern: str, layout: Layout | None = None) -> list[InputFile]:
         if alone or not _NOT_DATA.search("/" + name):
             name = name.encode(errors="backslashreplace").decode()
             files.append(InputFile(path, name, len(files), size, float(modified), alone))
+    if not files and Path(pattern).is_fifo():
+        raise SihdError(f"{pattern} is a pipe, and the input is read more than once: save it to a file first")
     if not files:
         raise SihdError(f"no file matches {pattern}")
     return files if layout is None else surveyed(files, layout)

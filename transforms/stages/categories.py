@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +17,7 @@ from .bookkeeping import ENOUGH, text_verdict
 
 _REMEMBERED = 4 * MAX_CATEGORIES
 _LONGEST_CATEGORY = 200
+_WITH_UNIT = re.compile(r"-?([$€£¥]?) ?-?\d[\d.,]* ?([^\d\s]{0,5})")
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,9 @@ def read_words(
     different = past.different + len(counts.keys() - set(past.seen))
     seen = tuple(dict.fromkeys((*categories, *others[:_REMEMBERED], *past.seen)))[:_REMEMBERED]
     verdict = text_verdict(name, seen[:ENOUGH], now.numbers + now.texts, different) if spelt else past.verdict
+    # No example in the note, or each source and window would add its own.
+    if len(seen) >= ENOUGH and _have_one_unit(seen[:ENOUGH]):
+        notes.append(f"{name} has numbers with a unit, which count as text: remove the unit to have them read")
     if verdict:
         notes.append(f"{name} is {verdict}, so it is not a feature")
         return Wording(now.numbers, now.texts, different, seen, 0, verdict), {}
@@ -84,6 +90,12 @@ def read_words(
     ones[:, codes < 0] = np.nan
     columns = {indicator(name, text): column for text, column in zip(categories, ones, strict=True)}
     return Wording(now.numbers, now.texts, different, seen, len(categories)), columns
+
+
+def _have_one_unit(texts: tuple[str, ...]) -> bool:
+    """Whether most are numbers with the same unit, such as 45.3%, $1,200 or 12 kg."""
+    units = Counter(match.groups() for text in texts if (match := _WITH_UNIT.fullmatch(text)))
+    return any(any(unit) and count > 0.75 * len(texts) for unit, count in units.items())
 
 
 def _plain(text: str) -> str:
