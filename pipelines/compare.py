@@ -9,7 +9,8 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import groupby, product
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ from .job import absolute, input_files
 from .options import add_flags, check_file_windows, settings_from
 from .progress import Progress
 
+_SOURCE = attrgetter("source")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input", required=True, metavar="PATH", help="a file, folder or glob on any Beam file system")
@@ -60,8 +63,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    if args.rest:
-        raise UsageError(f"there is no flag {args.rest[0]}")
     settings = settings_from(args)
     check_file_windows(settings)
     models, holes = _models(settings, args.algorithms, args.params or []), _holes(args.hide, args.pattern)
@@ -114,12 +115,9 @@ def _windows(intake: Intake, slices: list[range], notes: set[str]) -> Iterator[t
     stage, states = SourceStage(intake.settings, intake.task.reader.wiring().repeats), {}
     for windows in slices:
         for window, parts in by_window(intake.spool.parts(windows)).items():
-            sources: dict[str, list[Any]] = {}
-            for part in parts:
-                sources.setdefault(part.source, []).append(part)
             rows, labels = [], []
-            for source in sorted(sources):
-                prepared = stage.prepare(states.get(source) or SourceState(window), sources[source])
+            for source, own in groupby(sorted(parts, key=_SOURCE), _SOURCE):
+                prepared = stage.prepare(states.get(source) or SourceState(window), list(own))
                 states[source] = SourceState(window, prepared.kinds)
                 notes.update(prepared.closed.notes)
                 if prepared.rows.columns:

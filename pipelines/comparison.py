@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from ..algorithms.scores import LABEL_MEASURES, SHAPE_MEASURES, significance
 Figures = dict[str, Any]
 
 MEASURES = (*LABEL_MEASURES, *SHAPE_MEASURES)
+WHERE = {"uniform": "uniformly", "column": "by column"}  # cells are hidden, by pattern
 _HOLES = [("missing_rate", pa.float64()), ("pattern", pa.string())]
 COMPARISON = pa.schema([
     ("algorithm", pa.string()), *_HOLES, *((name, pa.int64()) for name in ("repeat", "window", "rows", "clusters")),
@@ -37,6 +38,12 @@ _DETAIL = [
     ("F", "f_score", ".3f"), ("purity", "purity", ".3f"), ("Rand", "rand", ".3f"), ("NMI", "nmi", ".3f"),
     ("Jaccard", "jaccard", ".3f"), ("FM", "fowlkes_mallows", ".3f"),
 ]  # fmt: skip
+
+
+class Ranking(NamedTuple):
+    name: str
+    rows: list[Figures]  # the best algorithm first
+    test: Figures | None
 
 
 def _grouped(records: Iterable[Figures], *keys: str) -> dict[tuple[Any, ...], list[Figures]]:
@@ -83,15 +90,30 @@ def tests(table: pa.Table) -> list[Figures]:
     return results
 
 
+def lead_measure(means: Sequence[Figures]) -> str:
+    return "accuracy" if any(row["accuracy"] is not None for row in means) else "silhouette"
+
+
+def rankings(means: Sequence[Figures], tested: Sequence[Figures]) -> list[Ranking]:
+    """One for each way of hiding cells."""
+    lead = lead_measure(means)
+    of_lead = {(test["missing_rate"], test["pattern"]): test for test in tested if test["measure"] == lead}
+    return [
+        Ranking(
+            f"{100 * rate:g}% of cells hidden {WHERE[pattern]}" if rate else "no cells hidden",
+            sorted(rows, key=lambda row: np.inf if row[lead] is None else -row[lead]),
+            of_lead.get((rate, pattern)),
+        )
+        for (rate, pattern), rows in _grouped(means, "missing_rate", "pattern").items()
+    ]
+
+
 def describe(means: Sequence[Figures], tested: Sequence[Figures], notes: Sequence[str]) -> str:
-    labelled = any(row["accuracy"] is not None for row in means)
-    lead, sections = "accuracy" if labelled else "silhouette", []
-    for (rate, pattern), rows in _grouped(means, "missing_rate", "pattern").items():
-        rows.sort(key=lambda row: np.inf if row[lead] is None else -row[lead])
-        where = {"uniform": "uniformly", "column": "by column"}[pattern]
-        sections.append(f"{100 * rate:g}% of cells hidden {where}" if rate else "no cells hidden")
-        sections += [_table(rows, _OVERVIEW), _table(rows, _DETAIL)] if labelled else [_table(rows, _OVERVIEW[2:])]
-        for test in _grouped(tested, "missing_rate", "pattern", "measure").get((rate, pattern, lead), []):
+    lead, sections = lead_measure(means), []
+    for heading, rows, test in rankings(means, tested):
+        tables = [_OVERVIEW, _DETAIL] if lead == "accuracy" else [_OVERVIEW[2:]]
+        sections += [heading, *(_table(rows, columns) for columns in tables)]
+        if test:
             made = [
                 f"{title} = {test[name]:.3g}, p = {test[f'{name}_p']:.2g}"
                 for title, name in (("ANOVA F", "anova"), ("Friedman chi-squared", "friedman"))

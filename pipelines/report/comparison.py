@@ -8,30 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..comparison import Figures, averages, tests
+from ..comparison import WHERE, Figures, averages, lead_measure, rankings, tests
 from .charts import COLOURS, Chart, chart, label, numbers
 from .timeline import MOST_PERIODS
-from .wording import percent
 
-_PATTERNS = {"uniform": "uniformly", "column": "by column"}
 _SIDES = {"top center": (0, 1), "bottom center": (0, -1), "middle right": (0.6, 0), "middle left": (-0.6, 0)}
 
 
 def sections(table: pa.Table) -> dict[str, Any]:
-    means = averages(table)
-    lead = "accuracy" if any(row["accuracy"] is not None for row in means) else "silhouette"
-    means.sort(key=lambda row: (row["missing_rate"], row["pattern"], np.inf if row[lead] is None else -row[lead]))
-    colours = dict(zip(dict.fromkeys(row["algorithm"] for row in means), cycle(COLOURS)))
-    tested = {(test["missing_rate"], test["pattern"]): test for test in tests(table) if test["measure"] == lead}
-    cases = [
-        {
-            "name": f"{percent(rate)} of cells hidden {_PATTERNS[pattern]}" if rate else "no cells hidden",
-            "rows": [row for row in means if (row["missing_rate"], row["pattern"]) == (rate, pattern)],
-            "test": tested.get((rate, pattern)),
-        }
-        for rate, pattern in dict.fromkeys((row["missing_rate"], row["pattern"]) for row in means)
-    ]
-    first = cases[0]["rows"]
+    means = sorted(averages(table), key=lambda row: (row["missing_rate"], row["pattern"]))
+    lead, cases = lead_measure(means), rankings(means, tests(table))
+    first = cases[0].rows
+    colours = dict(zip((row["algorithm"] for row in first), cycle(COLOURS)))
     own = np.logical_and(*(table[key].to_numpy() == first[0][key] for key in ("missing_rate", "pattern")))
     table = table.filter(own)
     repeats = len(table["repeat"].unique())
@@ -45,7 +33,7 @@ def sections(table: pa.Table) -> dict[str, Any]:
         "repeats": repeats,
         "speed": _against_speed(first, lead, colours),
         "over_time": _over_time(table, lead, colours),
-        "holes": [(_PATTERNS[pattern], _against_holes(means, pattern, lead, colours)) for pattern in patterns],
+        "holes": [(WHERE[pattern], _against_holes(means, pattern, lead, colours)) for pattern in patterns],
     }
 
 

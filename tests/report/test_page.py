@@ -157,8 +157,8 @@ def test_the_comparison_ranks_by_the_stored_figures(folder):
     root = folder(folders.compared)
     means = read(root, "comparison").groupby(["missing_rate", "algorithm"])["accuracy"].mean()
     for rate, case in zip((0, 0.2), contents(str(root))["comparison"]["cases"], strict=True):
-        assert {row["algorithm"]: row["accuracy"] for row in case["rows"]} == pytest.approx(means[rate].to_dict())
-        assert case["rows"][0]["accuracy"] == pytest.approx(means[rate].max())
+        assert {row["algorithm"]: row["accuracy"] for row in case.rows} == pytest.approx(means[rate].to_dict())
+        assert case.rows[0]["accuracy"] == pytest.approx(means[rate].max())
 
 
 def test_a_window_that_is_half_written_is_left_out(copy):
