@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .charts import INK, Chart, chart, named_axis, numbers, tooltip
+from .drift import moves
 from .run import Run
 from .wording import listed, natural, shortened, source_name
 
@@ -20,20 +21,35 @@ _KINDS = {
     "merged": ("square", "merged", "took in {}"),
     "ended": ("x", "ended", "ended, joining {}"),
 }
+_MEANINGS = {
+    "born": "a cluster that was not seen before",
+    "returned": "one that had ended is back",
+    "drifted": "its values have moved since its last event",
+    "split": "it became several",
+    "merged": "it took in others",
+    "ended": "it is no longer found",
+}
 _LISTED, _IN_A_TOOLTIP = 300, 6
+_EXPLAINED = 40  # drifts, each of which reads two files
 _LANE_CELLS = 300_000
 
 
 def section(run: Run) -> dict[str, Any]:
     latest: deque[dict[str, Any]] = deque(maxlen=_LISTED)
     marks: dict[tuple[str, int], list[dict[str, Any]]] = defaultdict(list)
+    changed: dict[int, int] = {}  # the window of each cluster's latest event, which a drift is measured from
     for window, table in run.snapshot.tables("events", ("cluster", "kind", "involved")):
         if window or run.snapshot.skipped:  # in the first window everything is new
             for event in table.to_pylist():
+                event |= {"window": window, "since": changed.get(event["cluster"], 0), "moves": []}
                 latest.append(event | {"when": run.timeline.window_name(window), "words": _words(event)})
                 marks[event["kind"], int(run.timeline.period[window])].append(latest[-1])
+            changed |= dict.fromkeys(table["cluster"].to_pylist(), window)
+    for event in [event for event in latest if event["kind"] == "drifted"][-_EXPLAINED:]:
+        event["moves"] = moves(run.snapshot, event["cluster"], event["since"], event["window"])
     return {
         "events": list(reversed(latest)),
+        "meanings": {kind: meaning for kind, meaning in _MEANINGS.items() if any(kind == own for own, _ in marks)},
         "event_count": sum(map(len, marks.values())),
         "sizes": _sizes(run, marks) if run.timeline.periods > 1 else None,
         "lanes": _lanes(run),

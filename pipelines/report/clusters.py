@@ -14,6 +14,7 @@ from .run import Run
 from .wording import cluster_name, percent, quantity
 
 _TRAITS = 3
+_NOTABLE = 0.15  # share of a cluster, from which a further label is named
 _MAPPED_COLUMNS = 60
 _HIGH_TO_LOW = [[0, "#1f5fc4"], [0.5, "#d9dce2"], [1, "#d1382e"]]
 
@@ -32,12 +33,13 @@ def section(run: Run) -> dict[str, Any]:
 def _cluster(run: Run, index: int) -> dict[str, Any]:
     tally, number = run.tally, run.profiles.numbers[index]
     labels, last = tally.labels[number], max(tally.period_sizes[number])
+    shares = [(name, count / labels.total()) for name, count in labels.most_common(3)]
     return {
         "number": number,
         "rows": tally.sizes[number],
         "sources": len(tally.members[number]),
         "last_seen": run.timeline.period_name(last) if last < run.timeline.periods - 1 else None,
-        "label": [(name, count / labels.total()) for name, count in labels.most_common(1)],
+        "label": shares[:1] + [(name, share) for name, share in shares[1:] if share >= _NOTABLE],
         "traits": [
             {"trait": trait, "own": own, "others": others, "bands": _bands(trait)}
             for trait in run.profiles.traits(index, _TRAITS)

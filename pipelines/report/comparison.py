@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import cycle
 from typing import Any
 
@@ -28,6 +29,7 @@ def sections(table: pa.Table) -> dict[str, Any]:
         "lead": lead,
         "colours": colours,
         "cases": cases,
+        "best": _best(first, lead),
         "rows": int(table["rows"].to_numpy().sum()) // len(first) // repeats,
         "windows": len(table["window"].unique()),
         "repeats": repeats,
@@ -35,6 +37,20 @@ def sections(table: pa.Table) -> dict[str, Any]:
         "over_time": _over_time(table, lead, colours),
         "holes": [(WHERE[pattern], _against_holes(means, pattern, lead, colours)) for pattern in patterns],
     }
+
+
+def _best(rows: list[Figures], lead: str) -> list[str]:
+    """The algorithms that lead, to the digits that the page shows."""
+    scores = {row["algorithm"]: round(row[lead], 3) for row in rows if row[lead] is not None}
+    return [name for name, score in scores.items() if score == max(scores.values())]
+
+
+def _score_axis(lead: str, scores: Iterable[float | None]) -> dict[str, Any]:
+    """Left alone, Plotly makes a gulf of a thousandth, and runs from 0 to 2 round scores that are all 1."""
+    known = [score for score in scores if score is not None] or [1]
+    margin = max(0.01, (max(known) - min(known)) / 12)
+    extent = [min(*known, max(known) - 0.1) - margin, max(known) + margin]
+    return {"title": {"text": lead}, "range": extent, "hoverformat": ".3f"}
 
 
 def _against_speed(rows: list[Figures], lead: str, colours: dict[str, str]) -> Chart | None:
@@ -51,14 +67,17 @@ def _against_speed(rows: list[Figures], lead: str, colours: dict[str, str]) -> C
         "hovertemplate": f"%{{hovertext}}<br>{lead} %{{y:.3f}}<br>%{{x:,.0f}} rows/s<extra></extra>",
     }  # fmt: skip
     extent = np.log10([min(speeds) / 1.7, max(speeds) * 1.7]).tolist()
-    xaxis = {"type": "log", "range": extent, "dtick": "D2", "tickformat": "~s", "title": {"text": "rows a CPU second"}}
-    layout = {"xaxis": xaxis, "yaxis": {"title": {"text": lead}}, "margin": {"t": 24}}
-    return chart([trace], 420, **layout) | {"least_width": 720, "most_width": 2000}
+    xaxis = {"type": "log", "range": extent, "tickformat": "~s", "title": {"text": "rows a CPU second"}}
+    xaxis["dtick"] = "D2" if extent[1] - extent[0] > 1 else "D1"
+    layout = {"xaxis": xaxis, "yaxis": _score_axis(lead, scores), "margin": {"t": 24}}
+    return chart([trace], 420, **layout) | {"least_width": min(720, 90 * len(names)), "most_width": 2000}
 
 
 def _free_sides(points: np.ndarray) -> list[str | None]:
     """For each point, the side on which its label has most room, or None if it would cover another point or label."""
-    points = points / (np.ptp(points, axis=0) + np.array([0.46, 1e-9])) * [11, 22]  # in label widths and heights
+    points = (
+        points / (np.maximum(np.ptp(points, axis=0) + np.array([0.46, 0]), 0.1)) * [11, 22]
+    )  # in label widths and heights
     taken, sides = list(points), []
     for index, point in enumerate(points):
         others = np.array([[np.inf, np.inf], *taken[:index], *taken[index + 1 :]])
@@ -102,4 +121,5 @@ def _lines(lines: dict[str, Any], lead: str, colours: dict[str, str], axis: dict
         }
         for name, (x, y) in lines.items()
     ]  # fmt: skip
-    return chart(traces, 340, xaxis=axis | {"zeroline": False}, yaxis={"title": {"text": lead}, "hoverformat": ".3f"})
+    yaxis = _score_axis(lead, (score for _, scores in lines.values() for score in scores))
+    return chart(traces, 340, xaxis=axis | {"zeroline": False}, yaxis=yaxis)

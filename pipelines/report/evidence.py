@@ -56,6 +56,11 @@ class Evidence:
                 totals[name] = totals.get(name, 0) + own
         return totals
 
+    def later_columns(self) -> list[str]:
+        """The user's columns that the first window did not have."""
+        first = {parse(feature)[0] for feature in next(iter(self._by_layout), ())}
+        return [name for name in self.by_column() if name not in first]
+
     def followed(self) -> list[Rows]:
         """The sampled rows of a few sources, each as one window."""
         joined = []

@@ -37,7 +37,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    words = counted, wording.percent, wording.quantity, wording.shortened, clock
+    words = counted, wording.listed, wording.percent, wording.quantity, wording.shortened, clock
     templates.filters |= {word.__name__: word for word in words} | {"whole": "{:,.0f}".format}
     scripts = [get_plotlyjs(), templates.get_template("page.js").render()]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]

@@ -18,6 +18,7 @@ _APART = 0.5  # standard deviations between two centres, from which one is calle
 _TIGHTER = 0.5  # ratio of spreads, under which a column is called steady
 _ALIKE = 0.95  # correlation from which a column only repeats another
 _USUAL = 2.5  # standard deviations from a cluster's centre, within which a cell looks like its own
+_MOSTLY, _ENOUGH = 0.9, 20  # the share of its rows, or else the sampled rows, that can speak for a cluster
 _CANDIDATES, _JUDGING_ROWS = 400, 1000
 
 
@@ -48,7 +49,7 @@ class Profiles:
         self.numbers = list(numbers)
         features = points.columns if points else ()
         names = Names({display(feature): place for place, feature in enumerate(features)})
-        self.weight, self.centre, self.spread = _from_clusters(snapshot, self.numbers, names)
+        self.weight, listed, self.centre, self.spread = _from_clusters(snapshot, self.numbers, names)
         self.features = (*features, *list(names)[len(features) :])
         self.values = align(points.values, features, self.features) if points else np.empty((0, len(names)))
         self._clusters = points.clusters if points else np.empty(0, np.int64)
@@ -56,7 +57,11 @@ class Profiles:
         unrecorded = ~(self.weight > 0).any(axis=1)  # `sihd assign` writes no clusters
         if points:
             own, (self.other_centre, self.other_spread) = _from_sample(self.values, points, self.numbers)
-            self.centre[unrecorded], self.spread[unrecorded] = own[0][unrecorded], own[1][unrecorded]
+            # A column is listed only in the windows where it stood out, and those alone would flatter it.
+            partly = (listed > 0) & (listed < _MOSTLY * listed.max(axis=1, keepdims=True, initial=0))
+            enough = (np.array(self.numbers)[:, None] == points.clusters).sum(axis=1, keepdims=True) >= _ENOUGH
+            sampled = unrecorded[:, None] | (partly & enough & np.isfinite(own[0]))
+            self.centre[sampled], self.spread[sampled] = own[0][sampled], own[1][sampled]
         with np.errstate(all="ignore"):
             pooled = np.hypot(self.spread, self.other_spread) / np.sqrt(2) + 1e-6 * np.abs(self.centre)
             self.gap = np.nan_to_num((self.centre - self.other_centre) / pooled).clip(-99, 99)
@@ -109,7 +114,7 @@ def standardised(values: np.ndarray) -> np.ndarray:
 
 
 def _from_clusters(snapshot: Snapshot, numbers: list[int], names: Names) -> tuple[np.ndarray, ...]:
-    """Weight, centre and spread. The spread takes in any drift between windows."""
+    """Weight, rows of the windows that list the column, centre, and a spread that takes in any drift between them."""
     place = {number: index for index, number in enumerate(numbers)}
     sums = np.zeros((4, len(numbers), len(names)))
     for _, table in snapshot.tables("clusters", ("cluster", "size", "subspace", "weights", "centre", "spread")):
@@ -126,7 +131,7 @@ def _from_clusters(snapshot: Snapshot, numbers: list[int], names: Names) -> tupl
         terms = np.stack([weight, np.ones(len(row)), centre, centre**2 + np.nan_to_num(spread) ** 2])
         kept = (cluster >= 0) & np.isfinite(centre)
         sums[:, cluster[kept], column[kept]] += (terms * table["size"].to_numpy()[row])[:, kept]
-    return sums[0], *_moments(*sums[1:])
+    return *sums[:2], *_moments(*sums[1:])
 
 
 def _from_sample(values: np.ndarray, points: Points, numbers: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:

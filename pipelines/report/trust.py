@@ -65,6 +65,7 @@ def _missing(run: Run) -> dict[str, Any] | None:
         "share": missing + unsent,
         "unsent": unsent,
         "column_count": len(columns),
+        "later": evidence.later_columns(),
         "columns": _worst(columns),
         "sources": _worst(sources) if len(sources) > 1 else None,
         "over_time": _missing_over_time(run) if run.timeline.periods > 1 else None,

@@ -4,9 +4,11 @@ from html import unescape
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from report import folders
-from support import read, sihd
+from support import read, saved, sihd
 
 from sihd.pipelines.report.page import contents
 from sihd.transforms.stages.folder import Folder
@@ -94,6 +96,55 @@ def test_each_line_is_true_of_the_input(folder):
             )
             assert trait.word == ("high" if cells.mean() > rest.mean() else "low")
             assert cells.std() < 0.7 * rest.std()  # it is one of the sensors that the mode holds
+
+
+def test_a_column_that_stood_out_in_one_window_is_described_over_all(copy):
+    cluster = contents(str(copy))["clusters"]["largest"][0]["number"]
+    file = max((copy / "clusters").glob("2*"))
+    table, listed = pq.read_table(file), read(copy, "clusters").query("cluster == @cluster").subspace.explode()
+    readings = folders.readings().to_pandas()
+    column = next(name for name in readings.columns[::-1] if name not in {*listed, "id", "device", "at", "mode"})
+    (row,) = (row for row in table.to_pylist() if row["cluster"] == cluster)
+    for name, cell in {"subspace": column, "weights": 0.1, "centre": -1000, "spread": 0}.items():
+        row[name].append(cell)
+    pq.write_table(pa.Table.from_pylist([row], table.schema), file)
+    profiles = contents(str(copy))["run"].profiles
+    trait, cells = profiles.trait(0, profiles.features.index(column)), readings[column].astype(float)
+    assert (trait.centre, trait.spread) == pytest.approx((cells.mean(), cells.std()), abs=cells.std() / 2)
+
+
+def test_a_cluster_of_two_labels_names_both(tmp_path):
+    group, values = folders.two_groups()
+    table = (
+        pd.DataFrame(values).rename(columns=str).assign(truth=np.where(group, "walk", ["sit", "", "stand", ""] * 60))
+    )
+    folders.clustered(tmp_path / "out", table, "--label_column", "truth")
+    labels = [dict(cluster["label"]) for cluster in contents(str(tmp_path / "out"))["clusters"]["largest"]]
+    assert sorted(map(sorted, labels)) == [["sit", "stand"], ["walk"]]
+
+
+def test_a_drift_names_the_column_that_moved_and_a_new_column_is_named(tmp_path):
+    group, values = folders.two_groups(1920)
+    late = np.arange(1920) >= 1440
+    values[late & (group == 1), 3] += 3
+    table = pd.DataFrame(values, columns=list("abcdefg")).assign(extra=np.where(late, 0.5, np.nan))
+    folders.clustered(tmp_path / "out", table, "--window", "240rows")
+    assert sihd("report", tmp_path / "out").code == 0
+    text = words(tmp_path / "out/report.html")
+    before, after = re.findall(r"drifted: d from ([\d.]+) to ([\d.]+)", text)[-1]
+    assert (float(before), float(after)) == pytest.approx((12, 15), abs=0.4)
+    assert "drifted : its values have moved" in text and "counted only from then: extra" in text
+
+
+def test_algorithms_that_tie_share_the_lead(tmp_path):
+    group, values = folders.two_groups()
+    source = saved(pd.DataFrame(values).rename(columns=str).assign(truth=group), tmp_path / "in.parquet")
+    flags = ["--label_column=truth", "--algorithms=sihd,clustream", "--clusters=2"]
+    assert sihd("compare", "--input", source, "--output", tmp_path / "out", *flags).code == 0
+    assert sihd("report", tmp_path / "out").code == 0
+    assert "sihd and clustream share the highest accuracy, 1.000" in words(tmp_path / "out/report.html")
+    low, high = contents(str(tmp_path / "out"))["comparison"]["speed"]["layout"]["yaxis"]["range"]
+    assert low <= 0.9 and 1 < high < 1.02
 
 
 def test_a_line_tells_a_cluster_from_its_nearest_too(tmp_path):
