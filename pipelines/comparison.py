@@ -120,6 +120,8 @@ def describe(means: Sequence[Figures], tested: Sequence[Figures], notes: Sequenc
                 if test[name] is not None
             ]
             sections.append(f"{lead} over {test['count']} {test['over']}s: {'; '.join(made) or 'it does not vary'}")
+    if lead == "silhouette":
+        notes = [*notes, "without --label_column the order is by silhouette, which favours few round clusters"]
     return "\n\n".join([*sections, *(["\n".join(f"note: {note}" for note in notes)] if notes else [])])
 
 

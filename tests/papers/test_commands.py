@@ -61,6 +61,7 @@ def test_compare_hides_cells_repeats_and_tests(readings, tmp_path, capsys):
 def test_compare_without_labels(readings, capsys):
     out = call(capsys, "compare", "--input", readings, *LAYOUT, "--ignore_columns=kind", "--algorithms=dbiecm,e-cauchy")
     assert "silhouette" in out and "Davies-Bouldin" in out and "accuracy" not in out
+    assert "note: without --label_column" in out
 
 
 @pytest.mark.parametrize(
