@@ -54,7 +54,7 @@ class Profiles:
         self.values = align(points.values, features, self.features) if points else np.empty((0, len(names)))
         self._clusters = points.clusters if points else np.empty(0, np.int64)
         self.other_centre, self.other_spread = np.full((2, *self.weight.shape), np.nan)
-        unrecorded = ~(self.weight > 0).any(axis=1)  # `sihd assign` writes no clusters
+        unrecorded = np.count_nonzero(self.weight > 0, axis=1) == 0  # `sihd assign` writes no clusters
         if points:
             own, (self.other_centre, self.other_spread) = _from_sample(self.values, points, self.numbers)
             # A column is listed only in the windows where it stood out, and those alone would flatter it.
