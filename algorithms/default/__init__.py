@@ -86,6 +86,8 @@ class Sihd(Algorithm):
         units, apart, guessed = compare(peers, pool.columns, lessons.matched, rng) if peers else Comparison()
         units, clustering = lessons.steadied(units, sources), None
         if apart:
+            if metric is None and len(large) > len(peers):
+                metric = routes.rehearsed(count, [*large[len(peers) :], *peers], pool, units, rng)
             metric, clustering = routes.matched(count, metric, peers, pool, units, rng, routes.Pooled.is_unshared)
         elif count and (parts := _recording(peers)) and compare(parts, pool.columns, True, rng).displaced:
             metric, clustering = routes.matched(count, metric, parts, pool, RAW, rng, routes.Pooled.is_visited_once)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..base import Record, Summary
 from ..columns import Columns, align
+from ..precision import LARGEST
 from .local import SourceFrame
 from .neighbours import squares
 from .scaling import Scale, moments, patched, some
@@ -64,7 +65,7 @@ def _affine(frame: SourceFrame, columns: Columns) -> tuple[np.ndarray, np.ndarra
 
 def _bounded(values: np.ndarray, factor: np.ndarray | np.floating) -> np.ndarray:
     with np.errstate(over="ignore"):
-        return (values * factor).clip(-1e30, 1e30)
+        return (values * factor).clip(-LARGEST, LARGEST)
 
 
 class Comparison(NamedTuple):
@@ -120,8 +121,11 @@ def compare(summaries: Sequence[Summary], columns: Columns, expected: bool, rng:
     mean, gain, kept, wide = versions.mean, versions.gain, versions.kept, versions.wide
     raw, centred, standard = versions.agreements(rng)
 
+    # Among many sources, the nearest other one lies nearer.
+    least_apart = _APART * np.clip(np.sqrt(3 / len(summaries)), 0.55, 1)
+
     def displaced(agreement: _Agreement) -> bool:
-        return wide and agreement.alike > _ALIKE and agreement.apart > (_STILL_APART if expected else _APART)
+        return wide and agreement.alike > _ALIKE and agreement.apart > (_STILL_APART if expected else least_apart)
 
     least = _SIMILAR if wide else _ALIKE
     usual = SourceFrame(columns, 0.0, _medians(mean), _medians(np.where(mean == mean, 1 / gain, np.nan)))

@@ -53,7 +53,7 @@ def cluster(task: Task, rng: np.random.Generator) -> Found:
     meters, tags = screening.of_the_source(scaled, columns, task.summary)
     every, by_neighbours = ~meters, partial(_by_neighbours, task, rng)
     related = screening.correlation(scaled, rng)
-    lone = screening.lone_switches(scaled, columns, rng) | tags | meters
+    lone = screening.lone_switches(scaled, columns, rng) | screening.naming(scaled, columns) | tags | meters
     minable = len(columns) >= 6 and len(scaled) >= 64 and related < _PLAIN
     if minable and (mined := mine(np.where(lone, np.float32(np.nan), scaled) if lone.any() else scaled, count)):
         model, group, gain = mined

@@ -18,6 +18,7 @@ from .pooled import Found, Task, cluster
 from .scaling import Scale, robust_scale
 
 _MATCHED_ROWS = 640
+_REHEARSED, _AT_A_TIME = 18, 3  # sources
 _VISIT = 0.08  # of a source's rows
 
 
@@ -106,3 +107,13 @@ def matched(
     if doubtful and (plain := pooled(count, everyone, RAW, None, rng)) and instead(plain):
         return None, plain.clustering()
     return learnt, outcome.describe(pool, group, Labeller(classifier, scale, units, True))
+
+
+def rehearsed(
+    count: int | None, summaries: Sequence[Summary], everyone: Pool, units: Units, rng: np.random.Generator
+) -> Metric | None:
+    """What a first window of more sources than can be matched at once teaches, taken a few sources at a time."""
+    metric = None
+    for first in range(0, min(len(summaries) - 1, _REHEARSED), _AT_A_TIME):
+        metric, _ = matched(count, metric, summaries[first : first + _AT_A_TIME], everyone, units, rng, lambda _: False)
+    return metric

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..columns import Columns, parse
+from ..columns import Columns, is_indicator, parse
 from .projection import principal_axes
 from .scaling import moments, patched, some
 
 _AXES = (8, 48)
+_MANY_CATEGORIES, _COMMON = 10, 0.2
 
 
 def _standard(scaled: np.ndarray) -> np.ndarray:
@@ -59,6 +60,16 @@ def lone_switches(scaled: np.ndarray, columns: Columns, rng: np.random.Generator
         name = np.unique([parse(column)[0] for column in columns], return_inverse=True)[1]
         lone[lone] = (errors * (name[lone, None] != name[partners])).max(1) < 5
     return lone
+
+
+def naming(scaled: np.ndarray, columns: Columns) -> np.ndarray:
+    """The categories of text columns that have many, and no common one: names of machines, or numbers with units."""
+    worded, names = is_indicator(columns), np.zeros(len(columns), bool)
+    if worded.any():
+        _, column, categories = np.unique([parse(name)[0] for name in columns], return_inverse=True, return_counts=True)
+        common = np.count_nonzero(scaled > 0, axis=0) > _COMMON * np.count_nonzero(scaled == scaled, axis=0)
+        names = worded & (categories[column] > _MANY_CATEGORIES) & ~np.isin(column, column[common])
+    return names
 
 
 def of_the_source(scaled: np.ndarray, columns: Columns, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
