@@ -7,9 +7,9 @@ import json
 import os
 import time
 
-from ..runners.flink.kafka import Topic
 from ..runners.flink.live import run_stream
 from ..runners.flink.session import Session
+from ..runners.kafka import Topic
 from ..runners.live import LiveOptions
 from ..transforms.stages.receipt import Receipt
 from ..transforms.stages.settings import Settings

@@ -13,10 +13,10 @@ from functools import partial
 
 from apache_beam.io.filesystems import FileSystems
 
-from ..runners.follower import Follower
 from ..runners.live import LiveOptions, LiveTask
-from ..runners.pubsub import Subscription, Topic
-from ..runners.subscriber import follow
+from ..runners.pubsub.client import Subscription, Topic
+from ..runners.pubsub.follower import Follower
+from ..runners.pubsub.subscriber import follow
 from ..transforms.live import bigquery
 from ..transforms.live.outbox import messages
 from ..transforms.stages.settings import Settings

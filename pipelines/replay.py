@@ -48,12 +48,12 @@ def main(args: argparse.Namespace) -> None:
 
 def _publisher(args: argparse.Namespace) -> Publisher:
     if broker_of(args.topic) == "pubsub" and "/topics/" in args.topic:
-        from ..runners.pubsub import Topic
+        from ..runners.pubsub.client import Topic
 
         (topic := Topic(args.topic)).check()
         return topic
     if broker_of(args.topic) == "kafka":
-        from ..runners.flink import kafka
+        from ..runners import kafka
 
         topic = kafka.Topic.parse(args.topic, args.kafka_config)
         topic.check()

@@ -72,7 +72,7 @@ class Channel:
     """A new topic, and a subscription to it."""
 
     def __init__(self, emulator):
-        from sihd.runners.pubsub import Topic
+        from sihd.runners.pubsub.client import Topic
 
         name, self.subscriber = f"t{uuid.uuid4().hex}", emulator.subscriber
         self.topic, self.subscription = f"projects/test/topics/{name}", f"projects/test/subscriptions/{name}"

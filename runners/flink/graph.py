@@ -24,8 +24,8 @@ from ...transforms.stages.source import Closed, SourceStage, labelled, separated
 from ...transforms.stages.state import Saved, StateWriter, Stored
 from ...transforms.stages.tables import WindowOutput, window_output
 from ...transforms.stages.windows import Windows
+from ..kafka import Topic
 from .flow import Flow, aside, element, record_of
-from .kafka import Topic
 from .operators import END, InWindowOrder, PerWindow
 from .parcels import Post
 

@@ -11,9 +11,9 @@ from ...algorithms.base import SihdError
 from ...transforms.stages.codec import unpack
 from ...transforms.stages.folder import Folder
 from ...transforms.stages.receipt import Receipt
+from ..kafka import Topic
 from ..live import LiveTask
 from .job import stop_signal
-from .kafka import Topic
 from .rounds import HOME
 from .session import Session, in_application
 

@@ -28,10 +28,10 @@ from ...transforms.stages.codec import pack, unpack
 from ...transforms.stages.folder import Folder
 from ...transforms.stages.receipt import Receipt
 from ...transforms.stages.windows import Part
+from ..kafka import PartitionReader, Topic
 from ..live import LiveTask
 from .flow import BYTES, Flow, aside, element, named, raw, record_of
 from .graph import TO_WRITE, Write, cluster, stored
-from .kafka import PartitionReader, Topic
 from .live import QUIET, TOTALS
 from .operators import BEGINNING, END, last_instant, prepare_process
 from .rounds import Journal, Planner, Position, Reading, Round, read_range

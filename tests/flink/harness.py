@@ -34,7 +34,7 @@ def publish(url, messages):
 
 
 def consume(url):
-    from sihd.runners.flink.kafka import PartitionReader, Topic
+    from sihd.runners.kafka import PartitionReader, Topic
 
     topic = Topic.parse(url)
     return [m for number, held in topic.extents().items() for m in PartitionReader(topic, number).read(held)]

@@ -4,7 +4,7 @@ import pytest
 from flink.harness import new_topic, publish
 
 from sihd.algorithms.base import SihdError
-from sihd.runners.flink.kafka import PartitionReader, Topic
+from sihd.runners.kafka import PartitionReader, Topic
 from sihd.transforms.live.outbox import Outgoing
 
 

@@ -10,10 +10,10 @@ from support import KEYS, files, read, sihd, small_fleet
 
 from sihd.pipelines.ledger import Ledger
 from sihd.pipelines.stream import Committer, open_stream
-from sihd.runners import journal
-from sihd.runners.follower import Follower
-from sihd.runners.listening import Listening
 from sihd.runners.live import LiveOptions
+from sihd.runners.pubsub import journal
+from sihd.runners.pubsub.follower import Follower
+from sihd.runners.pubsub.listening import Listening
 from sihd.transforms.reading.messages import Message
 from sihd.transforms.stages.folder import Folder
 from sihd.transforms.stages.settings import Settings

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from threading import Event
 from typing import TYPE_CHECKING
 
-from ..transforms.stages.windows import SECOND
+from ...transforms.stages.windows import SECOND
 from .follower import Follower
 from .listening import Listening
 
 if TYPE_CHECKING:
-    from .pubsub import Pull, Subscription
+    from .client import Pull, Subscription
 
 _GATHER_SECONDS, _GATHER_BYTES = 0.1, 8 << 20  # into one segment of the journal
 _LONGEST_TURN = 0.4  # a longer one was spent decoding, or suspended, and not listening

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..algorithms.base import SihdError
-from ..transforms.live.outbox import Outgoing
-from ..transforms.reading.messages import Message
+from ...algorithms.base import SihdError
+from ...transforms.live.outbox import Outgoing
+from ...transforms.reading.messages import Message
 
 try:
     import grpc

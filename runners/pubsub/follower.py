@@ -9,22 +9,22 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from ..algorithms.base import stable_hash
-from ..algorithms.threads import CORES
-from ..transforms.graph import Wiring
-from ..transforms.live.arrivals import REPEATS, STRAY, receive, refuse
-from ..transforms.live.counters import counts
-from ..transforms.live.frontier import Frontier
-from ..transforms.reading.messages import Message
-from ..transforms.stages.block import Block, Rejects
-from ..transforms.stages.folder import write_rejects
-from ..transforms.stages.receipt import Receipt
-from ..transforms.stages.source import LATE, reject
-from ..transforms.stages.state import Checkpoint
-from ..transforms.stages.windows import SECOND, Part
+from ...algorithms.base import stable_hash
+from ...algorithms.threads import CORES
+from ...transforms.graph import Wiring
+from ...transforms.live.arrivals import REPEATS, STRAY, receive, refuse
+from ...transforms.live.counters import counts
+from ...transforms.live.frontier import Frontier
+from ...transforms.reading.messages import Message
+from ...transforms.stages.block import Block, Rejects
+from ...transforms.stages.folder import write_rejects
+from ...transforms.stages.receipt import Receipt
+from ...transforms.stages.source import LATE, reject
+from ...transforms.stages.state import Checkpoint
+from ...transforms.stages.windows import SECOND, Part
+from ..live import LiveTask
+from ..local import run_slice
 from .journal import EARLIEST, Journal, Pick, Position, Segment
-from .live import LiveTask
-from .local import run_slice
 
 # Takes the states, what was written, the first window that was not, and the name of the journal's position.
 Commit = Callable[[Checkpoint, Receipt, int | None, str], None]

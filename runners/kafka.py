@@ -12,8 +12,8 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from ...algorithms.base import SihdError
-from ...transforms.live.outbox import Outgoing
+from ..algorithms.base import SihdError
+from ..transforms.live.outbox import Outgoing
 
 _URL = re.compile(r"kafka://([\w.:,\[\]-]+)/([\w.-]+)")
 _ANSWER_SECONDS = 5

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..algorithms.base import Record
-from ..transforms.live.frontier import Frontier, Sighting
-from ..transforms.stages.block import Block, Rejects
-from ..transforms.stages.codec import pack, unpack
-from ..transforms.stages.folder import PRIVATE, Folder
+from ...algorithms.base import Record
+from ...transforms.live.frontier import Frontier, Sighting
+from ...transforms.stages.block import Block, Rejects
+from ...transforms.stages.codec import pack, unpack
+from ...transforms.stages.folder import PRIVATE, Folder
 
 JOURNAL = f"{PRIVATE}/journal"
 EARLIEST = -(1 << 63)

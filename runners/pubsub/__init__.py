@@ -1,0 +1,1 @@
+"""A Pub/Sub stream on one machine. Only `client` needs Google's libraries."""
