@@ -32,7 +32,7 @@ def engine(args: argparse.Namespace) -> Engine:
     return _Validator(options) if dataflow.is_dry_run(options) else BeamEngine(options, dataflow.shipped)
 
 
-def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> bool:
+def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> None:
     options = _options(args, output=args.output)
     if settings.windows.by_count:
         raise UsageError("Dataflow cuts a live stream by time, not by rows: give a window such as --window 10m")
@@ -53,7 +53,6 @@ def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> b
             )
         result = dataflow.submit_stream(task, options)
     print(f"submitted {result.job_id()}" if result.has_job else f"wrote the job to {cloud.template_location}")
-    return False
 
 
 def _options(args: argparse.Namespace, **paths: str) -> PipelineOptions:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
-import time
+from typing import Any
 
 from ..runners.flink.live import run_stream
 from ..runners.flink.session import Session
@@ -17,12 +16,10 @@ from .errors import UsageError
 from .ledger import KAFKA_STREAM, Ledger
 from .options import flink_options
 from .stream import open_stream
-from .summary import check_rejected, describe, summarise
 
 
-def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> bool:
-    """Prints its own summary, because the stream's clusters are in Flink's state and not in the ledger's."""
-    started, flink = time.perf_counter(), flink_options(args)
+def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> dict[str, Any] | None:
+    flink = flink_options(args)
     if settings.windows.by_count:
         raise UsageError("Flink cuts a live stream by time, not by rows: give a window such as --window 10m")
     if flink.detach and (options.stop_when_quiet or not flink.master):
@@ -42,17 +39,15 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
         if span.input.rpartition("/")[2] != topic.name:
             raise UsageError(f"{args.output} holds the stream of {span.input}: choose another --output")
         if (totals := run_stream(session, task, topic, outputs)) is None:
-            return False
+            return None
         span.counts = {}
         imputed = tuple(ledger.files_of("imputed", span))
         ledger.record(span, task.checkpoint, Receipt.total([totals, Receipt(files=imputed)]))
-        summary = summarise(ledger, span, time.perf_counter() - started) | {"clusters": _last_clusters(ledger)}
-    print(json.dumps(summary) if args.json else describe(summary))
-    check_rejected(summary, args.max_rejected)
-    return False
+        return {"waiting": totals.counts["waiting"], "clusters": _last_clusters(ledger)}
 
 
 def _last_clusters(ledger: Ledger) -> int | None:
+    """From the tables, because the stream's state is Flink's and not the ledger's."""
     last = ledger.files_of("assignments", ledger.spans[0])[-1:]
     names = [name.replace("assignments", "clusters", 1) for name in last]
     return sum(len(ledger.folder.read_table(name)) for name in names if ledger.folder.exists(name)) if last else None

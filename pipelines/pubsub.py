@@ -1,62 +1,61 @@
-"""A Pub/Sub subscription, on this machine or on Dataflow."""
+"""A Pub/Sub subscription, on this machine."""
 
 from __future__ import annotations
 
 import argparse
-import signal
-import sys
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
+from typing import Any
 
 from apache_beam.io.filesystems import FileSystems
 
 from ..runners.live import LiveOptions, LiveTask
 from ..runners.pubsub.client import Subscription, Topic
 from ..runners.pubsub.follower import Follower
+from ..runners.pubsub.journal import JOURNAL
 from ..runners.pubsub.subscriber import follow
+from ..runners.terminal import Status, say, stop_signal
 from ..transforms.live import bigquery
 from ..transforms.live.outbox import messages
 from ..transforms.stages.settings import Settings
-from .ledger import Ledger, Span
+from .ledger import Ledger
 from .options import beam_options
-from .stream import Committer, open_stream
+from .stream import STREAM, Committer, open_stream, reasons_in
 
-_REPORT_SECONDS = 10
-_REPORTED = ("windows", "assigned", "rejected", "late")
+_MOST_REASONS = 10
 
 
-def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> bool:
+def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> dict[str, Any]:
     FileSystems.set_options(beam_options(args))
-    with _stop_on_signal() as stop, Ledger.writing(args.output) as ledger:
+    with stop_signal() as stop, Ledger.writing(args.output) as ledger:
         resumed, copies = ledger.job is not None, _Copies(options)
+        is_new = not resumed or (_is_unused(ledger) and ledger.options != settings.options())
         with closing(Subscription(args.input)) as subscription:
-            task = open_stream(ledger, args.input, settings, options)
+            task = open_stream(ledger, args.input, settings, options, afresh=is_new)
             ledger.collect_garbage()
-            commit = Committer(ledger, partial(copies.send, task), _Reporter(ledger.spans[0]))
-            follower = Follower(task, ledger.spans[0].journal, commit, int(args.slice_mb * 2**20))
-            _say(f"reading {args.input} into {ledger.folder.root}")
-            if resumed:
-                _say(
-                    f"no window closes for {subscription.redelivery_seconds:.0f} s, while messages in flight come back"
-                )
-            follow(subscription, follower, stop, _say, resumed=resumed)
+            span, commit = ledger.spans[0], Committer(ledger, partial(copies.send, task))
+            follower = Follower(task, span.journal, commit, int(args.slice_mb * 2**20))
+            say(f"reading {args.input} into {ledger.folder.root}")
+            status = Status(lambda: span.counts | {"waiting": follower.waiting})
+            follow(subscription, follower, stop, status, resumed=resumed, is_new=is_new)
         ledger.collect_garbage()
-        if follower.waiting:
-            _say(f"{follower.waiting:,} rows are stored for windows that are still open: the same command goes on")
-    return True
+    return {"waiting": follower.waiting}
+
+
+def _is_unused(ledger: Ledger) -> bool:
+    """A stream that has taken no message yet, whose settings may therefore still change."""
+    return ledger.job == STREAM and not ledger.spans[0].counts and not ledger.folder.list(JOURNAL)
 
 
 class _Copies:
-    """The topics and BigQuery tables that get what the folder does."""
+    """The topics and BigQuery tables that get what the folder does, and the terminal that gets each new reason."""
 
     def __init__(self, options: LiveOptions) -> None:
         self.topics = {table: Topic(name) for table, name in options.topics.items()}
         for topic in self.topics.values():
             topic.check()
         self.dataset = bigquery.Dataset(options.bigquery_dataset) if options.bigquery_dataset else None
+        self.reasons: set[str] = set()
 
     def send(self, task: LiveTask, files: tuple[str, ...]) -> None:
         for table, topic in self.topics.items():
@@ -65,35 +64,7 @@ class _Copies:
         for file in files if self.dataset else ():
             if self.dataset and (table := file.partition("/")[0]) in bigquery.TABLES:
                 self.dataset.insert(table, task.folder.read_table(file))
-
-
-class _Reporter:
-    def __init__(self, span: Span) -> None:
-        self.span, self.reported = span, time.monotonic()
-
-    def __call__(self) -> None:
-        if time.monotonic() - self.reported >= _REPORT_SECONDS:
-            self.reported = time.monotonic()
-            _say(", ".join(f"{self.span.counts.get(name, 0):,} {name}" for name in _REPORTED))
-
-
-@contextmanager
-def _stop_on_signal() -> Iterator[threading.Event]:
-    """The first SIGTERM or Ctrl-C lets the slice under way finish. A second one does not wait."""
-    stop, signals = threading.Event(), (signal.SIGINT, signal.SIGTERM)
-
-    def on_signal(*_: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    before = [signal.signal(number, on_signal) for number in signals]
-    try:
-        yield stop
-    finally:
-        for number, handler in zip(signals, before, strict=True):
-            signal.signal(number, handler)
-
-
-def _say(text: str) -> None:
-    print(f"sihd: {text}", file=sys.stderr, flush=True)
+        for reason in reasons_in(task.folder, [file for file in files if file.startswith("rejected/")]):
+            if reason not in self.reasons and len(self.reasons) < _MOST_REASONS:
+                self.reasons.add(reason)
+                say(f"rejected: {reason}")

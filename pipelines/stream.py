@@ -5,14 +5,18 @@ from __future__ import annotations
 import argparse
 import json
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from importlib import import_module
+from typing import Any
 
 from ..algorithms.base import SihdError
 from ..runners.live import Broker, LiveOptions, LiveTask, broker_of
+from ..runners.terminal import say
 from ..transforms.live.bigquery import is_dataset
 from ..transforms.reading.layout import Layout
+from ..transforms.stages.folder import Folder, window_of
 from ..transforms.stages.receipt import Receipt
 from ..transforms.stages.settings import Settings
 from ..transforms.stages.state import Checkpoint
@@ -22,6 +26,8 @@ from .ledger import Ledger, Span
 from .options import add_flags, is_dataflow, is_local, is_pyflink, settings_from
 from .summary import check_rejected, describe, summarise
 
+STREAM = "stream"  # the ledger's name for one on this machine
+_SAMPLED_FILES, _NOTED_REASONS = 10, 3  # of `rejected`, for the summary
 _GRACE_SECONDS = 60  # for `sihd assign` to read a state that the stream has since replaced
 _BROKERS = {"pubsub": "projects/P/topics/T", "kafka": "kafka://host:port/topic"}
 
@@ -53,18 +59,17 @@ def main(args: argparse.Namespace) -> None:
     settings = settings_from(args, **saved.options if saved else {})
     if saved:
         saved.check_settings(Settings.of(**settings.options() | _free_options(saved)))
-    if import_module(engine, __package__).stream(args, settings, options):  # last, since it needs an extra
-        ledger = Ledger.existing(args.output)
-        summary = summarise(ledger, ledger.spans[0], time.perf_counter() - started)
-        summary |= {name: ledger.spans[0].counts.get(name, 0) for name in ("late", "redelivered")}
-        if summary["redelivered"]:
-            summary["notes"].append(f"{summary['redelivered']:,} rows came again, and were counted once")
+    known = import_module(engine, __package__).stream(args, settings, options)  # last, since it needs an extra
+    if known is not None:
+        summary = _summarise(Ledger.existing(args.output), time.perf_counter() - started) | known
+        if summary["waiting"]:
+            say(f"{summary['waiting']:,} rows are stored for windows that are still open: the same command goes on")
         print(json.dumps(summary) if args.json else describe(summary))
         check_rejected(summary, args.max_rejected)
 
 
 def open_stream(
-    ledger: Ledger, address: str, settings: Settings, options: LiveOptions, job: str = "stream"
+    ledger: Ledger, address: str, settings: Settings, options: LiveOptions, job: str = STREAM, *, afresh: bool = False
 ) -> LiveTask:
     """Begin the folder, with the states of --state, or check that this job may continue it."""
     if ledger.job not in (None, job):
@@ -72,8 +77,9 @@ def open_stream(
             f"{ledger.folder.root} holds the output of a {ledger.job}: choose another --output.\n"
             f"To go on from its clusters, add --state {ledger.folder.root}"
         )
-    ledger.check_settings(settings)
-    if not ledger.spans or ledger.spans[0].checkpoint is None:
+    if not afresh:
+        ledger.check_settings(settings)
+    if afresh or not ledger.spans or ledger.spans[0].checkpoint is None:
         span, checkpoint = Span(None, None, address), Checkpoint()
         if options.state:
             saved = Ledger.existing(options.state)
@@ -83,7 +89,7 @@ def open_stream(
             for name in checkpoint.files():
                 ledger.folder.write(name, saved.folder.read(name))
             span.start = span.reached = 1 + max(stored.place.window for stored in checkpoint.stored(""))
-        ledger.begin(job, settings, [span])
+        ledger.begin(job, settings, [span], afresh=afresh)
         ledger.record(span, checkpoint, Receipt(files=tuple(checkpoint.files())))
     span = ledger.spans[0]
     return LiveTask(address, settings, options, ledger.folder, ledger.checkpoint(span), span.reached)
@@ -95,7 +101,6 @@ class Committer:
 
     ledger: Ledger
     copy: Callable[[tuple[str, ...]], object] = lambda files: None
-    report: Callable[[], object] = lambda: None
 
     def __call__(self, checkpoint: Checkpoint, receipt: Receipt, reached: int | None, journal: str) -> None:
         check_nothing_lost(receipt.counts)
@@ -103,11 +108,27 @@ class Committer:
         span = self.ledger.spans[0]
         span.reached, span.journal = reached, journal
         self.ledger.record(span, checkpoint, receipt, _GRACE_SECONDS)
-        self.report()
+
+
+def reasons_in(folder: Folder, files: Iterable[str]) -> list[str]:
+    """Why the records in these files of `rejected` were refused, the commonest reason first."""
+    counted = Counter(reason for file in files for reason in folder.read_table(file)["reason"].to_pylist())
+    return [reason for reason, _ in counted.most_common()]
+
+
+def _summarise(ledger: Ledger, seconds: float) -> dict[str, Any]:
+    span, folder = ledger.spans[0], ledger.folder
+    summary = summarise(ledger, span, seconds)
+    summary |= {name: span.counts.get(name, 0) for name in ("late", "redelivered")}
+    if summary["redelivered"]:
+        summary["notes"].append(f"{summary['redelivered']:,} rows came again, and were counted once")
+    if reasons := reasons_in(folder, [file for file in folder.list("rejected") if window_of(file)][-_SAMPLED_FILES:]):
+        summary["notes"].append(f"among the rejects: {'; '.join(reasons[:_NOTED_REASONS])}")
+    return summary
 
 
 def _engine(args: argparse.Namespace, broker: Broker) -> str:
-    """The module whose `stream` runs or submits the job, and says whether the folder's ledger has counts to show."""
+    """The module whose `stream` runs the job. That gives what only it knows of the summary, or None if it detaches."""
     if broker == "kafka":
         if not is_pyflink(args):
             raise UsageError("Kafka is read on Flink: add --runner PyFlink")

@@ -12,7 +12,7 @@ from ...transforms.stages.codec import unpack
 from ...transforms.stages.folder import SCRATCH
 from ...transforms.stages.receipt import Receipt
 from ..engine import Slice, Task, Work, check_readable
-from .job import stop_signal
+from ..terminal import stop_signal
 from .options import FlinkOptions
 from .session import Session
 

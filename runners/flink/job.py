@@ -3,9 +3,6 @@
 
 from __future__ import annotations
 
-import signal
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...algorithms.base import SihdError
+from ..terminal import say
 from .failures import explain, is_lasting
 from .rest import Rest
 
@@ -67,7 +65,7 @@ class Job:
                 raise SihdError(explain(entry["stacktrace"]))
             if entry["timestamp"] not in self._failures:
                 self._failures.add(entry["timestamp"])
-                print(f"sihd: Flink is restarting the job: {explain(entry['stacktrace'])}", file=sys.stderr)
+                say(f"Flink is restarting the job: {explain(entry['stacktrace'])}")
 
 
 @contextmanager
@@ -79,21 +77,3 @@ def explained() -> Iterator[None]:
         yield
     except (Py4JError, JavaException, RuntimeError) as error:
         raise SihdError(explain(str(error))) from error
-
-
-@contextmanager
-def stop_signal() -> Iterator[threading.Event]:
-    """SIGINT or SIGTERM sets the event, where an exception would break off a call to Java. A second Ctrl-C raises."""
-    asked = threading.Event()
-
-    def ask(number: int, _: object) -> None:
-        if asked.is_set() and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        asked.set()
-
-    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield asked
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 
 from apache_beam.io.filesystems import FileSystems
@@ -13,7 +12,7 @@ from ...transforms.stages.folder import Folder
 from ...transforms.stages.receipt import Receipt
 from ..kafka import Topic
 from ..live import LiveTask
-from .job import stop_signal
+from ..terminal import Status, say, stop_signal
 from .rounds import HOME
 from .session import Session, in_application
 
@@ -60,18 +59,31 @@ def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str
     with stop_signal() as asked:
         job = session.submit(environment, folder, needs_slots=environment.get_parallelism())
         where = f"job {job.id}" + ("" if in_application() else f" at http://{session.rest.master}")
-        print(f"sihd: reading {topic} in {where}" + (f", from {start}" if start else ""), file=sys.stderr)
+        say(f"reading {topic} in {where}" + (f", from {start}" if start else ""))
         if options.detach:
             return None
-        if not job.follow(until=lambda: asked.is_set() or (task.options.stop_when_quiet and folder.exists(QUIET))):
+        status = Status(lambda: _totals(folder).counts)
+
+        def is_over() -> bool:
+            status()
+            return asked.is_set() or (task.options.stop_when_quiet and folder.exists(QUIET))
+
+        if not job.follow(until=is_over):
             try:
-                print(f"sihd: stopped at the savepoint {job.stop(savepoints)}", file=sys.stderr)
+                say(f"stopped at the savepoint {job.stop(savepoints)}")
             except SihdError as error:  # as while the job is restarting
                 job.cancel()
                 raise SihdError(
                     f"stopped with no savepoint, so the next run resumes from a checkpoint: {error}"
                 ) from None
-    return unpack(folder.read(TOTALS)) if folder.exists(TOTALS) else Receipt()
+    return _totals(folder)
+
+
+def _totals(folder: Folder) -> Receipt:
+    """Rows are counted in as they are read, so those that have not come out are waiting in open windows."""
+    totals: Receipt = unpack(folder.read(TOTALS)) if folder.exists(TOTALS) else Receipt()
+    out = sum(totals.counts.get(name, 0) for name in ("assigned", "rejected", "joined", "redelivered"))
+    return Receipt.total([totals, Receipt({"waiting": max(totals.counts.get("rows_in", 0) - out, 0)})])
 
 
 def _latest_snapshot(folder: Folder) -> str | None:

@@ -49,6 +49,8 @@ def test_an_untidy_backlog_gives_the_same_output_as_the_files(flink, kafka, tmp_
     assert files(tmp_path / "out", RESULTS) == expected(table, tmp_path)
     assert (summary["assigned"], summary["rejected"]) == (len(table), len(UNREADABLE))
     assert summary["rows_in"] == len(table) + repeats + len(UNREADABLE)
+    assert (summary["redelivered"], summary["waiting"]) == (repeats, 0)
+    assert any(note.startswith("among the rejects") for note in summary["notes"])
     for name, topic, key in (("events", events, "kind"), ("assignments", assignments, "id")):
         published = [json.loads(line) for message in consume(topic) for line in message.value().splitlines()]
         written = read(tmp_path / "out", name)[["window", "cluster", key]].to_numpy().tolist()
@@ -118,7 +120,7 @@ def test_a_stream_goes_on_from_a_backfill(flink, kafka, tmp_path):
     rest = saved(table[530:], tmp_path / "rest.parquet")  # the first ten rows are the backfill's
     assert sihd("replay", rest, "--topic", url, "--batch", 10).code == 0
     summary = drain(flink, url, tmp_path / "out", "--state", tmp_path / "past", parallelism=2)
-    assert (summary["assigned"], summary["rejected"]) == (540, 10)
+    assert (summary["assigned"], summary["rejected"]) == (540, 10) and summary["late"] == 10
     assert files(tmp_path / "past", RESULTS) | files(tmp_path / "out", RESULTS) == whole
 
 
@@ -148,7 +150,8 @@ def test_an_embedded_stream_resumes_after_sigterm(kafka, tmp_path):
             wait_for(lambda: list(output.glob("assignments/2*")), "a window")
         finally:
             first.send_signal(signal.SIGTERM)
-        assert "stopped at the savepoint" in first.communicate(timeout=120)[1]
+        said = first.communicate(timeout=120)[1]
+        assert "stopped at the savepoint" in said and "stored for windows that are still open" in said
     publish(url, messages[500:])
     second = subprocess.run(
         [*command, *FLAGS, "--quiet_after=1s", "--stop_when_quiet", "--json"],

@@ -75,14 +75,36 @@ def test_an_outage_is_not_silence_and_sigterm_keeps_open_windows(emulator, chann
         time.sleep(8)
         link.is_cut = False
         job.until(lambda: job.counts.get("windows") == 4)
+        job.until(lambda: "4 windows, 720 assigned, 130 waiting, 0 rejected" in job.log)
         job.process.send_signal(signal.SIGTERM)
-        assert job.finish()["assigned"] == 720
+        summary = job.finish()
+        assert (summary["assigned"], summary["waiting"]) == (720, 130)
         assert "will keep trying" in job.log and "130 rows are stored" in job.log
     channel.publish([as_json(table[850:]), as_json(table[:1])])
     with Job(channel.subscription, out, *LIVE, "--stop_when_quiet") as job:
-        job.finish()
+        assert "among the rejects: late: its window had closed" in job.finish()["notes"]
+        assert job.log.count("rejected: late: its window had closed") == 1
     assert files(out, WINDOW_TABLES) == expected
     assert read(out, "rejected").reason.tolist() == ["late: its window had closed"]
+
+
+def test_a_wrong_column_does_not_use_up_a_backlog(emulator, channel, tmp_path):
+    table, out, other = small_fleet(), tmp_path / "out", emulator.channel()
+    for each in (channel, other):
+        each.publish(as_json(table[row : row + 120]) for row in range(0, len(table), 120))
+
+    def start(subscription, output, *flags):
+        return Job(subscription, output, *LIVE, "--stop_when_quiet", *flags)
+
+    wrong = ("--source_column", "dev")
+    for subscription, output in ((channel.subscription, out), (other.subscription, tmp_path / "other")):
+        with start(subscription, output, *wrong) as job:
+            assert job.process.wait(120) == 1 and "no source in dev\nNone was acknowledged" in job.log
+    with start(channel.subscription, out) as mended, start(other.subscription, tmp_path / "other", *wrong) as same:
+        assert mended.finish()["rejected"] == 0 and same.finish()["rejected"] == len(table)
+    assert files(out, WINDOW_TABLES) == from_files(table, tmp_path)
+    with start(channel.subscription, out, *wrong) as job:
+        assert job.process.wait(120) == 2 and "the settings differ" in job.log
 
 
 @pytest.mark.parametrize("form", ["json", "arrow"])

@@ -1,0 +1,55 @@
+"""What passes between a long job and the person who runs it."""
+
+from __future__ import annotations
+
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+_STATUS_SECONDS = 10
+_STATUS = ("windows", "assigned", "waiting", "rejected", "late")
+_ECHO_SECONDS = 1  # `timeout` and other wrappers pass on a signal that their whole process group has had already
+
+
+def say(text: str) -> None:
+    print(f"sihd: {text}", file=sys.stderr, flush=True)
+
+
+class Status:
+    """Call it often. Now and then it says a stream's counts, if they have changed."""
+
+    def __init__(self, counts: Callable[[], Mapping[str, int]]) -> None:
+        self.counts, self.looked, self.line = counts, time.monotonic(), ""
+
+    def __call__(self) -> None:
+        if time.monotonic() - self.looked < _STATUS_SECONDS:
+            return
+        self.looked, counts = time.monotonic(), self.counts()
+        if (line := ", ".join(f"{counts.get(name, 0):,} {name}" for name in _STATUS)) != self.line:
+            self.line = line
+            say(line)
+
+
+@contextmanager
+def stop_signal() -> Iterator[threading.Event]:
+    """SIGINT or SIGTERM sets the event, so that the job can stop in good order. A second Ctrl-C does not wait."""
+    asked, first = threading.Event(), math.inf
+
+    def ask(number: int, _: object) -> None:
+        nonlocal first
+        if number == signal.SIGINT and time.monotonic() - first >= _ECHO_SECONDS:
+            raise KeyboardInterrupt
+        if first == math.inf:  # a handler may interrupt another, which could be holding the event's lock
+            first = time.monotonic()
+            asked.set()
+
+    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield asked
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
