@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
@@ -56,6 +57,8 @@ def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> N
 
 
 def _options(args: argparse.Namespace, **paths: str) -> PipelineOptions:
+    dataflow.check_installed()
+    args.rest = _with_dry_run_value(args.rest)
     options = beam_options(args)
     try:
         dataflow.check_options(options, paths)
@@ -63,6 +66,12 @@ def _options(args: argparse.Namespace, **paths: str) -> PipelineOptions:
         raise UsageError(str(error)) from None
     FileSystems.set_options(options)
     return options
+
+
+def _with_dry_run_value(words: list[str]) -> list[str]:
+    """Beam's flag needs a value, though it looks like a switch."""
+    pairs = zip_longest(words, words[1:], fillvalue="--")
+    return ["--dry_run=True" if word == "--dry_run" and after.startswith("--") else word for word, after in pairs]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -13,6 +15,8 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub, WriteToPubSub
 from apache_beam.options import pipeline_options as flags
+from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
+from apache_beam.runners.runner import create_runner
 
 from ..algorithms.base import SihdError
 from ..transforms.subscribed import ClusterMessages, InsertTables, to_pubsub
@@ -21,6 +25,7 @@ from .live import LiveTask
 from .portable import build_batch
 
 _LAYERS = ("algorithms", "transforms", "runners", "pipelines")
+_STAGER_LOG = logging.getLogger("apache_beam.runners.portability.stager")
 
 
 def build_stream(pipeline: beam.Pipeline, task: LiveTask) -> None:
@@ -55,6 +60,13 @@ def is_dry_run(options: flags.PipelineOptions) -> bool:
     return bool(options.view_as(flags.TestOptions).dry_run)
 
 
+def check_installed() -> None:
+    try:
+        import_module("apache_beam.runners.dataflow.internal.apiclient")
+    except ImportError:
+        raise SihdError("Dataflow needs Google's libraries: in sihd's folder, pip install '.[gcp]'") from None
+
+
 def check_options(options: flags.PipelineOptions, paths: dict[str, str]) -> None:
     """Before Beam does, which asks Google for what is missing."""
     cloud = options.view_as(flags.GoogleCloudOptions)
@@ -64,6 +76,11 @@ def check_options(options: flags.PipelineOptions, paths: dict[str, str]) -> None
         if "://" not in path:
             raise SihdError(f"Dataflow's workers cannot reach --{name} {path}: give a gs:// path")
     cloud.staging_location = cloud.staging_location or f"{cloud.temp_location.rstrip('/')}/staging"
+    validator = PipelineOptionsValidator(options, create_runner("DataflowRunner"))
+    temp, staging = (validator.validate_gcs_path(cloud, name) for name in ("temp_location", "staging_location"))
+    # Beam lets either location stand in for the other. With neither, it would make a bucket, even in a dry run.
+    for error in (staging and temp) or validator.validate():
+        raise SihdError(error)
 
 
 @contextmanager
@@ -76,10 +93,16 @@ def shipped(options: flags.PipelineOptions) -> Iterator[None]:
     theirs = setup.extra_packages
     with tempfile.TemporaryDirectory(prefix="sihd-") as folder:
         setup.extra_packages = [*(theirs or ()), str(write_wheel(Path(folder)))]
+        _STAGER_LOG.addFilter(_is_not_about_our_wheel)
         try:
             yield
         finally:
             setup.extra_packages = theirs
+
+
+def _is_not_about_our_wheel(record: logging.LogRecord) -> bool:
+    """Beam warns that any wheel may not suit the workers' platform. This one is pure Python."""
+    return not re.search(r"sihd-[^/]*-py3-none-any.whl.* binary-compatible", record.getMessage())
 
 
 def write_wheel(folder: Path) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from apache_beam.options.pipeline_options import GoogleCloudOptions
 from apache_beam.portability import common_urns
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 from support import FLEET_FLAGS, saved, sihd, small_fleet
@@ -101,6 +102,32 @@ def test_the_template_has_only_real_options_and_launches_with_them(jobs, monkeyp
 def test_what_dataflow_cannot_do_is_a_wrong_call(flags, message):
     outcome = sihd("run", *STREAM, *flags, *OFFLINE)
     assert outcome.code == 2 and message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--temp_location=gs://My_Bucket/temp", "--staging_location=gs://My_Bucket/staging"], "Invalid GCS bucket"),
+        (["--temp_location=s3://example/temp", "--staging_location="], "option: temp_location"),
+        (["--project=1234"], "not project number"),
+        (["--job_name=My Job"], "Invalid job_name"),
+    ],
+)
+def test_a_wrong_flag_of_beams_is_one_line_and_makes_no_bucket(flags, message, monkeypatch):
+    monkeypatch.setattr(GoogleCloudOptions, "_create_default_gcs_bucket", lambda _: pytest.fail("it would call Google"))
+    outcome = sihd("run", *STREAM, *FLEET_FLAGS, *OFFLINE, *flags)
+    assert outcome.code == 2 and message in outcome.err and outcome.err.count("\n") == 1
+
+
+def test_a_dry_run_needs_no_value_and_does_not_warn_of_our_wheel(caplog):
+    outcome = sihd("run", *STREAM, *FLEET_FLAGS, *OFFLINE, "--dry_run")
+    assert outcome.code == 0 and "the graph is valid" in outcome.err and ".whl" not in caplog.text
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "apache_beam.runners.dataflow.internal.apiclient", None)
+    outcome = sihd("run", *STREAM, *FLEET_FLAGS, *OFFLINE)
+    assert outcome.code == 1 and outcome.err.endswith("pip install '.[gcp]'\n")
 
 
 def test_the_shipped_wheel_installs_and_holds_every_module(tmp_path):
