@@ -16,13 +16,12 @@ from ..runners.pubsub.journal import JOURNAL
 from ..runners.pubsub.subscriber import follow
 from ..runners.terminal import Status, say, stop_signal
 from ..transforms.live import bigquery
+from ..transforms.live.counters import Reasons
 from ..transforms.live.outbox import messages
 from ..transforms.stages.settings import Settings
 from .ledger import Ledger
 from .options import beam_options
 from .stream import STREAM, Committer, open_stream, reasons_in
-
-_MOST_REASONS = 10
 
 
 def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> dict[str, Any]:
@@ -55,16 +54,15 @@ class _Copies:
         for topic in self.topics.values():
             topic.check()
         self.dataset = bigquery.Dataset(options.bigquery_dataset) if options.bigquery_dataset else None
-        self.reasons: set[str] = set()
+        self.reasons = Reasons()
 
     def send(self, task: LiveTask, files: tuple[str, ...]) -> None:
         for table, topic in self.topics.items():
             tables = (task.folder.read_table(file) for file in files if file.startswith(f"{table}/"))
             topic.publish(message for rows in tables for message in messages(table, rows))
-        for file in files if self.dataset else ():
+        for file in files:
             if self.dataset and (table := file.partition("/")[0]) in bigquery.TABLES:
                 self.dataset.insert(table, task.folder.read_table(file))
-        for reason in reasons_in(task.folder, [file for file in files if file.startswith("rejected/")]):
-            if reason not in self.reasons and len(self.reasons) < _MOST_REASONS:
-                self.reasons.add(reason)
-                say(f"rejected: {reason}")
+        rejected = [file for file in files if file.startswith("rejected/")]
+        for reason in self.reasons.new(reasons_in(task.folder, rejected)):
+            say(f"rejected: {reason}")

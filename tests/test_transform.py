@@ -1,14 +1,28 @@
+import json
+import re
+from pathlib import Path
+
 import apache_beam as beam
+import pyarrow.parquet as pq
 import pytest
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
+from apache_beam.utils.timestamp import Timestamp
+from messaging import micros
 from support import KEYS, read, run, saved, small_fleet
 
-from sihd.transforms import ClusterStreams
+from sihd.transforms import Clustered, ClusterStreams, streams
+from sihd.transforms.live.counters import Reasons
+from sihd.transforms.reading import objects
+from sihd.transforms.reading.layout import Layout
+from sihd.transforms.reading.records import decode_records
 
+PAGE = Path(__file__).parents[1] / "docs/transform.md"
 FORMS = {
     "dicts": lambda table: table.to_pylist()[::-1],
-    "rows": lambda table: [beam.Row(**row) for row in table.to_pylist()],
+    "rows": lambda table: [
+        beam.Row(**row | {"at": Timestamp.from_rfc3339(row["at"].isoformat())}) for row in table.to_pylist()
+    ],
     "batches": lambda table: table.to_batches(100),
 }
 
@@ -33,7 +47,8 @@ def test_the_transform_gives_what_the_command_gives(tmp_path, form, window):
             )
 
 
-def test_element_timestamps_serve_as_times_and_bad_elements_are_rejected():
+def test_element_timestamps_serve_as_times_and_bad_elements_are_rejected(caplog, monkeypatch):
+    monkeypatch.setattr(streams, "_REASONS", Reasons())
     elements = [({"x": float(second % 2)}, second) for second in range(90)] + [("not a row", 5)]
     with beam.Pipeline(FnApiRunner()) as pipeline:
         found = (
@@ -44,6 +59,38 @@ def test_element_timestamps_serve_as_times_and_bad_elements_are_rejected():
         )
         assert_that(found.assignments | "Rows" >> beam.Map(len), equal_to([60, 30]), label="Assigned")
         assert_that(found.rejected | "Rejects" >> beam.Map(len), equal_to([1]), label="Rejected")
+    assert caplog.text.count("rejected an element: a str is not a dict") == 1
+
+
+def test_dates_leave_dicts_on_the_fast_path_and_unchanged(monkeypatch):
+    monkeypatch.setattr(objects, "_flattened", lambda *_: pytest.fail("each cell was looked at in Python"))
+    table = small_fleet(windows=1)
+    rows = [{"at": None}, *table.to_pylist()]
+    refused, block = decode_records(rows, [0] * len(rows), Layout(time_column=("at",)))
+    assert len(refused) == 1 and (block.times == micros(table)).all()
+    assert rows[1:] == table.to_pylist()
+
+
+def test_the_documented_pipeline_writes_what_the_command_writes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run(saved(small_fleet(windows=2), "in.parquet"), "out", *KEYS, "--window", "10m")
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)), names)
+    names["main"]("in.parquet", "own")
+    written = pq.read_table(next(tmp_path.glob("own/assignments*")))
+    assert written.sort_by("id") == pq.read_table("out/assignments").sort_by("id")
+    events = [json.loads(line) for line in next(tmp_path.glob("own/events*")).read_text().splitlines()]
+    assert sorted(event["cluster"] for event in events) == sorted(read("out", "events").cluster)
+
+
+def test_the_outputs_are_told_from_one_collection():
+    found = beam.Pipeline(FnApiRunner()) | beam.Create([{"x": 1}]) | ClusterStreams()
+    for transform in (beam.Map(print), "Show" >> beam.Map(print)):
+        with pytest.raises(ValueError, match=r"take one, as in `found\.assignments"):
+            found | transform
+    assert isinstance(found | beam.Flatten(), beam.PCollection)
+    with pytest.raises(ValueError, match="'imputed' has no fixed schema"):
+        Clustered.schema("imputed")
 
 
 def test_a_misspelt_option_is_named():

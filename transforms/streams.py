@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,15 +15,19 @@ from apache_beam.transforms.trigger import DefaultTrigger
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
 
-from ..algorithms.base import Record
+from ..algorithms.base import Record, SihdError
 from .coders import Only
 from .decoding import Decode
 from .graph import ClusterBlocks, Wiring
+from .live.counters import Reasons
 from .metrics import count_out
 from .reading.records import decode_records
 from .stages.block import Block, Rejects
 from .stages.settings import Settings
-from .stages.tables import WindowOutput
+from .stages.tables import SCHEMAS, WindowOutput
+
+_LOG = logging.getLogger(__name__)
+_REASONS = Reasons()
 
 
 class Clustered(NamedTuple):
@@ -34,6 +39,19 @@ class Clustered(NamedTuple):
     imputed: PCollection
     intervals: PCollection
     rejected: PCollection
+
+    @staticmethod
+    def schema(table: str) -> pa.Schema:
+        """For a sink such as WriteToParquet."""
+        fixed = [name for name in Clustered._fields if name != "imputed"]  # whose columns are the input's
+        if table not in fixed:
+            raise SihdError(f"{table!r} has no fixed schema: choose from {', '.join(fixed)}")
+        return SCHEMAS[table]
+
+    def __or__(self, transform: Any) -> Any:
+        if isinstance(getattr(transform, "transform", transform), beam.ParDo):  # a label wraps it
+            raise SihdError("ClusterStreams gives several collections: take one, as in `found.assignments | ...`")
+        return NotImplemented
 
 
 class ClusterStreams(beam.PTransform):
@@ -69,6 +87,8 @@ class ClusterStreams(beam.PTransform):
 
 def _tables(record: Any, as_tables: bool):  # noqa: ANN202 (Beam would take it as each output's type)
     count_out(record)
+    for reason in _REASONS.new(record.table["reason"].unique().to_pylist()) if isinstance(record, Rejects) else ():
+        _LOG.warning("ClusterStreams rejected an element: %s. Its output `rejected` has them all", reason)
     tables = {"rejected": record.table} if isinstance(record, Rejects) else record.tables
     for name in tables.keys() & Clustered._fields:
         for element in [tables[name]] if as_tables else tables[name].to_pylist():

@@ -1,6 +1,8 @@
-"""The metrics that every engine reports, and how much each record adds to them."""
+"""The metrics that every engine reports, how much each record adds to them, and the reasons to mention."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 from ..stages.block import Rejects
 from ..stages.source import LATE
@@ -11,6 +13,19 @@ ROWS_IN = "rows_in"  # counted where records are decoded
 COUNTERS = (ROWS_IN, "assigned", "rejected", "late", "redelivered", "noise", "filled_cells", "windows", "clusters_born")
 CLUSTERS = "clusters"  # a gauge: those of the latest window
 WINDOW_MS = "window_ms"  # a distribution: the time that closing one window of one source took
+_MOST_REASONS = 10
+
+
+class Reasons:
+    """The reasons for rejection that the user has been told of. A few are enough."""
+
+    def __init__(self) -> None:
+        self.told: list[str] = []
+
+    def new(self, reasons: Iterable[str]) -> list[str]:
+        new = [reason for reason in reasons if reason not in self.told][: _MOST_REASONS - len(self.told)]
+        self.told += new
+        return new
 
 
 def counts(record: WindowOutput | Rejects) -> dict[str, int]:

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from apache_beam.utils.timestamp import Timestamp
 
 from ..stages.block import Block, Rejects
 from .batch import Places, decode
+from .cells import as_text
 from .layout import Layout
 from .mixed import Item, gathered
 
 _ORIGIN = "element"
+_PLAIN = {float, int, str, bool, NoneType}
+_SPELT = (date, Decimal, Timestamp)
 
 
 def decode_records(
@@ -25,14 +33,36 @@ def decode_records(
 
     A row with no id gets a hash of its source, time and cells, so rows that are alike in all of those share one.
     """
-    stamps = np.array(times, np.int64)
-    for batch, owners, _ in gathered(map(_items, records), layout):
+    stamps, spell = np.array(times, np.int64), _Speller()
+    for batch, owners, _ in gathered((_items(record, spell) for record in records), layout):
         origins = pa.repeat(_ORIGIN, batch.size)
         for decoded in decode(batch, Places(origins, lambda ids=origins: ids, stamps[owners]), layout, exact):
             yield _with_ids(decoded) if isinstance(decoded, Block) and not layout.long_form else decoded
 
 
-def _items(element: Any) -> list[Item]:
+class _Speller:
+    """Writes a record's dates and decimals as text. One such cell would send all its cells down the slow path."""
+
+    def __init__(self) -> None:
+        self.names: list[Any] = []  # where earlier records had them
+
+    def __call__(self, record: dict[Any, Any]) -> dict[Any, Any]:
+        record = record | {name: _spelt(record[name]) for name in self.names if name in record}
+        if not _PLAIN.issuperset(map(type, record.values())):
+            found = {name: _spelt(cell) for name, cell in record.items() if isinstance(cell, _SPELT)}
+            self.names += found
+            record |= found
+        return record
+
+
+def _spelt(cell: Any) -> Any:
+    if isinstance(cell, Timestamp):
+        with suppress(OverflowError):  # at the ends of Beam's time
+            return cell.to_rfc3339()
+    return as_text(cell) if isinstance(cell, _SPELT) else cell
+
+
+def _items(element: Any, spell: _Speller) -> list[Item]:
     if isinstance(element, pa.RecordBatch):
         return [element]
     if isinstance(element, pa.Table):
@@ -40,7 +70,7 @@ def _items(element: Any) -> list[Item]:
     if hasattr(element, "_asdict"):  # a named tuple or a Beam Row
         element = element._asdict()
     if isinstance(element, Mapping):
-        record = element if type(element) is dict else dict(element)
+        record = spell(element if type(element) is dict else dict(element))
         return [(record, record)]
     return [(f"a {type(element).__name__} is not a dict, Row, named tuple or Arrow batch", repr(element))]
 
