@@ -20,7 +20,8 @@ sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "infra/flink")]  # in place of t
 os.environ.update(OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system")  # as the command and the image do
 
 from cluster import Flink, Kafka, wait_for  # noqa: E402
-from flink.harness import Stream, as_arrow, drain, new_topic, on, publish  # noqa: E402
+from flink.harness import Stream, drain, new_topic, on, publish  # noqa: E402
+from messaging import as_arrow  # noqa: E402
 from support import FLEET_FLAGS, run, saved  # noqa: E402
 
 from sihd.pipelines.fleet import fleet  # noqa: E402

@@ -13,6 +13,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from ..runners import kafka
 from ..runners.live import Publisher, broker_of
 from ..transforms.live.outbox import MESSAGE_BYTES, Outgoing, json_lines
 from ..transforms.reading.batch import Batch
@@ -47,18 +48,17 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _publisher(args: argparse.Namespace) -> Publisher:
-    if broker_of(args.topic) == "pubsub" and "/topics/" in args.topic:
-        from ..runners.pubsub.client import Topic
-
-        (topic := Topic(args.topic)).check()
-        return topic
+    topic: Publisher
     if broker_of(args.topic) == "kafka":
-        from ..runners import kafka
-
         topic = kafka.Topic.parse(args.topic, args.kafka_config)
-        topic.check()
-        return topic
-    raise UsageError(f"--topic {args.topic} is neither projects/P/topics/T nor kafka://host:port/topic")
+    elif broker_of(args.topic) == "pubsub" and "/topics/" in args.topic:
+        from ..runners.pubsub import client  # which needs an extra
+
+        topic = client.Topic(args.topic)
+    else:
+        raise UsageError(f"--topic {args.topic} is neither projects/P/topics/T nor kafka://host:port/topic")
+    topic.check()
+    return topic
 
 
 def to_messages(batch: Batch, layout: Layout, size: int, form: str) -> Iterator[tuple[int, bytes, int | None]]:

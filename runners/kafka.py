@@ -20,6 +20,10 @@ _ANSWER_SECONDS = 5
 _PATIENCE_SECONDS = 60  # then the job restarts, since a task that waits for ever cannot be cancelled
 
 
+class WrongAddress(SihdError):
+    exit_code = 2
+
+
 @dataclass(frozen=True)
 class Topic:
     """Holds only the path of the client settings, so that no secret gets into a job graph or a log."""
@@ -31,7 +35,7 @@ class Topic:
     @staticmethod
     def parse(url: str, config_file: str | None = None) -> Topic:
         if not (match := _URL.fullmatch(url)):  # not quoted, as it may hold a password
-            raise SihdError("a topic is written kafka://host:port/topic; credentials go in --kafka_config FILE")
+            raise WrongAddress("a topic is written kafka://host:port/topic; credentials go in --kafka_config FILE")
         if not find_spec("confluent_kafka"):
             raise SihdError("Kafka needs confluent-kafka: pip install '.[flink]'")
         return Topic(match[1], match[2], config_file)

@@ -66,5 +66,8 @@ class LiveTask:
 
 
 class Publisher(Protocol):
+    def check(self) -> None:
+        """Raises if the topic cannot be used."""
+
     def publish(self, messages: Iterable[Outgoing]) -> None:
         """Returns once the broker has them all."""

@@ -5,6 +5,7 @@ python infra/flink/cluster.py    starts both, prints their addresses, and stops 
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import shutil
@@ -210,6 +211,7 @@ def fetch_kafka() -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="sihd-cluster-") as folder,
@@ -217,7 +219,10 @@ def main() -> None:
         Flink(Path(folder, "flink")) as flink,
         suppress(KeyboardInterrupt),
     ):
-        print(f"--flink_master {flink.master} --input {kafka.create_topic('readings', 4)}", flush=True)
+        topic, events = kafka.create_topic("readings", 4), kafka.create_topic("events", 1)
+        print(f"--flink_master {flink.master} --input {topic}")
+        print(f"A second topic: {events}")
+        print(f"Flink's own command: {flink.home / 'bin' / 'flink'}")
         print(f"The logs are in {folder}. Ctrl-C stops the servers.", flush=True)
         signal.pause()
 

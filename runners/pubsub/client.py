@@ -184,7 +184,9 @@ def _explained(name: str) -> Iterator[None]:
     except exceptions.NotFound:
         raise SihdError(f"{name} does not exist") from None
     except GoogleAuthError as error:
-        raise SihdError(f"no credentials for {name}: {_brief(error)}") from None
+        raise SihdError(
+            f"no credentials for {name}: {_brief(error)}\nFor an emulator, set PUBSUB_EMULATOR_HOST."
+        ) from None
     except exceptions.GoogleAPIError as error:
         raise SihdError(f"cannot use {name}: {_brief(error)}") from None
 

@@ -6,8 +6,8 @@ import uuid
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from cluster import wait_for
+from messaging import as_arrow, shuffled
 from support import files, sihd
 
 from sihd.transforms.live.outbox import json_lines
@@ -40,21 +40,13 @@ def consume(url):
     return [m for number, held in topic.extents().items() for m in PartitionReader(topic, number).read(held)]
 
 
-def as_arrow(table):
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue().to_pybytes()
-
-
 def untidy(table, time_column, lateness_seconds, partitions=4):
     """The rows shuffled within the lateness, in messages of all three forms, some sent twice and some unreadable.
 
     Returns the messages, and how many rows are repeats.
     """
     rng = np.random.default_rng(0)
-    seconds = table[time_column].cast(pa.timestamp("us", "UTC")).cast(pa.int64()).to_numpy() / 1e6
-    table = table.take(np.argsort(seconds + rng.uniform(0, lateness_seconds, len(table))))
+    table = shuffled(table, lateness_seconds, column=time_column)
     messages, repeats, start = [], 0, 0
     while start < len(table):
         form = rng.choice(["record", "lines", "arrow"])

@@ -45,6 +45,11 @@ def test_a_password_in_the_address_is_not_repeated(refused):
     assert "--kafka_config" in error and "hidden" not in error
 
 
+def test_a_broker_with_no_topic_is_a_wrong_call(tmp_path):
+    outcome = sihd("replay", tmp_path / "in.parquet", "--topic", "kafka://127.0.0.1:9")
+    assert outcome.code == 2 and "kafka://host:port/topic" in outcome.err
+
+
 def test_no_package(refused, monkeypatch):
     monkeypatch.setattr(session, "find_spec", lambda name: None)
     assert "pip install '.[flink]'" in refused("--runner=PyFlink")

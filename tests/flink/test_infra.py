@@ -19,6 +19,11 @@ def operator_arguments():
     return yaml.safe_load((INFRA / "deployment.yaml").read_text())["spec"]["job"]["args"]
 
 
+def test_asking_the_cluster_for_help_starts_no_server():
+    said = subprocess.check_output([sys.executable, INFRA / "cluster.py", "--help"], text=True, timeout=60)
+    assert said.startswith("usage:")
+
+
 def test_every_command_in_the_files_parses():
     services = yaml.safe_load((INFRA / "compose.yaml").read_text())["services"]
     dockerfile = (INFRA / "Dockerfile").read_text().replace("\\\n", "")

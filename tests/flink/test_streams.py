@@ -13,7 +13,6 @@ from flink.harness import (
     RESULTS,
     UNREADABLE,
     Stream,
-    as_arrow,
     consume,
     drain,
     endure,
@@ -22,6 +21,7 @@ from flink.harness import (
     publish,
     untidy,
 )
+from messaging import as_arrow
 from support import FLEET_FLAGS, files, read, run, saved, sihd, small_fleet
 
 from sihd.pipelines.fleet import fleet

@@ -140,6 +140,17 @@ def test_messages_near_the_size_limit_come_through(channel, tmp_path):
         assert job.finish()["assigned"] == len(table)
 
 
+def test_a_forgotten_emulator_is_suggested(monkeypatch, tmp_path):
+    errors = pytest.importorskip("google.auth.exceptions", reason="needs sihd[gcp]")
+
+    def no_credentials(kind):
+        raise errors.DefaultCredentialsError("none were found")
+
+    monkeypatch.setattr("sihd.runners.pubsub.client._client", no_credentials)
+    outcome = sihd("run", "--input", "projects/test/subscriptions/any", "--output", tmp_path / "out")
+    assert outcome.code == 1 and outcome.err.endswith("none were found\nFor an emulator, set PUBSUB_EMULATOR_HOST.\n")
+
+
 def test_what_does_not_exist_is_named(channel, tmp_path):
     source, gone = saved(small_fleet(), tmp_path / "in.parquet"), "projects/test/topics/gone"
     run = ["run", "--output", tmp_path / "out", "--input"]
