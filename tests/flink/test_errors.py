@@ -46,7 +46,7 @@ def test_a_password_in_the_address_is_not_repeated(refused):
 
 
 def test_a_broker_with_no_topic_is_a_wrong_call(tmp_path):
-    outcome = sihd("replay", tmp_path / "in.parquet", "--topic", "kafka://127.0.0.1:9")
+    outcome = sihd("run", "--runner=PyFlink", "--input=kafka://127.0.0.1:9", "--output", tmp_path, *FLEET_FLAGS)
     assert outcome.code == 2 and "kafka://host:port/topic" in outcome.err
 
 
