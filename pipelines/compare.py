@@ -9,7 +9,8 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import groupby, product
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ import pyarrow as pa
 from ..algorithms.base import Rows, SihdError
 from ..algorithms.catalogue import ALGORITHMS, parameters
 from ..algorithms.model import Model
+from ..algorithms.phrases import suggestion
 from ..algorithms.threads import one_blas_thread
 from ..algorithms.trial import PATTERNS, Trial, hide, peak_bytes
 from ..runners.engine import Reader, Task
@@ -25,7 +27,6 @@ from ..runners.intake import Intake
 from ..runners.local import SLICE_MB
 from ..transforms.reading.files import find_files
 from ..transforms.reading.layout import Layout
-from ..transforms.stages.flags import suggestion
 from ..transforms.stages.folder import Folder
 from ..transforms.stages.order import by_window
 from ..transforms.stages.settings import Settings
@@ -36,6 +37,8 @@ from .errors import UsageError
 from .job import absolute, input_files
 from .options import add_flags, check_file_windows, settings_from
 from .progress import Progress
+
+_SOURCE = attrgetter("source")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,8 +63,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    if args.rest:
-        raise UsageError(f"there is no flag {args.rest[0]}")
     settings = settings_from(args)
     check_file_windows(settings)
     models, holes = _models(settings, args.algorithms, args.params or []), _holes(args.hide, args.pattern)
@@ -114,12 +115,9 @@ def _windows(intake: Intake, slices: list[range], notes: set[str]) -> Iterator[t
     stage, states = SourceStage(intake.settings, intake.task.reader.wiring().repeats), {}
     for windows in slices:
         for window, parts in by_window(intake.spool.parts(windows)).items():
-            sources: dict[str, list[Any]] = {}
-            for part in parts:
-                sources.setdefault(part.source, []).append(part)
             rows, labels = [], []
-            for source in sorted(sources):
-                prepared = stage.prepare(states.get(source) or SourceState(window), sources[source])
+            for source, own in groupby(sorted(parts, key=_SOURCE), _SOURCE):
+                prepared = stage.prepare(states.get(source) or SourceState(window), list(own))
                 states[source] = SourceState(window, prepared.kinds)
                 notes.update(prepared.closed.notes)
                 if prepared.rows.columns:

@@ -2,9 +2,11 @@ import bz2
 import gzip
 import json
 import lzma
+import os
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -17,8 +19,9 @@ from sihd.transforms.reading.files import find_files, read_file
 from sihd.transforms.reading.layout import MAX_RECORD, Layout
 from sihd.transforms.reading.matrix import to_matrix
 from sihd.transforms.stages.block import Block, Rejects
-from sihd.transforms.stages.features import encode, pivot
+from sihd.transforms.stages.features import encode
 from sihd.transforms.stages.names import MAX_COLUMNS
+from sihd.transforms.stages.pivot import pivot
 
 NAN = np.nan
 KEYED = {"source_column": "device", "time_column": "at"}
@@ -199,15 +202,38 @@ def test_a_later_date_settles_day_and_month(save, monkeypatch):
         (CSV, "a.csv", {"source_column": "devise"}, "did you mean 'device'"),
         (JSONL, "a.jsonl", {"source_column": "devise"}, "did you mean 'device'"),
         (CSV, "a.csv", {"ignore_columns": "lood"}, "did you mean 'load'"),
+        (CSV, "a.csv", {"source_column": "x"}, "it has 'device', 'at', 'Temp', 'load', 'mode'$"),
+        ('oops\n{"host": {"name": "a"}, "x": 1}', "a.jsonl", {"source_column": "host"}, "'host'; it has 'host.name'$"),
         (b"PAR1 and no more", "a.parquet", {}, "cannot read a.parquet"),
         (gzip.compress(CSV.encode())[:-12], "a.csv.gz", {}, "cannot read a.csv.gz"),
         ("1," * MAX_COLUMNS + "1\n", "a.csv", {}, "10,000 columns"),
     ],
-    ids=range(11),
+    ids=lambda value: value if value in ("a.csv", "a.jsonl") else "",
 )
 def test_errors_name_the_cause(save, content, name, flags, message):
     with pytest.raises(SihdError, match=message):
         read(save(content, name), **flags)
+
+
+@pytest.mark.parametrize("indent", [0, 2])
+@pytest.mark.parametrize("orient", ["columns", "split", "table"])
+def test_a_table_in_one_json_object_is_not_taken_for_a_row(save, orient, indent):
+    with pytest.raises(SihdError, match=r"a\.json: .*orient='records'"):
+        read(save(pd.DataFrame(RECORDS).to_json(orient=orient, indent=indent), "a.json"))
+    one_record = json.dumps({"motor": {"a": 1, "b": 2}, "fan": {"a": 3, "b": 4}}, indent=indent or None)
+    assert read(save(one_record, "b.json"))[0].values.tolist() == [[3, 4, 1, 2]]
+
+
+def test_a_header_of_several_levels_names_its_columns(save):
+    text = pd.DataFrame(RECORDS).groupby(["device", "at"])[["Temp", "load"]].agg(["min", "max"]).to_csv()
+    block, rejects = read(save(text), **KEYED)
+    assert (block.columns, len(block), rejects) == (("Temp.max", "Temp.min", "load.max", "load.min"), 2, [])
+
+
+def test_a_pipe_is_named_as_the_cause(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(SihdError, match="is a pipe"):
+        find_files(str(tmp_path / "pipe"))
 
 
 def test_records_past_the_limits_are_rejected(save):
@@ -284,7 +310,7 @@ def test_long_form_does_not_depend_on_batches_or_their_order(save, monkeypatch, 
     flags = {"sensor_column": "name", "value_column": "value", "ignore_columns": "junk"}
     partial, _ = read(path, **KEYED, **flags)
     for block, displaced in pivot(partial), pivot(partial.take(np.arange(len(partial))[::-1])):
-        assert displaced == 1
+        assert (displaced.values.tolist(), displaced.keys["origin"].to_pylist()) == ([[0]], ["a.csv:6"])
         assert block.keys["source"].to_pylist() == ["a", "b", "a"]
         assert block.keys["id"][0].as_py() == "a@1970-01-01T00:00:01.000000"
         assert block.texts.to_pydict() == {"mode": [None, None, "run"]}
