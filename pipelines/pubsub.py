@@ -28,7 +28,7 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
     FileSystems.set_options(beam_options(args))
     with stop_signal() as stop, Ledger.writing(args.output) as ledger:
         resumed, copies = ledger.job is not None, _Copies(options)
-        is_new = not resumed or (_is_unused(ledger) and ledger.options != settings.options())
+        is_new = not resumed or (_may_begin_again(ledger, options) and ledger.options != settings.options())
         with closing(Subscription(args.input)) as subscription:
             task = open_stream(ledger, args.input, settings, options, afresh=is_new)
             ledger.collect_garbage()
@@ -41,13 +41,15 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
     return {"waiting": follower.waiting}
 
 
-def _is_unused(ledger: Ledger) -> bool:
-    """A stream that has taken no message yet, whose settings may therefore still change."""
-    return ledger.job == STREAM and not ledger.spans[0].counts and not ledger.folder.list(JOURNAL)
+def _may_begin_again(ledger: Ledger, options: LiveOptions) -> bool:
+    """Whether nothing would be lost: no message has been stored, and any saved clusters are given again."""
+    if ledger.job != STREAM or ledger.spans[0].counts or ledger.folder.list(JOURNAL):
+        return False
+    return bool(options.state) or ledger.spans[0].start is None
 
 
 class _Copies:
-    """The topics and BigQuery tables that get what the folder does, and the terminal that gets each new reason."""
+    """What else gets a slice's files: topics, BigQuery, and the terminal, which is told each new reason to reject."""
 
     def __init__(self, options: LiveOptions) -> None:
         self.topics = {table: Topic(name) for table, name in options.topics.items()}

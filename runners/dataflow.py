@@ -79,7 +79,8 @@ def check_options(options: flags.PipelineOptions, paths: dict[str, str]) -> None
     validator = PipelineOptionsValidator(options, create_runner("DataflowRunner"))
     temp, staging = (validator.validate_gcs_path(cloud, name) for name in ("temp_location", "staging_location"))
     # Beam lets either location stand in for the other. With neither, it would make a bucket, even in a dry run.
-    for error in (staging and temp) or validator.validate():
+    errors = [*(staging and temp), *validator.validate_cloud_options(cloud)]
+    for error in errors or options.view_as(flags.WorkerOptions).validate(validator):
         raise SihdError(error)
 
 

@@ -10,8 +10,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+from ..algorithms.phrases import counted
+
 _STATUS_SECONDS = 10
-_STATUS = ("windows", "assigned", "waiting", "rejected", "late")
+_ROWS = ("assigned", "waiting", "rejected", "late")
 _ECHO_SECONDS = 1  # `timeout` and other wrappers pass on a signal that their whole process group has had already
 
 
@@ -29,7 +31,8 @@ class Status:
         if time.monotonic() - self.looked < _STATUS_SECONDS:
             return
         self.looked, counts = time.monotonic(), self.counts()
-        if (line := ", ".join(f"{counts.get(name, 0):,} {name}" for name in _STATUS)) != self.line:
+        rows = (f"{counts.get(name, 0):,} {name}" for name in _ROWS)
+        if (line := ", ".join([counted(counts.get("windows", 0), "window"), *rows])) != self.line:
             self.line = line
             say(line)
 

@@ -111,6 +111,7 @@ def test_what_dataflow_cannot_do_is_a_wrong_call(flags, message):
         (["--temp_location=s3://example/temp", "--staging_location="], "option: temp_location"),
         (["--project=1234"], "not project number"),
         (["--job_name=My Job"], "Invalid job_name"),
+        (["--num_workers=0"], "needs to be positive"),
     ],
 )
 def test_a_wrong_flag_of_beams_is_one_line_and_makes_no_bucket(flags, message, monkeypatch):

@@ -8,7 +8,7 @@ import time
 import pytest
 from messaging import BAD, WINDOW_TABLES, BigQueryMock, as_arrow, as_json, from_files, pieces, unruly
 from pubsub_emulator import Job, Link
-from support import FLEET_FLAGS, KEYS, files, read, saved, sihd, small_fleet
+from support import FLEET_FLAGS, KEYS, files, read, run, saved, sihd, small_fleet
 
 from sihd.pipelines.fleet import fleet
 
@@ -120,6 +120,13 @@ def test_a_replay_goes_on_from_a_backfill(channel, tmp_path, form):
     assert files(past, WINDOW_TABLES) | files(out, WINDOW_TABLES) == expected
 
 
+def test_an_idle_stream_does_not_drop_its_saved_clusters_for_new_settings(channel, tmp_path):
+    run(saved(small_fleet(windows=1), tmp_path / "in.parquet"), tmp_path / "past", *FLEET_FLAGS)
+    idle = ["run", "--input", channel.subscription, "--output", tmp_path / "out", "--stop_when_quiet"]
+    assert sihd(*idle, "--quiet_after=1s", "--state", tmp_path / "past").code == 0
+    assert "the settings differ" in sihd(*idle).err
+
+
 def test_a_csv_replayed_at_a_rate_fills_counted_windows(channel, tmp_path):
     source, out, flags = tmp_path / "in.csv", tmp_path / "out", [*KEYS, "--window", "250rows"]
     small_fleet().to_pandas().to_csv(source, index=False)
@@ -153,10 +160,10 @@ def test_a_forgotten_emulator_is_suggested(monkeypatch, tmp_path):
 
 def test_what_does_not_exist_is_named(channel, tmp_path):
     source, gone = saved(small_fleet(), tmp_path / "in.parquet"), "projects/test/topics/gone"
-    run = ["run", "--output", tmp_path / "out", "--input"]
+    start = ["run", "--output", tmp_path / "out", "--input"]
     for argv in (
-        [*run, "projects/test/subscriptions/gone"],
-        [*run, channel.subscription, "--events_topic", gone],
+        [*start, "projects/test/subscriptions/gone"],
+        [*start, channel.subscription, "--events_topic", gone],
         ["replay", source, "--topic", gone],
     ):
         outcome = sihd(*argv)
