@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
@@ -32,7 +33,7 @@ def engine(args: argparse.Namespace) -> Engine:
     return _Validator(options) if dataflow.is_dry_run(options) else BeamEngine(options, dataflow.shipped)
 
 
-def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> bool:
+def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> None:
     options = _options(args, output=args.output)
     if settings.windows.by_count:
         raise UsageError("Dataflow cuts a live stream by time, not by rows: give a window such as --window 10m")
@@ -53,10 +54,11 @@ def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> b
             )
         result = dataflow.submit_stream(task, options)
     print(f"submitted {result.job_id()}" if result.has_job else f"wrote the job to {cloud.template_location}")
-    return False
 
 
 def _options(args: argparse.Namespace, **paths: str) -> PipelineOptions:
+    dataflow.check_installed()
+    args.rest = _with_dry_run_value(args.rest)
     options = beam_options(args)
     try:
         dataflow.check_options(options, paths)
@@ -64,6 +66,12 @@ def _options(args: argparse.Namespace, **paths: str) -> PipelineOptions:
         raise UsageError(str(error)) from None
     FileSystems.set_options(options)
     return options
+
+
+def _with_dry_run_value(words: list[str]) -> list[str]:
+    """Beam's flag needs a value, though it looks like a switch."""
+    pairs = zip_longest(words, words[1:], fillvalue="--")
+    return ["--dry_run=True" if word == "--dry_run" and after.startswith("--") else word for word, after in pairs]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import time
 import pytest
 from messaging import BAD, WINDOW_TABLES, BigQueryMock, as_arrow, as_json, from_files, pieces, unruly
 from pubsub_emulator import Job, Link
-from support import FLEET_FLAGS, KEYS, files, read, saved, sihd, small_fleet
+from support import FLEET_FLAGS, KEYS, files, read, run, saved, sihd, small_fleet
 
 from sihd.pipelines.fleet import fleet
 
@@ -75,14 +75,36 @@ def test_an_outage_is_not_silence_and_sigterm_keeps_open_windows(emulator, chann
         time.sleep(8)
         link.is_cut = False
         job.until(lambda: job.counts.get("windows") == 4)
+        job.until(lambda: "4 windows, 720 assigned, 130 waiting, 0 rejected" in job.log)
         job.process.send_signal(signal.SIGTERM)
-        assert job.finish()["assigned"] == 720
+        summary = job.finish()
+        assert (summary["assigned"], summary["waiting"]) == (720, 130)
         assert "will keep trying" in job.log and "130 rows are stored" in job.log
     channel.publish([as_json(table[850:]), as_json(table[:1])])
     with Job(channel.subscription, out, *LIVE, "--stop_when_quiet") as job:
-        job.finish()
+        assert "among the rejects: late: its window had closed" in job.finish()["notes"]
+        assert job.log.count("rejected: late: its window had closed") == 1
     assert files(out, WINDOW_TABLES) == expected
     assert read(out, "rejected").reason.tolist() == ["late: its window had closed"]
+
+
+def test_a_wrong_column_does_not_use_up_a_backlog(emulator, channel, tmp_path):
+    table, out, other = small_fleet(), tmp_path / "out", emulator.channel()
+    for each in (channel, other):
+        each.publish(as_json(table[row : row + 120]) for row in range(0, len(table), 120))
+
+    def start(subscription, output, *flags):
+        return Job(subscription, output, *LIVE, "--stop_when_quiet", *flags)
+
+    wrong = ("--source_column", "dev")
+    for subscription, output in ((channel.subscription, out), (other.subscription, tmp_path / "other")):
+        with start(subscription, output, *wrong) as job:
+            assert job.process.wait(120) == 1 and "no source in dev\nNone was acknowledged" in job.log
+    with start(channel.subscription, out) as mended, start(other.subscription, tmp_path / "other", *wrong) as same:
+        assert mended.finish()["rejected"] == 0 and same.finish()["rejected"] == len(table)
+    assert files(out, WINDOW_TABLES) == from_files(table, tmp_path)
+    with start(channel.subscription, out, *wrong) as job:
+        assert job.process.wait(120) == 2 and "the settings differ" in job.log
 
 
 @pytest.mark.parametrize("form", ["json", "arrow"])
@@ -96,6 +118,13 @@ def test_a_replay_goes_on_from_a_backfill(channel, tmp_path, form):
     with Job(channel.subscription, out, "--state", past, "--quiet_after", "2s", "--stop_when_quiet") as job:
         assert job.finish()["rejected"] == 10
     assert files(past, WINDOW_TABLES) | files(out, WINDOW_TABLES) == expected
+
+
+def test_an_idle_stream_does_not_drop_its_saved_clusters_for_new_settings(channel, tmp_path):
+    run(saved(small_fleet(windows=1), tmp_path / "in.parquet"), tmp_path / "past", *FLEET_FLAGS)
+    idle = ["run", "--input", channel.subscription, "--output", tmp_path / "out", "--stop_when_quiet"]
+    assert sihd(*idle, "--quiet_after=1s", "--state", tmp_path / "past").code == 0
+    assert "the settings differ" in sihd(*idle).err
 
 
 def test_a_csv_replayed_at_a_rate_fills_counted_windows(channel, tmp_path):
@@ -118,12 +147,23 @@ def test_messages_near_the_size_limit_come_through(channel, tmp_path):
         assert job.finish()["assigned"] == len(table)
 
 
+def test_a_forgotten_emulator_is_suggested(monkeypatch, tmp_path):
+    errors = pytest.importorskip("google.auth.exceptions", reason="needs sihd[gcp]")
+
+    def no_credentials(kind):
+        raise errors.DefaultCredentialsError("none were found")
+
+    monkeypatch.setattr("sihd.runners.pubsub.client._client", no_credentials)
+    outcome = sihd("run", "--input", "projects/test/subscriptions/any", "--output", tmp_path / "out")
+    assert outcome.code == 1 and outcome.err.endswith("none were found\nFor an emulator, set PUBSUB_EMULATOR_HOST.\n")
+
+
 def test_what_does_not_exist_is_named(channel, tmp_path):
     source, gone = saved(small_fleet(), tmp_path / "in.parquet"), "projects/test/topics/gone"
-    run = ["run", "--output", tmp_path / "out", "--input"]
+    start = ["run", "--output", tmp_path / "out", "--input"]
     for argv in (
-        [*run, "projects/test/subscriptions/gone"],
-        [*run, channel.subscription, "--events_topic", gone],
+        [*start, "projects/test/subscriptions/gone"],
+        [*start, channel.subscription, "--events_topic", gone],
         ["replay", source, "--topic", gone],
     ):
         outcome = sihd(*argv)

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..algorithms.base import SihdError
-from ..transforms.live.outbox import Outgoing
-from ..transforms.reading.messages import Message
+from ...algorithms.base import SihdError
+from ...transforms.live.outbox import Outgoing
+from ...transforms.reading.messages import Message
 
 try:
     import grpc
@@ -184,7 +184,9 @@ def _explained(name: str) -> Iterator[None]:
     except exceptions.NotFound:
         raise SihdError(f"{name} does not exist") from None
     except GoogleAuthError as error:
-        raise SihdError(f"no credentials for {name}: {_brief(error)}") from None
+        raise SihdError(
+            f"no credentials for {name}: {_brief(error)}\nFor an emulator, set PUBSUB_EMULATOR_HOST."
+        ) from None
     except exceptions.GoogleAPIError as error:
         raise SihdError(f"cannot use {name}: {_brief(error)}") from None
 

@@ -12,12 +12,16 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from ...algorithms.base import SihdError
-from ...transforms.live.outbox import Outgoing
+from ..algorithms.base import SihdError
+from ..transforms.live.outbox import Outgoing
 
 _URL = re.compile(r"kafka://([\w.:,\[\]-]+)/([\w.-]+)")
 _ANSWER_SECONDS = 5
 _PATIENCE_SECONDS = 60  # then the job restarts, since a task that waits for ever cannot be cancelled
+
+
+class WrongAddress(SihdError):
+    exit_code = 2
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Topic:
     @staticmethod
     def parse(url: str, config_file: str | None = None) -> Topic:
         if not (match := _URL.fullmatch(url)):  # not quoted, as it may hold a password
-            raise SihdError("a topic is written kafka://host:port/topic; credentials go in --kafka_config FILE")
+            raise WrongAddress("a topic is written kafka://host:port/topic; credentials go in --kafka_config FILE")
         if not find_spec("confluent_kafka"):
             raise SihdError("Kafka needs confluent-kafka: pip install '.[flink]'")
         return Topic(match[1], match[2], config_file)
