@@ -1,4 +1,4 @@
-"""What an algorithm is: three functions on plain data, which every engine and estimator calls."""
+"""What an algorithm is: a few functions on plain data, which every engine and estimator calls."""
 
 from __future__ import annotations
 
@@ -93,6 +93,10 @@ class Algorithm(ABC):
 
         Returns the new state, the summary for `merge`, and what `label` needs to know about these rows.
         """
+
+    def brief(self, summary: Summary) -> Summary | None:
+        """A far smaller summary, if there is one, for a window whose sources do not all fit in the sample."""
+        return None
 
     @abstractmethod
     def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[Any, Clustering]:

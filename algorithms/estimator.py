@@ -49,7 +49,7 @@ class Estimator(ClusterMixin, BaseEstimator):
         groups = _by_source(columns, values, sources, stream.window + 1 if stream else 0)
         with one_blas_thread():
             steps = _each(lambda rows: model.learn(states.get(rows.source), rows), [rows for rows, _ in groups])
-            stream = model.conclude(stream, Sample.merge(Sample.of(summary) for _, summary, _ in steps))
+            stream = model.conclude(stream, Sample.merge(model.sample(summary) for _, summary, _ in steps))
             labelled = _each(lambda step: model.label(stream.verdict, step[2]), steps)
         self.source_states_ = states | {rows.source: step[0] for (rows, _), step in zip(groups, steps, strict=True)}
         self.stream_state_, self.n_features_in_ = stream, np.shape(X)[1]

@@ -61,15 +61,18 @@ class Model:
         """One window of one source: its new state, its summary, and what `label` needs."""
         return self._method.step(state, self._mapped(rows), self.rng("step", rows.source, rows.window))
 
+    def sample(self, summary: Summary) -> Sample:
+        return Sample.of(summary, self._method.brief(summary))
+
     def conclude(self, state: StreamState | None, sample: Sample) -> StreamState:
         """One window of all sources."""
         window = sample.window
         memory, history, earlier = (state.memory, state.history, state.earlier) if state else (None, None, ())
         faded = [replace(old, size=old.size * weight) for old in earlier if (weight := self._weight(old, window))]
         memory, clustering = self._method.merge(memory, [*sample.summaries, *faded], self.rng("merge", window))
-        history, numbers, events = track(history, clustering, window)
+        history, numbers, events = track(history, clustering)
         kept = [Sample.of(summary) for summary in (*sample.summaries, *earlier) if self._weight(summary, window + 1)]
-        earlier = Sample.merge(kept, BUDGET_BYTES // 2).summaries if kept else ()
+        earlier = Sample.merge(kept, BUDGET_BYTES // 3).summaries if kept else ()
         age = state.verdict.age + 1 if state else 0
         return StreamState(Verdict(window, clustering, numbers, events, age), memory, history, earlier)
 

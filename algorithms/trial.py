@@ -47,7 +47,8 @@ class Trial:
         steps = [self.model.learn(self.states.get(rows.source), rows) for rows in window]
         self.states |= {rows.source: step[0] for rows, step in zip(window, steps, strict=True)}
         self.notes.update(note for _, summary, _ in steps for note in summary.notes)
-        self.stream = self.model.conclude(self.stream, Sample.merge(Sample.of(summary) for _, summary, _ in steps))
+        sample = Sample.merge(self.model.sample(summary) for _, summary, _ in steps)
+        self.stream = self.model.conclude(self.stream, sample)
         return [self.model.label(self.stream.verdict, local)[0] for _, _, local in steps]
 
     def measure(self, window: Sequence[Rows], probes: Sequence[Probe], labels: np.ndarray) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 python benchmarks/quality.py DATA [CASE ...] [--seeds 3] [--no_peers]
 
-DATA holds har, epileptic, dsads_features, mfeat, nslkdd_test and wine as Parquet, each with a `label` column. har and
-dsads_features also have a `source`, and dsads_features a `segment`.
+DATA holds har, epileptic, dsads_features, mfeat, nslkdd_test, wine, seeds, vertebral_3c, luxembourg and powersupply as
+Parquet, each with a `label` column. har and dsads_features also have a `source`, and dsads_features a `segment`.
 """
 
 import argparse
@@ -22,6 +22,10 @@ from sihd.algorithms.default import Sihd
 from sihd.algorithms.model import Model
 from sihd.algorithms.threads import one_blas_thread
 from sihd.algorithms.trial import Trial
+
+PEER_ROWS = 4000  # of a window, since the peers' time grows with its square
+# No default was chosen on these. Rows a window, windows and sources.
+UNTUNED = {"seeds": (210, 1, 1), "vertebral_3c": (310, 1, 1), "luxembourg": (950, 2, 2), "powersupply": (2000, 2, 2)}
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,21 @@ def planted(rng, rows=8000, columns=300):
     return Case(pd.DataFrame(values).add_prefix("x"), label, np.arange(rows) % 4, np.arange(rows) // 2000)
 
 
+def servers(rng, hosts, rows, columns, windows=3):
+    """Hosts of four kinds, a little off their kind and under one daily cycle. A third switch between two kinds."""
+    kinds = rng.normal(0, 3.5, (4, columns)) * (rng.random((4, columns)) < 0.3)
+    host, tick = np.divmod(np.arange(hosts * rows * windows), rows * windows)
+    label = (host + (host % 3 == 0) * (tick // 45 % 2)) % 4
+    cycle = np.outer(np.sin(tick * 2 * np.pi / 1440), rng.uniform(0, 2.5, columns) * (rng.random(columns) < 0.5))
+    level = kinds[label] + rng.normal(0, 0.5, (hosts, columns))[host] + cycle + rng.normal(size=cycle.shape)
+    return Case(pd.DataFrame(np.exp(level / 5, dtype=np.float32)).add_prefix("x"), label, host, tick // rows)
+
+
+def one_class_a_source(case, sources):
+    case = case.reordered(np.flatnonzero(case.source < sources))
+    return replace(case, source=case.source * (case.label.max() + 1) + case.label, window=0 * case.window)
+
+
 def cases(folder, rng):
     """Each seed puts other wearers together, hides other cells and deals other rows."""
     frame = read(folder, "har")
@@ -96,6 +115,13 @@ def cases(folder, rng):
         "mfeat": lambda: dealt(read(folder, "mfeat"), 1000, 2, 2, rng).holed(0.1, rng),
         "nslkdd": lambda: dealt(read(folder, "nslkdd_test"), 2000, 4, 4, rng).holed(0.1, rng),
         "wine": lambda: dealt(read(folder, "wine"), 178, 1, 1, rng).holed(0.1, rng),
+        "servers, 40": lambda: servers(rng, 40, 60, 60).holed(0.1, rng),
+        "servers, 200": lambda: servers(rng, 200, 100, 300, windows=2).holed(0.1, rng),
+        "har, one activity a source": lambda: one_class_a_source(har, 8).holed(0.1, rng),
+        **{
+            name: lambda name=name, shape=shape: dealt(read(folder, name), *shape, rng).holed(0.1, rng)
+            for name, shape in UNTUNED.items()
+        },
     }
 
 
@@ -125,8 +151,9 @@ def peers(case, count):
     given, auto, values = [], [], case.matrix()[1]
     filler = pipeline.make_pipeline(preprocessing.MinMaxScaler(), impute.KNNImputer(n_neighbors=6))
     for rows in case.windows():
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:PEER_ROWS])
         filled = filler.fit_transform(values[rows])
-        reduced = decomposition.PCA(10, random_state=0).fit_transform(filled).astype(float)
+        reduced = decomposition.PCA(min(10, filled.shape[1]), random_state=0).fit_transform(filled).astype(float)
         means = {k: cluster.KMeans(k, random_state=0).fit_predict(filled) for k in (2, 3, 4, 5, 6, 8, 10, 14, 20)}
         distance = metrics.pairwise_distances(filled)
         with_count = (

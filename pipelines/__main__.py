@@ -23,6 +23,7 @@ def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that NumPy can reuse what Arrow frees
     keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     gc.disable()  # Beam's import makes a million lasting objects, which the collector would scan again and again
     try:
         from . import cli
@@ -69,7 +70,7 @@ def _announce_compiling() -> None:
         def on_start(self, event: Any) -> None:
             if not self.said and event.data["dispatcher"].py_func.__module__.startswith("sihd."):
                 self.said = True
-                print("sihd: compiling for this machine, which later runs need not do", file=sys.stderr)
+                print("sihd: compiling kernels on their first use; they are kept for later runs", file=sys.stderr)
 
         def on_end(self, event: Any) -> None:
             pass

@@ -80,7 +80,10 @@ def _window_at(text: str, flag: str, settings: Settings) -> int:
     window, rest = divmod(micros(when.replace(tzinfo=ZoneInfo(zone)) if zone and not when.tzinfo else when), step)
     if rest:
         before, after = (moment(edge * step).isoformat() for edge in (window, window + 1))
-        raise UsageError(f"--{flag} {text} would cut a window in two: use {before} or {after}")
+        raise UsageError(
+            f"--{flag} {text} would cut a window in two: use {before} or {after}\n"
+            "Windows are counted from midnight UTC on Thursday 1 January 1970."
+        )
     return window
 
 

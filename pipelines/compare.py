@@ -9,8 +9,7 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, product
-from operator import attrgetter
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,12 +22,11 @@ from ..algorithms.phrases import suggestion
 from ..algorithms.threads import one_blas_thread
 from ..algorithms.trial import PATTERNS, Trial, hide, peak_bytes
 from ..runners.engine import Reader, Task
-from ..runners.intake import Intake
-from ..runners.local import SLICE_MB
+from ..runners.intake import SLICE_MB, Intake
 from ..transforms.reading.files import find_files
 from ..transforms.reading.layout import Layout
 from ..transforms.stages.folder import Folder
-from ..transforms.stages.order import by_window
+from ..transforms.stages.order import by_source, by_window
 from ..transforms.stages.settings import Settings
 from ..transforms.stages.source import SourceStage, SourceState
 from ..transforms.stages.state import Checkpoint
@@ -37,8 +35,6 @@ from .errors import UsageError
 from .job import absolute, input_files
 from .options import add_flags, check_file_windows, settings_from
 from .progress import Progress
-
-_SOURCE = attrgetter("source")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -116,8 +112,8 @@ def _windows(intake: Intake, slices: list[range], notes: set[str]) -> Iterator[t
     for windows in slices:
         for window, parts in by_window(intake.spool.parts(windows)).items():
             rows, labels = [], []
-            for source, own in groupby(sorted(parts, key=_SOURCE), _SOURCE):
-                prepared = stage.prepare(states.get(source) or SourceState(window), list(own))
+            for source, own in by_source(parts).items():
+                prepared = stage.prepare(states.get(source) or SourceState(window), own)
                 states[source] = SourceState(window, prepared.kinds)
                 notes.update(prepared.closed.notes)
                 if prepared.rows.columns:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import os
 import tempfile
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +16,7 @@ import pyarrow.parquet as pq
 
 from ..runners.local import LocalEngine
 from ..transforms.stages.settings import Settings
+from .errors import UsageError
 from .fleet import FLEET_WINDOW, fleet
 from .ledger import Ledger
 from .progress import Progress
@@ -46,8 +48,7 @@ def main(args: argparse.Namespace) -> None:
     )
     with tempfile.TemporaryDirectory() as scratch, Progress() as progress:
         path = args.save_input or os.path.join(scratch, "fleet.parquet")
-        with open(path, "xb") as file:
-            pq.write_table(readings, file)
+        _save(readings, Path(path))
         engine = LocalEngine(_SLICE_MB, progress.advance)
         summary = run_files(path, args.output, Settings.of(**FLEET_OPTIONS), engine, progress)
     summary["scores"] = {name: summary["scores"][name] for name in ("accuracy", "adjusted_rand")}
@@ -56,6 +57,14 @@ def main(args: argparse.Namespace) -> None:
         "", *_clusters(ledger.table("clusters")), "", *_changes(ledger.table("events")), "", describe(summary), sep="\n"
     )
     print("report:", write_report(args.output))
+
+
+def _save(readings: pa.Table, path: Path) -> None:
+    pq.write_table(readings, sink := pa.BufferOutputStream())
+    data = sink.getvalue().to_pybytes()
+    if path.exists() and path.read_bytes() != data:
+        raise UsageError(f"{path} holds other data, which stays as it is: choose another --save_input")
+    path.write_bytes(data)
 
 
 def _clusters(clusters: pa.Table) -> list[str]:

@@ -8,8 +8,7 @@ from contextlib import closing
 
 from ..algorithms.base import SihdError, stable_hash
 from ..runners.engine import Engine, Reader, Task
-from ..transforms.reading.files import InputFile, find_files
-from ..transforms.reading.files import surveyed as surveyed
+from ..transforms.reading.files import InputFile, find_files, surveyed
 from ..transforms.reading.layout import Layout
 from ..transforms.stages.folder import EMPTY, UNDATED, Folder, window_of
 from ..transforms.stages.settings import Settings

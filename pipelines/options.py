@@ -14,7 +14,8 @@ from ..algorithms.base import SihdError
 from ..algorithms.phrases import suggestion
 from ..runners.engine import Engine
 from ..runners.flink.options import FlinkOptions
-from ..runners.local import SLICE_MB, LocalEngine
+from ..runners.intake import SLICE_MB
+from ..runners.local import LocalEngine
 from ..runners.portable import BeamEngine
 from ..transforms.reading.layout import Layout
 from ..transforms.stages.settings import Settings

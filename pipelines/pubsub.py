@@ -21,7 +21,8 @@ from ..transforms.live.outbox import messages
 from ..transforms.stages.settings import Settings
 from .ledger import Ledger
 from .options import beam_options
-from .stream import STREAM, Committer, open_stream, reasons_in
+from .stream import STREAM, Committer, open_stream
+from .summary import reasons_in
 
 
 def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> dict[str, Any]:

@@ -6,7 +6,6 @@ sihd run --input 'readings/*.parquet' --output out --source_column device --time
 from __future__ import annotations
 
 import argparse
-import json
 import time
 from functools import partial
 from typing import Any
@@ -20,7 +19,7 @@ from .job import absolute, cluster_span, input_files
 from .ledger import Ledger, Span
 from .options import add_job_arguments, check_file_windows, engine_from, settings_from
 from .progress import Progress
-from .summary import check_rejected, describe, summarise
+from .summary import check_rejected, show, summarise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +38,7 @@ def main(args: argparse.Namespace) -> None:
     settings = settings_from(args)
     with Progress() as progress:
         summary = run_files(args.input, args.output, settings, engine_from(args, progress), progress)
-    print(json.dumps(summary) if args.json else describe(summary))
+    show(summary, args.json)
     check_rejected(summary, args.max_rejected)
 
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from importlib import import_module
 from typing import Any
@@ -16,7 +14,6 @@ from ..runners.live import Broker, LiveOptions, LiveTask, broker_of
 from ..runners.terminal import say
 from ..transforms.live.bigquery import is_dataset
 from ..transforms.reading.layout import Layout
-from ..transforms.stages.folder import Folder, window_of
 from ..transforms.stages.receipt import Receipt
 from ..transforms.stages.settings import Settings
 from ..transforms.stages.state import Checkpoint
@@ -24,10 +21,9 @@ from .errors import UsageError
 from .job import check_nothing_lost
 from .ledger import Ledger, Span
 from .options import add_flags, is_dataflow, is_local, is_pyflink, settings_from
-from .summary import check_rejected, describe, summarise
+from .summary import check_rejected, show, summarise
 
 STREAM = "stream"  # the ledger's name for one on this machine
-_SAMPLED_FILES, _NOTED_REASONS = 10, 3  # of `rejected`, for the summary
 _GRACE_SECONDS = 60  # for `sihd assign` to read a state that the stream has since replaced
 _BROKERS = {"pubsub": "projects/P/topics/T", "kafka": "kafka://host:port/topic"}
 
@@ -64,7 +60,7 @@ def main(args: argparse.Namespace) -> None:
         summary = _summarise(Ledger.existing(args.output), time.perf_counter() - started) | known
         if summary["waiting"]:
             say(f"{summary['waiting']:,} rows are stored for windows that are still open: the same command goes on")
-        print(json.dumps(summary) if args.json else describe(summary))
+        show(summary, args.json)
         check_rejected(summary, args.max_rejected)
 
 
@@ -110,20 +106,12 @@ class Committer:
         self.ledger.record(span, checkpoint, receipt, _GRACE_SECONDS)
 
 
-def reasons_in(folder: Folder, files: Iterable[str]) -> list[str]:
-    """Why the records in these files of `rejected` were refused, the commonest reason first."""
-    counted = Counter(reason for file in files for reason in folder.read_table(file)["reason"].to_pylist())
-    return [reason for reason, _ in counted.most_common()]
-
-
 def _summarise(ledger: Ledger, seconds: float) -> dict[str, Any]:
-    span, folder = ledger.spans[0], ledger.folder
+    span = ledger.spans[0]
     summary = summarise(ledger, span, seconds)
     summary |= {name: span.counts.get(name, 0) for name in ("late", "redelivered")}
     if summary["redelivered"]:
         summary["notes"].append(f"{summary['redelivered']:,} rows came again, and were counted once")
-    if reasons := reasons_in(folder, [file for file in folder.list("rejected") if window_of(file)][-_SAMPLED_FILES:]):
-        summary["notes"].append(f"among the rejects: {'; '.join(reasons[:_NOTED_REASONS])}")
     return summary
 
 

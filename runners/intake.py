@@ -16,6 +16,7 @@ from ..transforms.stages.windows import Part
 from .engine import Task, no_usable_row
 from .spool import Spool
 
+SLICE_MB = 96
 _CHECKED_IDS = 20_000_000  # eight bytes each
 
 

@@ -31,9 +31,8 @@ from ..transforms.stages.state import Checkpoint, Stored
 from ..transforms.stages.windows import Part
 from .engine import Slice, Task, Work
 from .forked import CAN_FORK, forked
-from .intake import Intake
+from .intake import SLICE_MB, Intake
 
-SLICE_MB = 96
 _FORK_BYTES = 256 << 20  # of input; with less, starting the workers eats much of what they save
 _NOWHERE = Place("", 0, 0, 0, 0)
 

@@ -4,9 +4,11 @@ import sys
 
 import pytest
 from sklearn.metrics import adjusted_rand_score
-from support import FLEET_FLAGS, files, read, run, saved, sihd, small_fleet
+from support import FLEET_FLAGS, KEYS, files, read, run, saved, sihd, small_fleet
 
 from sihd.pipelines.cli import COMMANDS, command_parser
+from sihd.pipelines.fleet import fleet
+from sihd.transforms.stages.windows import duration
 
 
 @pytest.fixture
@@ -19,6 +21,7 @@ def source(tmp_path):
     [
         (["--sorce_column", "device"], 2, "did you mean --source_column?"),
         (["--window", "10 fortnights"], 2, "10 fortnights"),
+        (["--window", "1000"], 2, "1000rows"),
         (["--window", "10m"], 2, "--time_column"),
         (["--window", "0rows"], 2, "more than zero"),
         (["--window", "100rows", "--slide", "30rows"], 2, "does not divide"),
@@ -85,8 +88,30 @@ def test_the_command_runs_as_a_process_with_beams_flags(source, tmp_path):
     assert len(read(tmp_path / "out", "assignments")) == 360
 
 
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("250ms", 0.25), ("90 sec", 90), ("5min", 300), ("1h30m", 5400), ("2 hours", 7200)]
+)
+def test_lengths_of_time(text, seconds):
+    assert duration(text, "window") == seconds * 10**6
+
+
+def test_the_summary_says_why_records_were_rejected_and_what_to_try(tmp_path):
+    rows = small_fleet(windows=2).to_pandas().astype({"at": str})
+    rows.loc[3, "at"] = "yesterday"
+    rows.to_csv(tmp_path / "in.csv", index=False)
+    text = sihd("run", "--input", tmp_path / "in.csv", "--output", tmp_path / "out", *KEYS, "--window", "100s").out
+    assert "among the rejects: the time in at cannot be read" in text
+    assert "about 30 rows; a longer --window" in text
+
+
+def test_the_demo_replaces_no_other_file(tmp_path):
+    (mine := tmp_path / "mine.parquet").write_text("mine")
+    outcome = sihd("demo", "--output", tmp_path / "out", "--save_input", mine)
+    assert (outcome.code, mine.read_text()) == (2, "mine")
+
+
 def test_the_demo_finds_the_fleets_modes(tmp_path):
-    outcome = sihd("demo", "--output", tmp_path / "out")
+    outcome = sihd("demo", "--output", tmp_path / "out", "--save_input", saved(fleet(), tmp_path / "earlier.parquet"))
     rows = read(tmp_path / "out", "assignments")
     assert str(tmp_path / "out") in outcome.out
     assert adjusted_rand_score(rows["label"], rows["cluster"]) > 0.9

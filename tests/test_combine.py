@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,11 @@ def summaries(rng, count):
     for source in range(count):
         centre = np.broadcast_to(np.float32(source), (int(rng.choice([10, 100, 2000])), 100))
         yield Summary(str(source), 7, (), np.ones(len(centre)), centre, centre)
+
+
+def brief(summary):
+    short = replace(summary, size=summary.size[:80], centre=summary.centre[:80], spread=summary.spread[:80])
+    return short if len(summary.size) > 80 else None
 
 
 def combined(samples, rng):
@@ -29,14 +36,19 @@ def combined(samples, rng):
     return combine.extract_output(unpack(pack(accumulators[0])))
 
 
+def fitting(ranked, budget):
+    return ranked[: np.count_nonzero(np.cumsum([max(array_bytes(item), 4096) for item in ranked]) <= budget)]
+
+
 @pytest.mark.parametrize("count", [1, 12, 300])
-def test_any_merge_order_gives_the_lowest_hashes_that_fit(count):
+def test_any_merge_order_gives_the_lowest_hashes_whole_and_the_next_in_brief(count):
     rng = np.random.default_rng(count)
-    given = list(summaries(rng, count))
-    ranked = sorted(given, key=lambda summary: stable_hash(summary.source, summary.window))
-    fitting = np.cumsum([array_bytes(summary) for summary in ranked]) <= BUDGET_BYTES
-    expected = [summary.source for summary, fits in zip(ranked, fitting, strict=True) if fits]
+    given = [(summary, brief(summary)) for summary in summaries(rng, count)]
+    ranked = sorted(given, key=lambda pair: stable_hash(pair[0].source, pair[0].window))
+    expected = [summary for summary, _ in fitting(ranked, BUDGET_BYTES * 2 // 3)]
+    assert (len(expected) < count) == (count == 300)
+    expected += fitting([short or summary for summary, short in ranked[len(expected) :]], BUDGET_BYTES // 3)
     assert (len(expected) < count) == (count == 300)
     for _ in range(8):
-        sample = combined([Sample.of(summary) for summary in given], rng)
-        assert [summary.source for summary in sample.summaries] == expected
+        found = combined([Sample.of(*pair) for pair in given], rng).summaries
+        assert [(s.source, len(s.size)) for s in found] == [(s.source, len(s.size)) for s in expected]

@@ -175,3 +175,13 @@ def test_assign_labels_new_rows_and_changes_nothing(readings, output, tmp_path):
     assert summary["assigned"] == 180
     assert (found["cluster"] == by_id(output, "assignments")["cluster"][found.index]).mean() > 0.9
     assert {path: path.read_bytes() for path in output.rglob("*") if path.is_file()} == before
+
+
+def test_assign_replaces_its_own_labels_but_no_clusters(readings, output, tmp_path):
+    source = saved(readings.slice(0, 180), tmp_path / "new.parquet")
+    run(source, tmp_path / "other", *FLEET_FLAGS)
+    before = files(tmp_path / "other")
+    folders = [output, tmp_path / "other", tmp_path / "labels", tmp_path / "labels"]
+    codes = [sihd("assign", "--state", output, "--input", source, "--output", folder).code for folder in folders]
+    assert codes == [2, 2, 0, 0]
+    assert files(tmp_path / "other") == before

@@ -12,8 +12,8 @@ from ..base import Algorithm, Clustering, Record, Rows, Summary
 from ..columns import union
 from . import displaced, outcome, routes
 from .displaced import Metric
-from .frames import RAW, Comparison, Units, compare, differ_in_kind
-from .local import FilledRows, learn, stretches
+from .frames import RAW, Comparison, Units, agree_as_they_are, compare, keep_apart
+from .local import FEW_ROWS, FilledRows, brief, learn, stretches
 from .pool import Pool, draw, fade
 
 _POOL_ROWS = 2048
@@ -52,6 +52,9 @@ class Sihd(Algorithm):
     def step(self, state: Any, rows: Rows, rng: np.random.Generator) -> tuple[Any, Summary, Any]:
         return learn(state, rows, rng)
 
+    def brief(self, summary: Summary) -> Summary | None:
+        return brief(summary)
+
     def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[Any, Clustering]:
         lessons: Lessons = memory or Lessons()
         columns = union(summary.columns for summary in summaries)
@@ -79,14 +82,16 @@ class Sihd(Algorithm):
     ) -> tuple[Metric | None, Clustering]:
         """Pool the rows as they are, unless the sources show the same clusters in other units or displaced."""
         count, metric, plain = self.clusters, lessons.metric, None
-        if large and differ_in_kind(large, pool.columns, aside := rng.spawn(1)[0]):
+        aside, in_kinds = rng.spawn(1)[0], bool(large) and keep_apart(large, pool.columns)
+        has_briefs = any(summary.detail.is_brief for summary in pool.summaries)
+        if (in_kinds or has_briefs) and agree_as_they_are(large, pool.columns, aside):
             plain = routes.pooled(count, pool, RAW, lessons.last, aside)
-            if plain and plain.sorts_sources():
+            if plain and (in_kinds or plain.has_unseen_cluster()) and plain.sorts_sources():
                 return metric, plain.clustering()
         units, apart, guessed = compare(peers, pool.columns, lessons.matched, rng) if peers else Comparison()
         units, clustering = lessons.steadied(units, sources), None
         if apart:
-            if metric is None and len(large) > len(peers):
+            if lessons.last is None and len(large) > len(peers):
                 metric = routes.rehearsed(count, [*large[len(peers) :], *peers], pool, units, rng)
             metric, clustering = routes.matched(count, metric, peers, pool, units, rng, routes.Pooled.is_unshared)
         elif count and (parts := _recording(peers)) and compare(parts, pool.columns, True, rng).displaced:
@@ -107,7 +112,8 @@ class Sihd(Algorithm):
 def _comparable(summaries: Sequence[Summary]) -> list[Summary]:
     """The summaries whose micro-clusters could be matched: none, unless they speak for most of the rows."""
     large = [summary for summary in summaries if summary.detail.micro is not None]
-    if 2 * sum(summary.size.sum() for summary in large) < sum(summary.size.sum() for summary in summaries):
+    small = [summary for summary in summaries if summary.detail.rows < FEW_ROWS]
+    if sum(summary.size.sum() for summary in large) < sum(summary.size.sum() for summary in small):
         return []
     return sorted((summary for summary in large if fade(summary) > 0.3), key=lambda summary: -summary.window)
 

@@ -16,7 +16,7 @@ _GAP = 1.5  # between families, in times the longest link inside any
 _SHARED = 0.2  # of two groups' rows, from which the same sources have both, and so tell them apart
 _FEW_GROUPS = 10
 _SLIGHT = 0.4  # of the variance between sources. So is a displacement within a source's own scatter
-# With fewer sources, or a displacement of more times a source's own scatter, the nearest may be of another kind.
+# Fewer sources in few columns have gaps by chance. At more times its own scatter, a source is not just displaced.
 _LEAST_SOURCES, _MOST_SCATTERS = 5, 3.5
 _LEAST_VISIT, _MOST_VISITS = 3, 512
 
@@ -32,7 +32,8 @@ def families(points: np.ndarray, group: np.ndarray, source: np.ndarray, columns:
     scatter = float(within(points, visit).trace())
     if count == 1 or not (displacement := _displacement(points, visit, source, scatter)):
         return np.arange(count), np.inf
-    may_join = source.max() + 1 >= _LEAST_SOURCES and displacement**2 < _MOST_SCATTERS**2 * scatter
+    may_join = source.max() + 1 >= _LEAST_SOURCES or columns >= 2 * WIDE
+    may_join &= displacement**2 < _MOST_SCATTERS**2 * scatter
     is_slight = displacement**2 < max(scatter * columns / points.shape[1], _SLIGHT * (points.var(0).sum() - scatter))
     needs_gap = not (columns >= WIDE and count > _FEW_GROUPS and is_slight)
     centre, rows = group_means(points, group) / displacement, np.zeros((count, source.max() + 1))

@@ -18,7 +18,7 @@ from .scaling import Scale, moments, patched, some
 _NODES = 144
 _COLUMNS = 64
 _SOURCES = 48
-_ROAMS = 0.7
+_BETWEEN = 0.3
 WIDE = 12  # in fewer columns, unrelated clusters lie near each other too often to be matched
 _SIMILAR = 0.2
 _ALIKE = 0.5
@@ -96,21 +96,20 @@ class _Versions:
         return [_agreement(points, self.source, flips) for points in (self.raw, self.centred, self.standard)]
 
 
-def differ_in_kind(summaries: Sequence[Summary], columns: Columns, rng: np.random.Generator) -> bool:
-    """Whether each source covers only a part of the rows' space, and other units would not bring them together."""
-    if len({summary.source for summary in summaries[:_SOURCES]}) < 2 or _roaming(summaries[:_SOURCES], columns) > _ROAMS:
+def keep_apart(summaries: Sequence[Summary], columns: Columns) -> bool:
+    """Whether, in a quarter of the columns, much of the variance lies between sources and not within them."""
+    centres = [align(summary.centre, summary.columns, columns) for summary in summaries[:_SOURCES]]
+    _, mean, deviation = moments(np.vstack(centres), np.repeat(np.arange(len(centres)), list(map(len, centres))))
+    inner, outer = moments(deviation)[1][0].astype(float) ** 2, moments(mean)[2][0].astype(float) ** 2
+    return 4 * np.count_nonzero(outer > _BETWEEN * (inner + outer)) > np.count_nonzero(inner + outer > 0)
+
+
+def agree_as_they_are(summaries: Sequence[Summary], columns: Columns, rng: np.random.Generator) -> bool:
+    """Whether sources lie near other sources in the user's units, or would lie no nearer in their own."""
+    if len({summary.source for summary in summaries[:_SOURCES]}) < 2:
         return False
     raw, *others = _Versions(summaries[:_SOURCES], columns, rng).agreements(rng)
     return raw.alike > min(_SIMILAR, max(other.alike for other in others) - _MARGIN)
-
-
-def _roaming(summaries: Sequence[Summary], columns: Columns) -> float:
-    """The share of the columns' variance that lies within sources. Noise in most columns does not raise it."""
-    centres = [align(summary.centre, summary.columns, columns) for summary in summaries]
-    _, mean, deviation = moments(np.vstack(centres), np.repeat(np.arange(len(centres)), list(map(len, centres))))
-    inner, outer = moments(deviation)[1][0].astype(float) ** 2, moments(mean)[2][0].astype(float) ** 2
-    share = (inner / (inner + outer + 1e-300))[inner + outer > 0]
-    return float(np.quantile(share, 0.25)) if len(share) else 1.0
 
 
 def compare(summaries: Sequence[Summary], columns: Columns, expected: bool, rng: np.random.Generator) -> Comparison:

@@ -19,6 +19,7 @@ _SAMPLE_ROWS = (320, 2048)
 _SAMPLE_CELLS = 1 << 19
 _MICRO_ROWS = 5
 _MICRO_CLUSTERS = 96
+BRIEF_ROWS = 8
 _SCALE_ROWS = 64
 _FADE = 0.8
 
@@ -60,6 +61,10 @@ class SourceSketch(Record):
     ordered: bool = False  # consecutive rows are alike
     wanders: bool = False  # more so than rows a little further apart, as in a recording and not in a sorted table
     empty: Columns = ()  # left out, for having no cell
+
+    @property
+    def is_brief(self) -> bool:
+        return self.micro is None and self.rows >= FEW_ROWS
 
 
 def learn(
@@ -115,6 +120,17 @@ def learn(
     size = np.bincount(micro[micro >= 0]) * (count / np.count_nonzero(micro >= 0))
     sketch = SourceSketch(sample, count, micro.astype(np.int16), ordered, wanders, empty)
     return frame, Summary(rows.source, rows.window, rows.columns, size, centre, spread, sketch), local
+
+
+def brief(summary: Summary) -> Summary | None:
+    """A few of its rows, spread over the window, as if the source had sent no more."""
+    sketch, count = summary.detail, len(summary.detail.sample.values)
+    if count < FEW_ROWS:
+        return None
+    values = sketch.sample.observed((2 * np.arange(BRIEF_ROWS) + 1) * count // (2 * BRIEF_ROWS))
+    sketch = SourceSketch(replace(sketch.sample, values=values, holes=None), sketch.rows, None, empty=sketch.empty)
+    _, centre, spread = moments(values)
+    return replace(summary, size=np.array([float(sketch.rows)]), centre=centre, spread=spread, detail=sketch)
 
 
 def _updated(old: SourceFrame | None, new: SourceFrame) -> SourceFrame:

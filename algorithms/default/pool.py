@@ -10,6 +10,7 @@ import numpy as np
 from ..base import Summary
 from ..columns import Columns, align
 from .frames import RAW, Units
+from .local import BRIEF_ROWS
 
 
 def fade(summary: Summary) -> float:
@@ -62,6 +63,9 @@ def draw(summaries: Sequence[Summary], columns: Columns, most: int, rng: np.rand
     luck = rng.random(len(owner)) / weight[owner]
     key = np.where(luck < 1, luck * length[owner], np.inf)
     cutoff = np.partition(key, most)[most] if len(key) > most else np.inf
+    if 4 * sum(summary.detail.is_brief for summary in summaries) > len(summaries):
+        # Or the few whole ones would shape the axes, and each seem a cluster of its own.
+        cutoff = min(cutoff, max(1.25 * BRIEF_ROWS, most / 2 / len(summaries)))
     rows = np.flatnonzero(key < cutoff)
     mass = size / (weight * np.minimum(length, cutoff))
     return Pool(columns, summaries, owner[rows], rows - (np.cumsum(length) - length)[owner[rows]], mass[owner[rows]])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Clustering, Summary
+from ..base import NOISE, Clustering, Summary
 from . import displaced, outcome
 from .displaced import Metric
 from .frames import RAW, WIDE, Units
@@ -44,6 +44,12 @@ class Pooled:
         alone = (visited & (visited.sum(0) == 1)).sum(1).max()
         tidy = visits * (1.0 if self.found.distinct <= 10 else 1.5)
         return bool(visits < 1.3 or (self.found.gap > tidy and alone < 3))
+
+    def has_unseen_cluster(self) -> bool:
+        """Whether several sources share a cluster that no whole summary has, so that matching would miss it."""
+        is_brief = np.array([summary.detail.is_brief for summary in self.pool.summaries])[self.pool.owner]
+        unseen = np.setdiff1d(self.found.natural, [NOISE, *self.found.natural[~is_brief]])
+        return any(np.ptp(self.pool.owner[self.found.natural == group]) for group in unseen)
 
     def repeats(self, guessed: bool) -> bool:
         """Whether sources share more clusters in more columns than chance would. Guessed units must suit them all."""

@@ -55,6 +55,9 @@ class EntropyFeatures(Algorithm):
         inner, summary, local = self.inner.step(state and state.inner, chosen, rng)
         return EntropyState(rows.columns, recent, inner), summary, local
 
+    def brief(self, summary: Summary) -> Summary | None:
+        return self.inner.brief(summary)
+
     def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[Any, Clustering]:
         return self.inner.merge(memory, summaries, rng)
 

@@ -27,9 +27,7 @@ class Event(Record):
     involved: tuple[int, ...] = ()  # the other side of a split or a merge
 
 
-def track(
-    history: History | None, clustering: Clustering, window: int
-) -> tuple[History, np.ndarray, tuple[Event, ...]]:
+def track(history: History | None, clustering: Clustering) -> tuple[History, np.ndarray, tuple[Event, ...]]:
     """The new history, each cluster's number, and what changed. A window that was skipped counts for nothing."""
     history = history or History.empty(clustering)
     if len(clustering.size):

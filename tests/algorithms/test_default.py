@@ -150,6 +150,13 @@ def test_sources_that_each_have_their_own_way_are_matched(clusters, ordered, rng
         assert agreement(np.concatenate([classes for _, classes in draws]), np.concatenate(labels)) > 0.97
 
 
+@pytest.mark.parametrize("clusters", [None, 4])
+def test_displaced_sources_keep_small_clusters_beside_a_large_one(clusters, rng):
+    shapes, trial = rng.normal(0, 3, (4, 60)), trial_of("sihd", clusters)
+    for _ in range(4):
+        assert_recovers(*zip(*(habits(rng, shapes, [0] * 9 + [1, 2, 3]) for _ in range(3)), strict=True), trial)
+
+
 def test_the_number_asked_for_tells_when_like_clusters_are_not_the_same(rng):
     shapes = rng.normal(0, 3, (2, 120))
     draws = [habits(rng, shapes, range(2)) for _ in range(3)]

@@ -52,7 +52,7 @@ class Stream:
                 )
                 for name in order
             ]
-            self.history, numbers, found = track(self.history, describe(groups, self.width), self.windows)
+            self.history, numbers, found = track(self.history, describe(groups, self.width))
             self.history, self.windows = unpack(pack(self.history)), self.windows + 1
             self.number = dict(zip(order, numbers.tolist(), strict=True))
             events += found
@@ -65,7 +65,7 @@ def stream(request):
 
 
 def test_the_first_clusters_are_born_and_numbered_from_zero():
-    _, numbers, events = track(None, describe([np.eye(3), np.eye(3) + 9], 3), 0)
+    _, numbers, events = track(None, describe([np.eye(3), np.eye(3) + 9], 3))
     assert numbers.tolist() == [0, 1] and numbers.dtype == np.int64
     assert events == (Event(0, "born"), Event(1, "born"))
 
@@ -154,12 +154,12 @@ def test_split_merge_and_split_again(stream, offsets):
 
 def test_subspace_clusters_are_told_apart_by_their_spreads():
     rng, history, seen = np.random.default_rng(0), None, []
-    for window, subspaces in enumerate([(0, 1, 2)] * 3 + [(2, 1, 3), (0, 3, 2)]):
+    for subspaces in [(0, 1, 2)] * 3 + [(2, 1, 3), (0, 3, 2)]:
         groups, weight = rng.random((3, 300, 100)), np.zeros((3, 100), np.float32)
         for cluster, subspace in enumerate(subspaces):
             groups[cluster, :, 5 * subspace : 5 * subspace + 5] = rng.normal(0.5, 0.02, (300, 5))
             weight[cluster, 5 * subspace : 5 * subspace + 5] = 0.2
-        history, numbers, _ = track(history, describe(groups, 100, weight), window)
+        history, numbers, _ = track(history, describe(groups, 100, weight))
         seen.append(tuple(numbers))
     assert seen == [(0, 1, 2)] * 3 + [(2, 1, 3), (0, 3, 2)]
 
@@ -171,7 +171,7 @@ def test_numbers_hold_when_each_window_has_other_sources():
         moved = (
             centres + rng.normal(0, 0.25, centres.shape) + rng.normal(size=(5, 1)) * vigour * min(0.15 * window, 0.9)
         )
-        history, numbers, found = track(history, describe(rng.normal(moved[:, None], 1, (5, 100, 200)), 200), window)
+        history, numbers, found = track(history, describe(rng.normal(moved[:, None], 1, (5, 100, 200)), 200))
         assert numbers.tolist() == [0, 1, 2, 3, 4], window
         events += found
     assert len(events) <= 5 + 4
@@ -180,15 +180,15 @@ def test_numbers_hold_when_each_window_has_other_sources():
 def test_columns_come_and_go():
     rng, history, events = np.random.default_rng(0), None, []
     centres = rng.normal(0, 5, (3, 1, 12))
-    for window, kept in enumerate([slice(0, 8), slice(4, 12), slice(0, 3), slice(9, 12), slice(0, 12)]):
+    for kept in [slice(0, 8), slice(4, 12), slice(0, 3), slice(9, 12), slice(0, 12)]:
         full = describe(rng.normal(centres, 1, (3, 200, 12)), 12)
         columns = full.columns[kept]
         parts = {name: align(getattr(full, name), full.columns, columns) for name in ("centre", "spread", "weight")}
-        history, numbers, found = track(history, replace(full, columns=columns, **parts), 7 * window)
+        history, numbers, found = track(history, replace(full, columns=columns, **parts))
         assert numbers.tolist() == [0, 1, 2]
         events += found
     assert len(events) == 3
-    assert track(history, replace(full, columns=names(12, "y")), 99)[1].tolist() == [3, 4, 5]
+    assert track(history, replace(full, columns=names(12, "y")))[1].tolist() == [3, 4, 5]
 
 
 @pytest.mark.filterwarnings("error")
@@ -202,7 +202,7 @@ def test_a_degenerate_window_spoils_nothing(stream, kind):
     odd = describe({"none": [], "no columns": [], "one row": [groups[0][:1]]}.get(kind, groups), stream.width)
     if kind == "no columns":
         odd = Clustering((), np.empty(0), *np.empty((3, 0, 0), np.float32))
-    stream.history, numbers, events = track(stream.history, odd, stream.windows)
+    stream.history, numbers, events = track(stream.history, odd)
     assert numbers.tolist() == [stream.first[name] for name in "abcd"][: len(numbers)]
     assert [*events, *stream.run(5)] == []
     assert stream.number == stream.first
@@ -212,7 +212,7 @@ def test_a_degenerate_window_spoils_nothing(stream, kind):
 def test_clusters_of_identical_rows():
     clustering, history = describe([np.zeros((50, 3)), np.ones((50, 3)) * [1, 0, 1e30]], 3), None
     for window in range(3):
-        history, numbers, events = track(history, clustering, window)
+        history, numbers, events = track(history, clustering)
         assert numbers.tolist() == [0, 1] and len(events) == (0 if window else 2)
 
 
@@ -224,9 +224,7 @@ def test_history_is_bounded_and_forgets_passers_by_first():
         if window < 6 or window == 13:
             centre[:5] = regulars
         ones = np.ones_like(centre)
-        history, numbers, _ = track(
-            history, Clustering(names(width), np.full(45, 99.0), centre, ones, ones / width), window
-        )
+        history, numbers, _ = track(history, Clustering(names(width), np.full(45, 99.0), centre, ones, ones / width))
         assert len(pack(history)) < 32e6
     assert numbers[:5].tolist() == [0, 1, 2, 3, 4] and numbers[5:].min() > 500
 

@@ -37,6 +37,7 @@ def test_counts_add_up_when_files_displace_each_others_readings(tmp_path):
     assert {reading[1:] for reading in displaced(tmp_path / "out")} == {("x", 1), ("y", 3), ("z", 5)}
     labelled = sihd("assign", "--json", "--state", tmp_path / "out", "--input", source, "--output", tmp_path / "new")
     assert labelled.summary["assigned"] == 1
+    assert displaced(tmp_path / "new") == displaced(tmp_path / "out")
 
 
 @pytest.mark.parametrize("lag", [0, 0.01])

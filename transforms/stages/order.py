@@ -21,9 +21,17 @@ class Stage(Protocol):
 
 
 def by_window(items: Iterable[Any]) -> dict[int, list[Any]]:
+    return _grouped(items, "window")
+
+
+def by_source(items: Iterable[Any]) -> dict[str, list[Any]]:
+    return _grouped(items, "source")
+
+
+def _grouped(items: Iterable[Any], field: str) -> dict[Any, list[Any]]:
     groups = defaultdict(list)
     for item in items:
-        groups[item.window].append(item)
+        groups[getattr(item, field)].append(item)
     return dict(sorted(groups.items()))
 
 

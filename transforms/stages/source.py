@@ -15,7 +15,6 @@ from ...algorithms.base import NOISE, Record, Rows
 from ...algorithms.columns import display, is_indicator
 from ...algorithms.impute import Donors, Imputed, impute, remember
 from ...algorithms.model import Verdict
-from ...algorithms.sample import Sample
 from ...algorithms.scores import Probe
 from .block import REJECTED, Block, Rejects
 from .diagnostics import Offer, offer
@@ -67,16 +66,6 @@ class Prepared(NamedTuple):
     rows: Rows
     closed: Closed
     rejects: list[Rejects]
-    displaced: Block | None  # readings of long form, which `closed` still counts as joined
-
-    def settled(self) -> tuple[Closed, list[Rejects]]:
-        """The window and all its rejects, with counts that add up once those are written."""
-        if self.displaced is None:
-            return self.closed, self.rejects
-        # Readings that came in as one partial row go out one by one, so there may be more of them than were joined.
-        spare = self.closed.counts["joined"] - len(self.displaced)
-        counts = self.closed.counts | {"joined": max(spare, 0), "rows_in": max(-spare, 0)}
-        return replace(self.closed, counts=counts), [*self.rejects, reject(_in_order(self.displaced)[0], _DISPLACED)]
 
 
 @dataclass(frozen=True)
@@ -93,9 +82,8 @@ class SourceStage:
         source, window, model = parts[0].source, parts[0].window, self.settings.model
         if state is None or window - state.window > self.expiry:
             state = SourceState(window)
-        prepared = self.prepare(state, parts)
-        block, rows, (closed, rejects) = prepared.block, prepared.rows, prepared.settled()
-        state = replace(state, window=window, kinds=prepared.kinds, age=state.age + 1)
+        block, kinds, rows, closed, rejects = self.prepare(state, parts)
+        state = replace(state, window=window, kinds=kinds, age=state.age + 1)
         if not rows.columns:
             return state, [*rejects, closed]
         learnt, summary, local = model.learn(state.model, rows)
@@ -104,18 +92,17 @@ class SourceStage:
         if self.settings.emit:
             closed = replace(closed, extras=self._extras(block, rows, impute(state.donors, rows)))
             state = replace(state, donors=remember(state.donors, rows, model.rng("donors", source, window)))
-        return state, [*rejects, closed, Sample.of(summary)]
+        return state, [*rejects, closed, model.sample(summary)]
 
     def prepare(self, state: SourceState, parts: Sequence[Part]) -> Prepared:
         """The window's features, before anything is learnt from them."""
         source, window = parts[0].source, parts[0].window
-        block, counts, unjoined, displaced = Block.concat([part.block for part in parts]), {}, (), None
+        block, counts, rejects, unjoined = Block.concat([part.block for part in parts]), {}, [], ()
         if self.settings.layout.long_form:
-            partial, (block, displaced) = len(block), pivot(block)
-            counts = {"joined": partial - len(block), "displaced": len(displaced or ())}
+            block, counts, rejects = _pivoted(block)
             unjoined = (_UNJOINED,) if is_unjoined(block) else ()
-        block, dropped, rejects = self._sorted(block)
-        counts |= dropped
+        block, dropped, repeats = self._sorted(block)
+        counts, rejects = counts | dropped, repeats + rejects
         if self.settings.join_sources:
             records, (block, unjoined) = len(block), join_views(block)
             counts["joined"] = counts.get("joined", 0) + records - len(block)
@@ -124,7 +111,7 @@ class SourceStage:
         rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
         offered = offer(rows, state.age, missing, not self.settings.layout.source_column) if columns else None
         closed = Closed(source, window, block.keys, block.times, missing, counts, notes, offer=offered)
-        return Prepared(block, kinds, rows, closed, rejects, displaced)
+        return Prepared(block, kinds, rows, closed, rejects)
 
     def late(self, part: Part) -> list[Rejects]:
         return [reject(part.block, LATE)]
@@ -157,6 +144,16 @@ class SourceStage:
                 "high": imputed.high[filled],
             })  # fmt: skip
         return extras
+
+
+def _pivoted(partial: Block) -> tuple[Block, dict[str, int], list[Rejects]]:
+    block, displaced = pivot(partial)
+    if displaced is None:
+        return block, {"joined": len(partial) - len(block)}, []
+    # Readings that came in as one partial row go out one by one, so there may be more of them than were joined.
+    spare = len(partial) - len(block) - len(displaced)
+    counts = {"joined": max(spare, 0), "rows_in": max(-spare, 0)}
+    return block, counts, [reject(_in_order(displaced)[0], _DISPLACED)]
 
 
 def separated(records: Iterable[Record]) -> tuple[Verdict | None, list[Closed]]:

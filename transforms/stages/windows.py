@@ -20,16 +20,18 @@ JOINED = "joined"
 SECOND = 1_000_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": 86400 * SECOND, "w": 604800 * SECOND}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|msec|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)(?![a-z])\s*"
 
 Rank = tuple[int, int, str, str]  # time, then the id as a number would sort, then the source
 
 
 def duration(text: str, flag: str) -> int:
     """Microseconds in `90s`, `10m` or `1h30m`."""
-    part = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d|w)(?:ec|in)?\s*"
-    if text != "0" and not re.fullmatch(f"(?:{part})+", text):
-        raise SihdError(f"--{flag} {text!r} is not a length of time such as 30s, 10m, 1h or 1d")
-    return 1000 * round(sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text)) / 1000)
+    if text != "0" and not re.fullmatch(f"(?:{_PART})+", text):
+        rows = f", or a count such as {text}rows" if text.isdigit() and flag == "window" else ""
+        raise SihdError(f"--{flag} {text!r} is not a length of time such as 30s, 10m, 1h or 1d{rows}")
+    parts = (float(number) * _UNITS.get(unit[:2], _UNITS[unit[0]]) for number, unit in re.findall(_PART, text))
+    return 1000 * round(sum(parts) / 1000)
 
 
 def moment(micros: int) -> datetime:
