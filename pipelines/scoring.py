@@ -11,7 +11,7 @@ from .ledger import Ledger, Span
 def scores(ledger: Ledger, span: Span) -> dict[str, float]:
     """Over all labelled rows at once, so a class must keep its cluster's number. Silhouettes go by window."""
     files = ledger.files_of("assignments", span)
-    tables = [ledger.folder.read_table(name).select(["label", "cluster"]).drop_null() for name in files]
+    tables = [ledger.folder.read_table(name, ["label", "cluster"]).drop_null() for name in files]
     if not sum(map(len, tables)):
         return {}
     table = pa.concat_tables(tables)

@@ -34,7 +34,7 @@ def summarise(ledger: Ledger, span: Span, seconds: float) -> dict[str, Any]:
 
 def reasons_in(folder: Folder, files: Iterable[str]) -> list[str]:
     """Why the records in these files of `rejected` were refused, the commonest reason first."""
-    reasons = Counter(reason for file in files for reason in folder.read_table(file)["reason"].to_pylist())
+    reasons = Counter(reason for file in files for reason in folder.read_table(file, ["reason"])[0].to_pylist())
     return [reason for reason, _ in reasons.most_common()]
 
 

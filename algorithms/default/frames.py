@@ -101,7 +101,7 @@ def keep_apart(summaries: Sequence[Summary], columns: Columns) -> bool:
     centres = [align(summary.centre, summary.columns, columns) for summary in summaries[:_SOURCES]]
     _, mean, deviation = moments(np.vstack(centres), np.repeat(np.arange(len(centres)), list(map(len, centres))))
     inner, outer = moments(deviation)[1][0].astype(float) ** 2, moments(mean)[2][0].astype(float) ** 2
-    return 4 * np.count_nonzero(outer > _BETWEEN * (inner + outer)) > np.count_nonzero(inner + outer > 0)
+    return bool(4 * np.count_nonzero(outer > _BETWEEN * (inner + outer)) > np.count_nonzero(inner + outer > 0))
 
 
 def agree_as_they_are(summaries: Sequence[Summary], columns: Columns, rng: np.random.Generator) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ...algorithms.base import SihdError
 from ...transforms.stages.folder import EMPTY, UNDATED, Folder, window_of
@@ -51,7 +50,7 @@ class Snapshot:
     def read(self, file: str, columns: Sequence[str] | None = None) -> pa.Table | None:
         """None if a job has removed the file meanwhile."""
         try:
-            return pq.ParquetFile(pa.BufferReader(self.folder.read(file))).read(columns, use_threads=False)
+            return self.folder.read_table(file, columns)
         except (OSError, pa.ArrowInvalid) as error:
             if self.folder.exists(file):
                 raise SihdError(f"cannot read {self.folder.path(file)}: {error}") from None

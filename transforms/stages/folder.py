@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -97,8 +97,9 @@ class Folder:
         elif paths:
             FileSystems.delete(paths)
 
-    def read_table(self, name: str) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self.read(name))).read()
+    def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        # An Arrow thread that lets go of Python's bytes while the interpreter exits aborts the process.
+        return pq.ParquetFile(pa.BufferReader(self.read(name)), pre_buffer=False).read(columns, use_threads=False)
 
     def read_schema(self, name: str) -> pa.Schema:
         with self.open(name) as file:
