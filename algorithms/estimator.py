@@ -17,8 +17,8 @@ from .catalogue import algorithm_class, make_algorithm
 from .columns import Columns, display
 from .frames import as_features
 from .model import Model
-from .sample import Sample
 from .threads import CORES, one_blas_thread
+from .trial import Trial
 
 _COMMON = {"n_clusters": None, "features": "raw", "half_life": None, "random_state": 0}
 
@@ -43,17 +43,15 @@ class Estimator(ClusterMixin, BaseEstimator):
         return self.partial_fit(X, y, sources)
 
     def partial_fit(self, X: Any, y: Any = None, sources: Sequence[Any] | None = None) -> Self:
-        model, states = self._model(), getattr(self, "source_states_", {})
-        stream = getattr(self, "stream_state_", None)
+        trial = Trial(self._model(), dict(getattr(self, "source_states_", {})), getattr(self, "stream_state_", None))
         columns, values = self._features(X)
-        groups = _by_source(columns, values, sources, stream.window + 1 if stream else 0)
+        groups = _by_source(columns, values, sources, trial.stream.window + 1 if trial.stream else 0)
         with one_blas_thread():
-            steps = _each(lambda rows: model.learn(states.get(rows.source), rows), [rows for rows, _ in groups])
-            stream = model.conclude(stream, Sample.merge(model.sample(summary) for _, summary, _ in steps))
-            labelled = _each(lambda step: model.label(stream.verdict, step[2]), steps)
-        self.source_states_ = states | {rows.source: step[0] for (rows, _), step in zip(groups, steps, strict=True)}
-        self.stream_state_, self.n_features_in_ = stream, np.shape(X)[1]
-        self.notes_ = sorted({note for _, summary, _ in steps for note in summary.notes})
+            labelled = trial.learn([rows for rows, _ in groups], _each)
+        stream = trial.stream
+        assert stream is not None
+        self.source_states_, self.stream_state_, self.n_features_in_ = trial.states, stream, np.shape(X)[1]
+        self.notes_ = sorted(trial.notes)
         self.labels_, self.outlier_scores_ = _gathered(groups, labelled)
         found, order = stream.verdict.clustering, np.argsort(stream.verdict.numbers)
         self.columns_, self.events_ = list(map(display, found.columns)), list(stream.verdict.events)

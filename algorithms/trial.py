@@ -1,11 +1,11 @@
-"""One algorithm on a stream of windows, measured. `compare` and the benchmarks feed several the same windows."""
+"""One algorithm on a stream of windows in memory, for the estimators. `compare` and the benchmarks measure it too."""
 
 from __future__ import annotations
 
 import math
 import time
 import tracemalloc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -43,13 +43,16 @@ class Trial:
     notes: set[str] = field(default_factory=set)
 
     def advance(self, window: Sequence[Rows]) -> list[np.ndarray]:
-        """Learn the sources' rows of one window, as the job does, and return their clusters."""
-        steps = [self.model.learn(self.states.get(rows.source), rows) for rows in window]
+        return [clusters for clusters, _ in self.learn(window)]
+
+    def learn(self, window: Sequence[Rows], each: Callable = map) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Learn the sources' rows of one window, as the job does, and return their clusters and outlier scores."""
+        steps = list(each(lambda rows: self.model.learn(self.states.get(rows.source), rows), window))
         self.states |= {rows.source: step[0] for rows, step in zip(window, steps, strict=True)}
         self.notes.update(note for _, summary, _ in steps for note in summary.notes)
         sample = Sample.merge(self.model.sample(summary) for _, summary, _ in steps)
-        self.stream = self.model.conclude(self.stream, sample)
-        return [self.model.label(self.stream.verdict, local)[0] for _, _, local in steps]
+        self.stream = stream = self.model.conclude(self.stream, sample)
+        return list(each(lambda step: self.model.label(stream.verdict, step[2]), steps))
 
     def measure(self, window: Sequence[Rows], probes: Sequence[Probe], labels: np.ndarray) -> dict[str, Any]:
         """Advance and score. `labels` has a class for each row of the window, or -1 where it is not known."""

@@ -22,12 +22,13 @@ from zoneinfo import ZoneInfo
 
 from ..algorithms.base import SihdError
 from ..runners.engine import Engine, Reader
+from ..transforms.reading.storage import absolute
 from ..transforms.stages.folder import UNDATED, window_of
 from ..transforms.stages.settings import Settings
 from ..transforms.stages.state import Checkpoint
 from ..transforms.stages.windows import micros, moment
 from .errors import UsageError
-from .job import absolute, cluster_span, fingerprint, input_files
+from .job import cluster_span, fingerprint, input_files
 from .ledger import Ledger, Span
 from .options import add_job_arguments, engine_from, settings_from
 from .progress import Progress

@@ -1,6 +1,8 @@
 """Feed the same windows to several algorithms, and tabulate their quality, speed and memory.
 
-sihd compare --input readings.parquet --label_column activity --window 1000rows --hide 0,0.2 --repeats 3
+  sihd compare --input readings.parquet --label_column activity --window 1000rows --hide 0,0.2 --repeats 3
+
+With --output, `sihd report` makes a page of the figures.
 """
 
 from __future__ import annotations
@@ -25,6 +27,7 @@ from ..runners.engine import Reader, Task
 from ..runners.intake import SLICE_MB, Intake
 from ..transforms.reading.files import find_files
 from ..transforms.reading.layout import Layout
+from ..transforms.reading.storage import absolute
 from ..transforms.stages.folder import Folder
 from ..transforms.stages.order import by_source, by_window
 from ..transforms.stages.settings import Settings
@@ -32,7 +35,7 @@ from ..transforms.stages.source import SourceStage, SourceState
 from ..transforms.stages.state import Checkpoint
 from .comparison import COMPARISON, SIGNIFICANCE, averages, describe, tests
 from .errors import UsageError
-from .job import absolute, input_files
+from .job import input_files
 from .options import add_flags, check_file_windows, settings_from
 from .progress import Progress
 

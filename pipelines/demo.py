@@ -1,6 +1,8 @@
 """Generate a fleet of sensors with holes and drift, cluster it, and show what was found.
 
-sihd demo --output sihd-demo
+  sihd demo --output sihd-demo
+
+It ends by writing the report, report.html, in that folder.
 """
 
 from __future__ import annotations

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from contextlib import closing
 
@@ -10,6 +9,7 @@ from ..algorithms.base import SihdError, stable_hash
 from ..runners.engine import Engine, Reader, Task
 from ..transforms.reading.files import InputFile, find_files, surveyed
 from ..transforms.reading.layout import Layout
+from ..transforms.reading.storage import absolute
 from ..transforms.stages.folder import EMPTY, UNDATED, Folder, window_of
 from ..transforms.stages.settings import Settings
 from .ledger import Ledger, Span
@@ -23,10 +23,6 @@ def input_files(pattern: str, output: Folder, layout: Layout | None = None, *, s
     if not files:
         raise SihdError(f"{pattern} lies inside the output folder: choose another --output")
     return files if layout is None else surveyed(files, layout, strict=strict)
-
-
-def absolute(path: str) -> str:
-    return path if "://" in path else os.path.abspath(path)
 
 
 def fingerprint(files: list[InputFile]) -> int:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from ..algorithms.base import SihdError
+from ..transforms.reading.storage import absolute
 from ..transforms.stages.codec import FORMAT, pack, unpack
 from ..transforms.stages.folder import EMPTY, PRIVATE, SCRATCH, Folder, parquet_bytes, window_of
 from ..transforms.stages.receipt import Receipt
@@ -51,7 +52,7 @@ class Span:
 
 class Ledger:
     def __init__(self, root: str) -> None:
-        self.folder = Folder(root if "://" in root else os.path.abspath(root))
+        self.folder = Folder(absolute(root))
         self._seen = self._manifest()
         manifest = json.loads(self._seen or "{}")
         if manifest.get("format", FORMAT) != FORMAT:

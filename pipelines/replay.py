@@ -1,6 +1,8 @@
 """Publish a file's records to a topic, to try a live stream.
 
-sihd replay readings.parquet --topic projects/P/topics/T --rate 2000
+  sihd replay readings.parquet --topic projects/P/topics/T --rate 2000
+
+For Google's emulator, set PUBSUB_EMULATOR_HOST.
 """
 
 from __future__ import annotations

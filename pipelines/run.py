@@ -1,6 +1,8 @@
 """Cluster files, or a live stream, window by window.
 
-sihd run --input 'readings/*.parquet' --output out --source_column device --time_column at --window 10m
+  sihd run --input 'readings/*.parquet' --output out --source_column device --time_column at --window 10m
+
+Only --input and --output are needed. Every number or text column that no flag names is a feature.
 """
 
 from __future__ import annotations
@@ -12,10 +14,11 @@ from typing import Any
 
 from ..runners.engine import Engine
 from ..runners.live import broker_of
+from ..transforms.reading.storage import absolute
 from ..transforms.stages.settings import Settings
 from . import stream
 from .errors import UsageError
-from .job import absolute, cluster_span, input_files
+from .job import cluster_span, input_files
 from .ledger import Ledger, Span
 from .options import add_job_arguments, check_file_windows, engine_from, settings_from
 from .progress import Progress

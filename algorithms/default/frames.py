@@ -10,6 +10,7 @@ import numpy as np
 
 from ..base import Record, Summary
 from ..columns import Columns, align
+from ..medians import medians
 from ..precision import LARGEST
 from .local import SourceFrame
 from .neighbours import squares
@@ -127,7 +128,7 @@ def compare(summaries: Sequence[Summary], columns: Columns, expected: bool, rng:
         return wide and agreement.alike > _ALIKE and agreement.apart > (_STILL_APART if expected else least_apart)
 
     least = _SIMILAR if wide else _ALIKE
-    usual = SourceFrame(columns, 0.0, _medians(mean), _medians(np.where(mean == mean, 1 / gain, np.nan)))
+    usual = SourceFrame(columns, 0.0, medians(mean), medians(np.where(mean == mean, 1 / gain, np.nan)))
     units, best = RAW, raw
     if centred.alike > max(raw.alike + (-_BIAS if displaced(raw) else _MARGIN), least):
         units, best = Units(usual), centred
@@ -140,12 +141,6 @@ def compare(summaries: Sequence[Summary], columns: Columns, expected: bool, rng:
     if units is RAW and unmatched and _far_off(mean[:, kept], gain[:, kept]):
         return Comparison(Units(usual, standard=True), guessed=True)
     return Comparison(units, displaced(best))
-
-
-def _medians(values: np.ndarray) -> np.ndarray:
-    """The lower median of each column's known cells, so that it is in the units of some source."""
-    middle = (np.count_nonzero(values == values, axis=0) - 1) // 2
-    return np.sort(values, axis=0)[middle, np.arange(values.shape[1])]
 
 
 def _far_off(mean: np.ndarray, gain: np.ndarray) -> bool:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..medians import medians
 from .history import History, Tracks
-from .shapes import medians
 
 LARGEST_STEP = 1.0  # in squared standard deviations, as are the next two
 _SUBSPACE_DRIFT = 0.2

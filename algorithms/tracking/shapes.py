@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import vector_kernel
+from ..medians import medians
 from .history import SPIKE, History, Tracks
 
 _SPREAD_FLOOR = 0.2  # in units
@@ -54,14 +55,6 @@ class Ruler:
         spread = (tracks.spread / self._scale + _SPREAD_FLOOR).clip(max=1e9)
         weight = tracks.weight + _OTHER_COLUMNS / max(len(self._scale), 1)
         return Shapes(*(np.ascontiguousarray(part, np.float32) for part in (centre, spread, weight)))
-
-
-def medians(values: np.ndarray) -> np.ndarray:
-    """Of the known values along the first axis. It is the lower one, so that of two clusters the calmer counts."""
-    if not len(values):
-        return np.full(values.shape[1:], np.nan)
-    middle = ((~np.isnan(values)).sum(axis=0, keepdims=True) - 1) // 2
-    return np.take_along_axis(np.sort(values, axis=0), middle, axis=0)[0]
 
 
 def unlikeness(ours: Shapes, theirs: Shapes) -> np.ndarray:

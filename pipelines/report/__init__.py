@@ -12,8 +12,8 @@ import argparse
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
+from ...transforms.reading.storage import absolute
 from ..errors import UsageError
-from ..job import absolute
 from ..ledger import PAGE
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import uuid
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 from ...algorithms.base import SihdError
+from ...transforms.reading.storage import absolute
 from ...transforms.stages.codec import unpack
 from ...transforms.stages.folder import SCRATCH
 from ...transforms.stages.receipt import Receipt
@@ -43,7 +43,7 @@ class FlinkEngine:
         receipt_file = f"{SCRATCH}/{uuid.uuid4().hex}.receipt"
         environment = session.environment(_BATCH, _BATCH_DEFAULTS)
         # A TaskManager has a working folder of its own.
-        files = [file if "://" in file.path else replace(file, path=os.path.abspath(file.path)) for file in task.files]
+        files = [replace(file, path=absolute(file.path)) for file in task.files]
         build_batch(environment, replace(task, files=files), receipt_file)
         with stop_signal() as asked:
             job = session.submit(environment, task.folder, needs_slots=1)  # its tasks can take turns

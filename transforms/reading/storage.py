@@ -30,6 +30,10 @@ def is_local(path: str) -> bool:
     return "://" not in path
 
 
+def absolute(path: str) -> str:
+    return os.path.abspath(path) if is_local(path) else path
+
+
 def list_files(pattern: str) -> tuple[str, list[Listed]]:
     """The folder that a file, folder or glob starts from, and all the files that it covers."""
     return _list_local(os.path.abspath(os.path.expanduser(pattern))) if is_local(pattern) else _list_remote(pattern)
