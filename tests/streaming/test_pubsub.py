@@ -73,9 +73,9 @@ def test_an_outage_is_not_silence_and_sigterm_keeps_open_windows(emulator, chann
         link.cut()
         channel.publish(map(as_json, pieces(table[500:850])))
         time.sleep(8)
+        job.until(lambda: "2 windows, 360 assigned, 140 waiting, 0 rejected" in job.log)
         link.is_cut = False
         job.until(lambda: job.counts.get("windows") == 4)
-        job.until(lambda: "4 windows, 720 assigned, 130 waiting, 0 rejected" in job.log)
         job.process.send_signal(signal.SIGTERM)
         summary = job.finish()
         assert (summary["assigned"], summary["waiting"]) == (720, 130)
