@@ -23,6 +23,7 @@ from .fleet import FLEET_WINDOW, fleet
 from .ledger import Ledger
 from .progress import Progress
 from .report import write_report
+from .report.wording import quantity
 from .run import run_files
 from .summary import describe
 
@@ -74,9 +75,8 @@ def _clusters(clusters: pa.Table) -> list[str]:
     for number in sorted(clusters["cluster"].unique().to_pylist()):
         windows = clusters.filter(pc.field("cluster") == number).to_pylist()
         typical = max(windows, key=lambda window: window["size"])
-        columns = [
-            f"{name} ≈ {value:.3g}" for name, value in zip(typical["subspace"][:3], typical["centre"], strict=False)
-        ]
+        telling = zip(typical["subspace"][:3], typical["centre"], strict=False)
+        columns = [f"{name} ≈ {quantity(value)}" for name, value in telling]
         lines.append(f"{number:7} {sum(window['size'] for window in windows):7,}  {', '.join(columns)}")
     return lines
 

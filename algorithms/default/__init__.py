@@ -86,7 +86,7 @@ class Sihd(Algorithm):
         has_briefs = any(summary.detail.is_brief for summary in pool.summaries)
         if (in_kinds or has_briefs) and agree_as_they_are(large, pool.columns, aside):
             plain = routes.pooled(count, pool, RAW, lessons.last, aside)
-            if plain and (in_kinds or plain.has_unseen_cluster()) and plain.sorts_sources():
+            if plain and (in_kinds or plain.has_unseen_cluster()) and plain.sorts_sources(lessons.matched):
                 return metric, plain.clustering()
         units, apart, guessed = compare(peers, pool.columns, lessons.matched, rng) if peers else Comparison()
         units, clustering = lessons.steadied(units, sources), None

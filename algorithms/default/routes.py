@@ -36,13 +36,16 @@ class Pooled:
         labeller = Labeller(self.found.classifier, self.scale, self.units, False)
         return outcome.describe(self.pool, self.found.group, labeller)
 
-    def sorts_sources(self) -> bool:
-        """Whether each source keeps to one cluster, or the gaps are plain: the more so, the more clusters there are."""
+    def sorts_sources(self, were_matched: bool) -> bool:
+        """Whether each source keeps to one cluster, or the gaps are plain: the more so, the more clusters there are.
+
+        Displaced sources show such gaps by chance now and then, so it takes twice as much to stop matching them.
+        """
         visited = _visited(self._tally(self.found.natural), _VISIT)
         visits = visited.sum(1).mean()
         # Many clusters that a source has to itself may be the others' in other units.
         alone = (visited & (visited.sum(0) == 1)).sum(1).max()
-        tidy = visits * (1.0 if self.found.distinct <= 10 else 1.5)
+        tidy = visits * (1.0 if self.found.distinct <= 10 else 1.5) * (2 if were_matched else 1)
         return bool(visits < 1.3 or (self.found.gap > tidy and alone < 3))
 
     def has_unseen_cluster(self) -> bool:
