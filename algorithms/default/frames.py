@@ -130,7 +130,7 @@ def compare(summaries: Sequence[Summary], columns: Columns, expected: bool, rng:
     least = _SIMILAR if wide else _ALIKE
     usual = SourceFrame(columns, 0.0, medians(mean), medians(np.where(mean == mean, 1 / gain, np.nan)))
     units, best = RAW, raw
-    if centred.alike > max(raw.alike + (-_BIAS if displaced(raw) else _MARGIN), least):
+    if centred.alike > max(raw.alike + (-_BIAS if displaced(raw) and displaced(centred) else _MARGIN), least):
         units, best = Units(usual), centred
     rival = centred.alike + (0 if centred.apart > _APART > standard.apart else _MARGIN)
     odd = np.maximum(raw.by_source, centred.by_source - _MARGIN) < _SIMILAR / 2  # a few may be lost in the mean

@@ -157,6 +157,17 @@ def test_displaced_sources_keep_small_clusters_beside_a_large_one(clusters, rng)
         assert_recovers(*zip(*(habits(rng, shapes, [0] * 9 + [1, 2, 3]) for _ in range(3)), strict=True), trial)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_sources_that_each_visit_half_of_the_clusters_are_still_matched(seed):
+    rng, trial = np.random.default_rng(seed), trial_of("sihd", 6)
+    shapes = np.repeat(rng.normal(0, 3, (2, 120)), 3, axis=0) + rng.normal(0, 0.9, (6, 120))
+    for window in range(6):
+        visits = [range(6)] * 3 if window < 3 else (rng.permutation(6)[:3] for _ in range(10))
+        draws = [habits(rng, shapes, own) for own in visits]
+        labels = trial.advance([rows_of(values, window, f"{window}-{s}") for s, (values, _) in enumerate(draws)])
+        assert agreement(np.concatenate([classes for _, classes in draws]), np.concatenate(labels)) > 0.7
+
+
 def test_the_number_asked_for_tells_when_like_clusters_are_not_the_same(rng):
     shapes = rng.normal(0, 3, (2, 120))
     draws = [habits(rng, shapes, range(2)) for _ in range(3)]
