@@ -67,7 +67,8 @@ def describe(pool: Pool, group: np.ndarray, labeller: Labeller) -> Clustering:
     index[kept] = np.arange(len(kept))
     values = pool.values(labeller.units if labeller.units.standard else RAW)
     seen, centre, spread = moments(values, index[group], pool.mass)
-    weight = _weights(seen, centre, spread)
+    cells = seen * (np.bincount(group[real])[kept] / size[kept])[:, None]  # `seen` counts each by its row's mass
+    weight = _weights(seen, np.maximum(cells, 1), centre, spread)
     if isinstance(labeller.classifier, Subspaces):
         weight = labeller.classifier.weights(len(pool.columns))[kept]
     weight = (weight / weight.sum(1, keepdims=True)).astype(np.float32)
@@ -77,14 +78,17 @@ def describe(pool: Pool, group: np.ndarray, labeller: Labeller) -> Clustering:
     )
 
 
-def _weights(seen: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """How much each column tells: the divergence of the cluster from all clusters, in level and in tightness."""
+def _weights(seen: np.ndarray, cells: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """How much each column tells: the divergence of the cluster from all clusters, in level and in tightness.
+
+    A few `cells` lie together, or off the mean, by chance.
+    """
     mean, variance = np.nan_to_num(centre).astype(float), np.nan_to_num(spread).astype(float) ** 2
     share = seen / (seen.sum(0) + 1e-300)
     shift = (mean - (share * mean).sum(0)) ** 2
     overall = (share * (shift + variance)).sum(0) + 1e-300
-    ratio = np.clip((variance + 1e-300) / overall, 0.01, 1)
-    telling = np.where(seen > 0, shift / overall + ratio - 1 - np.log(ratio), 0)
+    ratio = np.clip((variance + 1e-300) / overall + 1 / cells**2, 0.01, 1)
+    telling = np.where(seen > 0, shift / overall * (1 - 1 / cells) + ratio - 1 - np.log(ratio), 0)
     telling[telling < np.maximum(_TELLING * telling.max(1, keepdims=True), 1e-6)] = 0
     return np.where(telling.any(1, keepdims=True), telling, seen > 0)
 

@@ -11,11 +11,12 @@ from .drift import have_drifted, learn
 from .history import History, Tracks
 from .lineage import Side, families, origins
 from .pairing import inverse
-from .shapes import Ruler, unlikeness
+from .shapes import Ruler, Shapes, unlikeness
 
 __all__ = ["Event", "History", "track"]
 
 _MISSED_ROWS = 20  # a cluster that should have had so many rows ends at once, and any other a window later
+_DOUBTED_SPREAD_COST = 0.2
 
 Families = dict[int, list[int]]
 
@@ -40,11 +41,7 @@ def track(history: History | None, clustering: Clustering) -> tuple[History, np.
     np.fill_diagonal(apart, np.inf)
     now = replace(now, room=apart.min(axis=1, initial=np.inf))
     cost = unlikeness(present, ruler.shapes(past, past.centre))
-    # What looked like a change may have been one poor clustering, so a changed cluster is also sought at its old home.
-    changed, best = np.flatnonzero(past.steady < past.windows), cost.copy()
-    from_home = unlikeness(present, ruler.shapes(past.take(changed), past.home[changed]))
-    best[:, changed] = np.minimum(cost[:, changed] + 3 * history.step, from_home)
-    origin = origins(history, now, best)
+    origin = origins(history, now, _or_at_home(cost, present, ruler, history))
     splits, merges = _split_and_merge(
         Side(past, ruler.shapes(past, past.latest), past.absences == 0), Side(now, present, now.live), origin
     )
@@ -68,6 +65,19 @@ def track(history: History | None, clustering: Clustering) -> tuple[History, np.
     gone = replace(past, live=past.live & ~ended, absences=past.absences + 1).take(absent)
     history = replace(learnt, tracks=now.joined(gone), issued=history.issued + int(born.sum())).bounded()
     return history, now.number, _events(past, now.number, origin, splits, merges, kept[drifted], np.flatnonzero(ended))
+
+
+def _or_at_home(cost: np.ndarray, present: Shapes, ruler: Ruler, history: History) -> np.ndarray:
+    """A change may have been one poor clustering, so a changed cluster is sought at its old home too."""
+    past, best = history.tracks, cost.copy()
+    changed = np.flatnonzero(past.steady < past.windows)
+    home = ruler.shapes(past.take(changed), past.home[changed])
+    best[:, changed] = np.minimum(cost[:, changed] + 3 * history.step, unlikeness(present, home))
+    # Straight after the change, the spread on record is that clustering's as well.
+    fresh = np.flatnonzero((past.steady[changed] <= 2) & (past.windows[changed] > 5))
+    lenient = unlikeness(present, home.take(fresh), _DOUBTED_SPREAD_COST) + history.step
+    best[:, changed[fresh]] = np.minimum(best[:, changed[fresh]], lenient)
+    return best
 
 
 def _split_and_merge(earlier: Side, later: Side, origin: np.ndarray) -> tuple[Families, Families]:

@@ -34,8 +34,9 @@ def origins(history: History, now: Tracks, cost: np.ndarray) -> np.ndarray:
     if history.lessons == 0 and cost.size:
         step = min(float(np.median(np.sort(cost.min(axis=1))[: cost.shape[1]])), LARGEST_STEP / 2)
     close = max(_ALWAYS_SAME, _CLOSE_STEPS * step)
-    # In a near tie, a live and long-known track wins.
-    origin = cheapest_pairs(cost + close * (0.25 / past.windows + 0.2 * ~past.live), alone=close)
+    # In a near tie, a live and long-known track wins, so that a twin from a passing split does not take over.
+    junior = 0.25 / past.windows + 0.5 * (1 - past.windows / past.windows.max(initial=1))
+    origin = cheapest_pairs(cost + close * (junior + 0.2 * ~past.live), alone=close)
 
     room = np.where(np.isfinite(past.room), past.room, now.room[:, None])
     far = np.maximum(_ROOM_SHARE * room, _FAR_STEPS * step).clip(max=_NEVER_SAME) * np.where(past.live, 1, 0.5)

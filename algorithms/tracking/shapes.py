@@ -57,9 +57,9 @@ class Ruler:
         return Shapes(*(np.ascontiguousarray(part, np.float32) for part in (centre, spread, weight)))
 
 
-def unlikeness(ours: Shapes, theirs: Shapes) -> np.ndarray:
+def unlikeness(ours: Shapes, theirs: Shapes, spread_cost: float = _SPREAD_COST) -> np.ndarray:
     """[ours, theirs]: the mean squared gap over both subspaces. It is infinite if no column is known in both."""
-    return _unlikeness(*ours, *theirs)
+    return _unlikeness(*ours, *theirs, spread_cost)
 
 
 @vector_kernel
@@ -70,9 +70,10 @@ def _unlikeness(
     their_centre: np.ndarray,
     their_spread: np.ndarray,
     their_weight: np.ndarray,
+    spread_cost: float,
 ) -> np.ndarray:
     costs = np.empty((len(centre), len(their_centre)))
-    zero, cap, spread_cost = np.float32(0), np.float32(_COLUMN_CAP), np.float32(_SPREAD_COST)
+    zero, cap, spread_cost = np.float32(0), np.float32(_COLUMN_CAP), np.float32(spread_cost)
     own, common = np.float32(_OWN_SPREADS), np.float32(1 - _OWN_SPREADS)
     for a in range(len(centre)):
         for b in range(len(their_centre)):

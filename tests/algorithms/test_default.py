@@ -96,6 +96,15 @@ def test_planted_subspaces_are_found_and_reported(clusters, sources, rng):
     assert {frozenset(found(trial).subspace(index)) for index in range(5)} == set(map(frozenset, planted))
 
 
+def test_a_column_with_one_cell_in_a_cluster_does_not_define_it(rng):
+    values, classes = around(centres(3, 20), 300)
+    sparse = rng.normal(size=(300, 5))
+    sparse[np.flatnonzero(classes == 0)[1:]] = np.nan
+    trial = trial_of("sihd")
+    assert_recovers([np.hstack((values, sparse))], [classes], trial)
+    assert all(max(found(trial).subspace(index)) < 20 for index in range(3))
+
+
 def test_the_subspace_leaves_out_columns_of_noise(rng):
     values, classes = around(10 * np.array([[0, 0, 1], [1, 1, 0], [2, 2, 2]]), 600)
     trial = trial_of("sihd")

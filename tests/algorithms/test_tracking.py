@@ -152,6 +152,28 @@ def test_split_merge_and_split_again(stream, offsets):
             break
 
 
+def test_a_twin_from_a_passing_split_does_not_take_over(stream):
+    stream.run(20)
+    for _ in range(8):
+        stream.centres["twin"] = stream.centres["a"]
+        stream.run()
+        del stream.centres["twin"]
+        stream.run()
+        assert stream.number == stream.first
+
+
+def test_a_cluster_that_took_in_strays_for_one_window_keeps_its_number():
+    rng, history, seen = np.random.default_rng(0), None, []
+    held = np.kron(np.eye(3), np.ones(10)).astype(bool)
+    for window in range(14):
+        groups = [np.where(own, rng.normal(1.5, 0.2, (60, 30)), rng.normal(size=(60, 30))) for own in held]
+        if window == 10:
+            groups[0] = np.vstack((groups[0], rng.uniform(-5, 5, (20, 30))))
+        history, numbers, _ = track(history, describe(groups, 30, held / np.float32(10)))
+        seen.append(numbers.tolist())
+    assert seen == [[0, 1, 2]] * 14
+
+
 def test_subspace_clusters_are_told_apart_by_their_spreads():
     rng, history, seen = np.random.default_rng(0), None, []
     for subspaces in [(0, 1, 2)] * 3 + [(2, 1, 3), (0, 3, 2)]:
