@@ -41,7 +41,7 @@ class Timeline:
         return origin + np.asarray(periods) * self.width
 
     def axis(self) -> dict[str, Any]:
-        extent = {"range": self.x([0, self.periods]).tolist(), "showgrid": False}
+        extent = {"range": self.x([0, self.periods]).tolist(), "showgrid": False, "zeroline": False}
         if self.dated:
             return extent | {"type": "date"}
         title = "window" if self.counted else "window, with the gaps between them left out"
