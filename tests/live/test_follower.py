@@ -1,9 +1,12 @@
 """The live stream on one machine, with this file as its broker and its clock."""
 
 import math
+import shutil
 from itertools import count
+from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from messaging import BAD, FLEET_OPTIONS, WINDOW_TABLES, as_arrow, as_json, from_files, pieces, unruly
 from support import KEYS, files, read, sihd, small_fleet
@@ -70,6 +73,20 @@ def test_a_crash_at_any_write_loses_and_repeats_nothing(tmp_path, monkeypatch, w
     assert crashes >= 5
     assert files(out, WINDOW_TABLES) == expected
     assert len(read(out, "rejected")) == Ledger(str(out)).spans[0].counts["rejected"] == len(BAD)
+
+
+def test_a_stream_that_a_release_left_with_open_windows_goes_on(tmp_path):
+    """It had stored the first six messages."""
+    stored, out = Path(__file__).parents[1] / "fixtures/format-1", tmp_path / "stream"
+    shutil.unpack_archive(stored / "stream.tar.xz", tmp_path, filter="data")
+    table, before, follower = pq.read_table(stored / "readings.parquet"), files(out, WINDOW_TABLES), start(out)
+    assert follower.waiting >= 100
+    messages = published(as_arrow(table[row : row + 40]) for row in range(0, len(table), 40))
+    assert follower.store(messages[5:]) == messages[6:]
+    settle(follower, MINUTE)
+    assert before.items() < files(out, WINDOW_TABLES).items()
+    rows = read(out, "assignments")
+    assert (len(rows), rows["id"].nunique(), len(read(out, "rejected"))) == (359, 359, 1)
 
 
 def test_a_backlog_in_any_order_is_whole_and_goes_through_in_slices(tmp_path):
