@@ -8,7 +8,7 @@ import re
 _OWN = re.compile(r"SihdError'?>?: (.*)")
 _REMEDIES = {
     r"No module named '?([\w.]+)": (
-        "the TaskManagers' Python has no {0}: start them with a `python3` that has sihd[flink] first on their PATH"
+        "the TaskManagers' Python has no {0}: put a `python3` with this version of sihd[flink] first on their PATH"
     ),
     r'Cannot run program "([^"]*)"|Failed to find (?:libpython|PemJa)': (
         "the TaskManagers cannot start Python: name one that has sihd[flink] with --flink_conf python.executable=PATH"
