@@ -73,7 +73,7 @@ def _unlikeness(
     spread_cost: float,
 ) -> np.ndarray:
     costs = np.empty((len(centre), len(their_centre)))
-    zero, cap, spread_cost = np.float32(0), np.float32(_COLUMN_CAP), np.float32(spread_cost)
+    zero, cap, stretch_cost = np.float32(0), np.float32(_COLUMN_CAP), np.float32(spread_cost)
     own, common = np.float32(_OWN_SPREADS), np.float32(1 - _OWN_SPREADS)
     for a in range(len(centre)):
         for b in range(len(their_centre)):
@@ -82,7 +82,7 @@ def _unlikeness(
                 ours, theirs = spread[a, column], their_spread[b, column]
                 gap, stretch = centre[a, column] - their_centre[b, column], ours - theirs
                 cost = gap * gap / (common + own * ours * theirs)
-                cost += spread_cost * stretch * stretch / (ours * ours + theirs * theirs)
+                cost += stretch_cost * stretch * stretch / (ours * ours + theirs * theirs)
                 share = weight[a, column] + their_weight[b, column]
                 total += share * (cost if cost < cap else cap) if cost == cost else zero
                 weights += share if cost == cost else zero
