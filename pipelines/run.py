@@ -2,7 +2,7 @@
 
   sihd run --input 'readings/*.parquet' --output out --source_column device --time_column at --window 10m
 
-Only --input and --output are needed. Every number or text column that no flag names is a feature.
+Only --input and --output are needed. Columns that no flag names are the features, less ids, counters and clocks.
 """
 
 from __future__ import annotations
