@@ -94,7 +94,8 @@ def test_a_wrong_column_does_not_use_up_a_backlog(emulator, channel, tmp_path):
         each.publish(as_json(table[row : row + 120]) for row in range(0, len(table), 120))
 
     def start(subscription, output, *flags):
-        return Job(subscription, output, *LIVE, "--stop_when_quiet", *flags)
+        # The emulator may hold back a dead job's messages for a second ack deadline, so the quiet must outlast one.
+        return Job(subscription, output, *LIVE[:-1], "13s", "--stop_when_quiet", *flags)
 
     wrong = ("--source_column", "dev")
     for subscription, output in ((channel.subscription, out), (other.subscription, tmp_path / "other")):
