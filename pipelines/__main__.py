@@ -64,13 +64,15 @@ class _Unused:
 def _announce_compiling() -> None:
     from numba.core import event
 
+    from ..runners.terminal import say
+
     class Notice(event.Listener):
         said = False
 
         def on_start(self, event: Any) -> None:
             if not self.said and event.data["dispatcher"].py_func.__module__.startswith("sihd."):
                 self.said = True
-                print("sihd: compiling kernels on their first use; they are kept for later runs", file=sys.stderr)
+                say("compiling kernels on their first use; they are kept for later runs")
 
         def on_end(self, event: Any) -> None:
             pass

@@ -19,6 +19,7 @@ from typing import NoReturn
 
 from ..algorithms.base import SihdError
 from ..algorithms.phrases import suggestion
+from ..runners.terminal import say
 from .errors import UsageError
 
 COMMANDS = {
@@ -136,5 +137,5 @@ def _known_cause(error: BaseException | None) -> BaseException | None:
 
 
 def _fail(message: str, code: int) -> int:
-    print(f"sihd: {message}", file=sys.stderr)
+    say(message)
     return code

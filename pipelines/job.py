@@ -11,6 +11,7 @@ from ..transforms.reading.files import InputFile, find_files, surveyed
 from ..transforms.reading.layout import Layout
 from ..transforms.reading.storage import absolute
 from ..transforms.stages.folder import EMPTY, UNDATED, Folder, window_of
+from ..transforms.stages.receipt import outstanding
 from ..transforms.stages.settings import Settings
 from .ledger import Ledger, Span
 from .progress import Progress
@@ -74,6 +75,5 @@ def cluster_span(
 
 
 def check_nothing_lost(counts: dict[str, int]) -> None:
-    out = sum(counts.get(way, 0) for way in ("assigned", "rejected", "joined", "redelivered"))
-    if counts.get("rows_in", 0) != out:
+    if outstanding(counts):
         raise RuntimeError(f"rows went missing inside the job, so it was not committed: {counts}")

@@ -27,10 +27,12 @@ def families(points: np.ndarray, group: np.ndarray, source: np.ndarray, columns:
     Groups are joined up to a clear gap. Many groups in many `columns` need none, if the displacement is slight.
     """
     count, source = int(group.max()) + 1, renumber(source)
+    if count == 1:
+        return np.arange(count), np.inf
     visit = renumber(source * count + group)
     points = points @ whitener(within(points, visit), 1.0)
     scatter = float(within(points, visit).trace())
-    if count == 1 or not (displacement := _displacement(points, visit, source, scatter)):
+    if not (displacement := _displacement(points, visit, source, scatter)):
         return np.arange(count), np.inf
     may_join = source.max() + 1 >= _LEAST_SOURCES or columns >= 2 * WIDE
     may_join &= displacement**2 < _MOST_SCATTERS**2 * scatter

@@ -59,7 +59,8 @@ def widened(clustering: Clustering, empty: Iterable[Columns]) -> Clustering:
 def describe(pool: Pool, group: np.ndarray, labeller: Labeller) -> Clustering:
     """The clusters, largest first, from the classifier's `group` of each pooled row."""
     real = group >= 0
-    size = np.bincount(group[real], pool.mass[real]) * (np.bincount(group[real]) >= LEAST_ROWS)
+    rows = np.bincount(group[real])
+    size = np.bincount(group[real], pool.mass[real]) * (rows >= LEAST_ROWS)
     kept = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
     if not len(kept):
         return nothing(pool.columns)
@@ -67,7 +68,7 @@ def describe(pool: Pool, group: np.ndarray, labeller: Labeller) -> Clustering:
     index[kept] = np.arange(len(kept))
     values = pool.values(labeller.units if labeller.units.standard else RAW)
     seen, centre, spread = moments(values, index[group], pool.mass)
-    cells = seen * (np.bincount(group[real])[kept] / size[kept])[:, None]  # `seen` counts each by its row's mass
+    cells = seen * (rows[kept] / size[kept])[:, None]  # `seen` counts each by its row's mass
     weight = _weights(seen, np.maximum(cells, 1), centre, spread)
     if isinstance(labeller.classifier, Subspaces):
         weight = labeller.classifier.weights(len(pool.columns))[kept]

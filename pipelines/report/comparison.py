@@ -75,9 +75,8 @@ def _against_speed(rows: list[Figures], lead: str, colours: dict[str, str]) -> C
 
 def _free_sides(points: np.ndarray) -> list[str | None]:
     """For each point, the side on which its label has most room, or None if it would cover another point or label."""
-    points = (
-        points / (np.maximum(np.ptp(points, axis=0) + np.array([0.46, 0]), 0.1)) * [11, 22]
-    )  # in label widths and heights
+    extent = np.maximum(np.ptp(points, axis=0) + np.array([0.46, 0]), 0.1)
+    points = points / extent * [11, 22]  # in label widths and heights
     taken, sides = list(points), []
     for index, point in enumerate(points):
         others = np.array([[np.inf, np.inf], *taken[:index], *taken[index + 1 :]])

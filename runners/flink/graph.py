@@ -127,8 +127,6 @@ class Write(ProcessFunction):
         added = receipt.counts if isinstance(record, Receipt) else counters.counts(record)
         for name, count in added.items():
             self.counters[name].inc(count)
-        if added.get("late"):
-            receipt = Receipt.total([receipt, Receipt({"late": added["late"]})])
         return element("", receipt)
 
     def _write(self, record: Record) -> Receipt:

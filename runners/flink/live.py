@@ -9,7 +9,7 @@ from apache_beam.io.filesystems import FileSystems
 from ...algorithms.base import SihdError
 from ...transforms.stages.codec import unpack
 from ...transforms.stages.folder import Folder
-from ...transforms.stages.receipt import Receipt
+from ...transforms.stages.receipt import Receipt, outstanding
 from ..kafka import Topic
 from ..live import LiveTask
 from ..terminal import Status, say, stop_signal
@@ -82,8 +82,7 @@ def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str
 def _totals(folder: Folder) -> Receipt:
     """Rows are counted in as they are read, so those that have not come out are waiting in open windows."""
     totals: Receipt = unpack(folder.read(TOTALS)) if folder.exists(TOTALS) else Receipt()
-    out = sum(totals.counts.get(name, 0) for name in ("assigned", "rejected", "joined", "redelivered"))
-    return Receipt.total([totals, Receipt({"waiting": max(totals.counts.get("rows_in", 0) - out, 0)})])
+    return Receipt.total([totals, Receipt({"waiting": max(outstanding(totals.counts), 0)})])
 
 
 def _latest_snapshot(folder: Folder) -> str | None:

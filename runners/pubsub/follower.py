@@ -13,7 +13,6 @@ from ...algorithms.base import stable_hash
 from ...algorithms.threads import CORES
 from ...transforms.graph import Wiring
 from ...transforms.live.arrivals import REPEATS, STRAY, receive, refuse
-from ...transforms.live.counters import counts
 from ...transforms.live.frontier import Frontier
 from ...transforms.reading.messages import Message
 from ...transforms.stages.block import Block, Rejects
@@ -159,8 +158,7 @@ class Follower:
         position.strays, position.refused = (), []
         receipts = [Receipt({"rows_in": sum(len(pick.rows) for pick in picks) + sum(map(len, refused))})]
         if refused:
-            rejects = Rejects(pa.concat_tables(refused))
-            receipts += [write_rejects(folder, self.windows, rejects), Receipt({"late": counts(rejects)["late"]})]
+            receipts.append(write_rejects(folder, self.windows, Rejects(pa.concat_tables(refused))))
         if parts:
             receipts.append(run_slice(self.settings, _WIRING, folder, self.checkpoint, parts))
             position.window = max(part.window for part in parts) + 1

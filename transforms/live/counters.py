@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..stages.block import Rejects
-from ..stages.source import LATE
+from ..stages.source import reject_counts
 from ..stages.tables import WindowOutput
 
 NAMESPACE = "sihd"
@@ -31,7 +31,7 @@ class Reasons:
 def counts(record: WindowOutput | Rejects) -> dict[str, int]:
     """What to add to the counters when this record is written."""
     if isinstance(record, Rejects):
-        return {"rejected": len(record), "late": record.table["reason"].to_pylist().count(LATE)}
+        return reject_counts(record)
     own = record.receipt.counts
     kinds = record.tables["events"]["kind"].to_pylist() if "events" in record.tables else []
     added = {name: own.get(name, 0) for name in ("assigned", "redelivered", "noise", "windows")}

@@ -20,6 +20,7 @@ from apache_beam.io.filesystems import FileSystems
 from ...algorithms.base import SihdError
 from .block import Rejects
 from .receipt import Receipt
+from .source import reject_counts
 from .tables import WindowOutput
 from .windows import Windows
 
@@ -138,7 +139,7 @@ def write_rejects(folder: Folder, windows: Windows, rejects: Rejects) -> Receipt
         data = parquet_bytes(rejects.table.take(np.fromiter(rows, np.int64)))
         files.append(f"rejected/{stem}-{hashlib.blake2b(data, digest_size=10).hexdigest()}.parquet")
         folder.write(files[-1], data)
-    return Receipt({"rejected": len(rejects)}, files=tuple(files))
+    return Receipt(reject_counts(rejects), files=tuple(files))
 
 
 def window_of(file: str) -> str | None:

@@ -16,7 +16,7 @@ from .bookkeeping import ENOUGH
 def spread(readings: Block, sensors: np.ndarray, names: Sequence[str | None], most_cells: int) -> Iterator[Block]:
     """Partial rows from a block with one column. `sensors` index `names`, where None is a sensor to ignore."""
     order, starts = _apart(readings, sensors, len(names))
-    rows = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+    rows = _run_of(starts, len(order))
     step = max(1, most_cells // len(names))
     for first in range(0, len(starts), step):
         span = slice(*np.searchsorted(rows, [first, first + step]))
@@ -40,7 +40,7 @@ def spread(readings: Block, sensors: np.ndarray, names: Sequence[str | None], mo
 def _apart(readings: Block, sensors: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Like `_groups`, but all of a cell's readings except the greatest stand alone, so that they keep their origin."""
     order, starts = _groups(readings)
-    rows = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+    rows = _run_of(starts, len(order))
     cells = rows * width + sensors[order]
     if len(np.unique(cells)) == len(cells):
         return order, starts
@@ -58,7 +58,7 @@ def pivot(block: Block) -> tuple[Block, Block | None]:
     block = block.take(order)
     if len(starts) == len(block):
         return block, None
-    row = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(block)))
+    row = _run_of(starts, len(block))
     values = np.fmax.reduceat(block.values, starts)
     lesser, column = np.nonzero(block.values < values[row])
     bare, sensors = block.without_cells(), pa.array(block.columns, pa.string()).take(column)
@@ -97,6 +97,11 @@ def _groups(block: Block) -> tuple[np.ndarray, np.ndarray]:
     new = np.ones(len(order), bool)
     new[1:] = (np.diff(block.times[order]) != 0) | (np.diff(sources[order]) != 0)
     return order, np.flatnonzero(new)
+
+
+def _run_of(starts: np.ndarray, rows: int) -> np.ndarray:
+    """Each row's run, given where the runs start."""
+    return np.repeat(np.arange(len(starts)), np.diff(starts, append=rows))
 
 
 def _chosen(texts: pa.ChunkedArray, starts: np.ndarray, order: str) -> pa.ChunkedArray:

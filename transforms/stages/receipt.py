@@ -42,3 +42,9 @@ class Receipt(Record):
             stream = receipt.stream or stream
         kept_notes = tuple(sorted(notes)[:MAX_NOTES])
         return Receipt(dict(counts), kept_notes, tuple(sorted(files)), sources, stream)
+
+
+def outstanding(counts: dict[str, int]) -> int:
+    """The rows that have come in and not gone out."""
+    out = sum(counts.get(way, 0) for way in ("assigned", "rejected", "joined", "redelivered"))
+    return counts.get("rows_in", 0) - out

@@ -180,6 +180,10 @@ def reject(block: Block, reason: str) -> Rejects:
     return Rejects(pa.table([records, block.keys["origin"], [reason] * len(block), block.times], schema=REJECTED))
 
 
+def reject_counts(rejects: Rejects) -> dict[str, int]:
+    return {"rejected": len(rejects), "late": rejects.table["reason"].to_pylist().count(LATE)}
+
+
 def _cells(block: Block) -> list[list[tuple[str, Any]]]:
     keys = block.keys.drop_columns("origin").to_pylist()
     texts = block.texts.to_pylist() or [{}] * len(block)
