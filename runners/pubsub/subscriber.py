@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from threading import Event
@@ -61,7 +62,7 @@ def follow(
         is_down = bool(failure) or (is_down and listening.doubted is not None)
         is_busy = follower.advance(listening.settled, int(listening.silence * SECOND), time.time_ns() // 1000)
         status()
-        if options.stop_when_quiet and listening.silence >= quiet and not is_busy:
+        if options.stop_when_quiet and listening.silence >= quiet and listening.settled == math.inf and not is_busy:
             break
     follower.finish()
 

@@ -144,6 +144,7 @@ def test_a_csv_replayed_at_a_rate_fills_counted_windows(channel, tmp_path):
 def test_messages_near_the_size_limit_come_through(channel, tmp_path):
     table = fleet(sources=2, windows=2, rows=5000, columns=200)
     channel.publish(as_arrow(half) for half in (table[:10_000], table[10_000:]))
+    time.sleep(6)  # so old a backlog takes longer to settle than the quiet lasts
     with Job(channel.subscription, tmp_path / "out", *LIVE[:-1], "1s", "--stop_when_quiet") as job:
         assert job.finish()["assigned"] == len(table)
 
