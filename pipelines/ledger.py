@@ -55,10 +55,8 @@ class Ledger:
         self.folder = Folder(absolute(root))
         self._seen = self._manifest()
         manifest = json.loads(self._seen or "{}")
-        if manifest.get("format", FORMAT) != FORMAT:
-            raise SihdError(
-                f"{root} has format {manifest['format']}, and this sihd reads format {FORMAT}: upgrade sihd"
-            )
+        if manifest.get("format", FORMAT) > FORMAT:
+            raise SihdError(f"{root} has format {manifest['format']}, and this sihd reads up to {FORMAT}: upgrade sihd")
         self.job: str | None = manifest.get("job")
         self.options: dict[str, Any] = manifest.get("options", {})
         self.spans = [Span(**span) for span in manifest.get("spans", [])]

@@ -11,9 +11,7 @@ from sihd.pipelines.ledger import Ledger
 from sihd.transforms.stages.codec import FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
-formats = pytest.mark.parametrize(
-    "stored", [FIXTURES / f"format-{n}" for n in range(1, FORMAT + 1)], ids=lambda p: p.name
-)
+formats = pytest.mark.parametrize("stored", sorted(FIXTURES.glob("format-*")), ids=lambda p: p.name)
 
 
 def go_on(stored, output):

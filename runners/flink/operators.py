@@ -20,7 +20,7 @@ from ...transforms.live.arrivals import STRAY
 from ...transforms.live.counters import NAMESPACE, WINDOW_MS
 from ...transforms.stages.codec import pack, unpack
 from ...transforms.stages.order import Stage, close
-from ...transforms.stages.source import reject
+from ...transforms.stages.rejects import reject
 from ...transforms.stages.state import Saved, Stored
 from ...transforms.stages.windows import Windows
 from ..memory import keep_freed_memory

@@ -20,8 +20,8 @@ from ...transforms.stages.block import REJECTED, Block, Rejects
 from ...transforms.stages.codec import pack, unpack
 from ...transforms.stages.folder import PRIVATE, Folder
 from ...transforms.stages.receipt import Receipt
+from ...transforms.stages.rejects import LATE, reject
 from ...transforms.stages.settings import Settings
-from ...transforms.stages.source import LATE, reject
 from ...transforms.stages.windows import SECOND, Part
 
 HOME = f"{PRIVATE}/flink"

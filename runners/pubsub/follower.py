@@ -18,7 +18,7 @@ from ...transforms.reading.messages import Message
 from ...transforms.stages.block import Block, Rejects
 from ...transforms.stages.folder import write_rejects
 from ...transforms.stages.receipt import Receipt
-from ...transforms.stages.source import LATE, reject
+from ...transforms.stages.rejects import LATE, reject
 from ...transforms.stages.state import Checkpoint
 from ...transforms.stages.windows import SECOND, Part
 from ..live import LiveTask

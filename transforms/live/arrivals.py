@@ -13,8 +13,9 @@ from ..reading.batch import rejects as as_rejects
 from ..reading.messages import Message, decode_messages
 from ..reading.times import NO_TIME
 from ..stages.block import Block, Rejects
+from ..stages.rejects import reject
 from ..stages.settings import Settings
-from ..stages.source import Repeats, reject
+from ..stages.source import Repeats
 from .frontier import DAY, Sighting, sight
 
 FUTURE = "early: dated more than a day after it was published"

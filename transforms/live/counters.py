@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..stages.block import Rejects
-from ..stages.source import reject_counts
+from ..stages.rejects import reject_counts
 from ..stages.tables import WindowOutput
 
 NAMESPACE = "sihd"

@@ -16,7 +16,7 @@ import pyarrow as pa
 from ...algorithms.base import Record, SihdError
 from ...algorithms.catalogue import ALGORITHMS, algorithm_class
 
-FORMAT = 1
+FORMAT = 2
 _PREFIX = struct.Struct("<4sIQ")
 _MAGIC = b"SIHD"
 _ALIGNMENT = 16
@@ -89,8 +89,8 @@ def unpack(data: bytes | memoryview) -> Any:
     magic, version, header_size = _PREFIX.unpack_from(data)
     if magic != _MAGIC:
         raise SihdError("this is not saved sihd state")
-    if version != FORMAT:
-        raise SihdError(f"this state has format {version}, and this sihd reads format {FORMAT}: upgrade sihd")
+    if version > FORMAT:
+        raise SihdError(f"this state has format {version}, and this sihd reads up to {FORMAT}: upgrade sihd")
     view = memoryview(data)[_PREFIX.size :].toreadonly()
     body = view[header_size:]
 
@@ -101,7 +101,8 @@ def unpack(data: bytes | memoryview) -> Any:
             case ["array", start, size, dtype, shape]:
                 return np.frombuffer(body[start : start + size], dtype).reshape(shape)
             case ["record", name, members]:
-                return _kind(name)(**{key: build(member) for key, member in members.items()})
+                members = {key: build(member) for key, member in members.items()}
+                return _kind(name).from_format_1(members) if version == 1 else _kind(name)(**members)
             case ["names", start, size]:
                 return _names_from_bytes(bytes(body[start : start + size]))
             case ["tuple", members]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ...algorithms.base import Record
 from ...algorithms.columns import Columns, is_indicator, parse
-from ...algorithms.precision import narrowed
+from ..reading.layout import Layout
 from .arrow import pc
 from .block import Block
 from .bookkeeping import ENOUGH, Suspect, examine, may_count
@@ -30,14 +30,15 @@ class Kinds(Record):
     worded: dict[str, Wording] = field(default_factory=dict)  # the columns that are, or may yet become, text
 
 
-def encode(kinds: Kinds | None, block: Block) -> tuple[Kinds, Columns, np.ndarray, tuple[str, ...]]:
-    """The source's new memory, its sorted features, their float32 values, and notes for the user.
+def encode(
+    kinds: Kinds | None, block: Block, layout: Layout = Layout()
+) -> tuple[Kinds, Columns, np.ndarray, tuple[str, ...]]:
+    """The source's new memory, its sorted features, their values in the block's precision, and notes for the user.
 
     `block` is one window of one source, sorted by time and id.
     """
     kinds = kinds or Kinds()
-    # Decoding has bounded float32 cells already.
-    values = np.ascontiguousarray(block.values) if block.values.dtype == np.float32 else narrowed(block.values)
+    values = np.ascontiguousarray(block.values)
     rows = min(ENOUGH, kinds.rows + len(block))
     if block.columns == kinds.numbers and not (block.texts.num_columns or kinds.suspects or kinds.worded):
         return kinds if rows == kinds.rows else replace(kinds, rows=rows), block.columns, values, ()

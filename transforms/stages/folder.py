@@ -20,7 +20,7 @@ from apache_beam.io.filesystems import FileSystems
 from ...algorithms.base import SihdError
 from .block import Rejects
 from .receipt import Receipt
-from .source import reject_counts
+from .rejects import reject_counts
 from .tables import WindowOutput
 from .windows import Windows
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,19 +13,21 @@ from ...algorithms.base import NOISE, Record, Rows
 from ...algorithms.columns import display, is_indicator
 from ...algorithms.impute import Donors, Imputed, impute, remember
 from ...algorithms.model import Verdict
+from ...algorithms.precision import narrowed
 from ...algorithms.scores import Probe
-from .block import REJECTED, Block, Rejects
+from .block import Block, Rejects
 from .diagnostics import Offer, offer
 from .features import Kinds, count_missing, encode, filled_table
 from .pivot import is_unjoined, pivot
+from .rejects import LATE, reject
 from .settings import Settings
+from .sorting import sort_rows
 from .views import join_views
 from .windows import Part
 
 # What becomes of a row that equals another in id, source, time and every cell.
 Repeats = Literal["keep", "reject", "drop"]
 
-LATE = "late: its window had closed"
 _DISPLACED = "displaced: a greater reading has the same source, time and sensor"
 _UNJOINED = "most rows hold one reading, since readings join only where their times are equal: round the times first"
 
@@ -106,7 +106,8 @@ class SourceStage:
         if self.settings.join_sources:
             records, (block, unjoined) = len(block), join_views(block)
             counts["joined"] = counts.get("joined", 0) + records - len(block)
-        kinds, columns, values, notes = encode(state.kinds, block)
+        kinds, columns, values, notes = encode(state.kinds, block, self.settings.layout)
+        values = values if values.dtype == np.float32 else narrowed(values)  # decoding has bounded float32 already
         notes += unjoined
         rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
         offered = offer(rows, state.age, missing, not self.settings.layout.source_column) if columns else None
@@ -118,7 +119,7 @@ class SourceStage:
 
     def _sorted(self, block: Block) -> tuple[Block, dict[str, int], list[Rejects]]:
         """The window's rows in an order that does not depend on how they arrived, and what was taken out."""
-        block, repeated = _in_order(block)
+        block, repeated = sort_rows(block)
         if self.repeats == "keep" or not repeated.any():
             return block, {}, []
         kept, repeats = block.take(np.flatnonzero(~repeated)), block.take(np.flatnonzero(repeated))
@@ -153,7 +154,7 @@ def _pivoted(partial: Block) -> tuple[Block, dict[str, int], list[Rejects]]:
     # Readings that came in as one partial row go out one by one, so there may be more of them than were joined.
     spare = len(partial) - len(block) - len(displaced)
     counts = {"joined": max(spare, 0), "rows_in": max(-spare, 0)}
-    return block, counts, [reject(_in_order(displaced)[0], _DISPLACED)]
+    return block, counts, [reject(sort_rows(displaced)[0], _DISPLACED)]
 
 
 def separated(records: Iterable[Record]) -> tuple[Verdict | None, list[Closed]]:
@@ -169,44 +170,3 @@ def labelled(settings: Settings, closed: Closed, verdict: Verdict | None) -> Clo
     else:
         cluster, score = settings.model.label(verdict, closed.local)
     return replace(closed, local=None, cluster=cluster, score=score)
-
-
-def reject(block: Block, reason: str) -> Rejects:
-    """Refuse rows that were already decoded. Their records are written again as JSON."""
-    records = [
-        json.dumps({name: cell for name, cell in row if cell is not None and cell == cell}, ensure_ascii=False)
-        for row in _cells(block)
-    ]
-    return Rejects(pa.table([records, block.keys["origin"], [reason] * len(block), block.times], schema=REJECTED))
-
-
-def reject_counts(rejects: Rejects) -> dict[str, int]:
-    return {"rejected": len(rejects), "late": rejects.table["reason"].to_pylist().count(LATE)}
-
-
-def _cells(block: Block) -> list[list[tuple[str, Any]]]:
-    keys = block.keys.drop_columns("origin").to_pylist()
-    texts = block.texts.to_pylist() or [{}] * len(block)
-    numbers = block.values.astype(str).astype(float).tolist()  # through text, so that float32 0.1 stays 0.1
-    return [
-        [*key.items(), *zip(block.columns, number, strict=True), *text.items()]
-        for key, number, text in zip(keys, numbers, texts, strict=True)
-    ]
-
-
-def _in_order(block: Block) -> tuple[Block, np.ndarray]:
-    """Sorted by time, then id, then content; and which rows repeat the one before."""
-    order, repeated = np.argsort(block.times, kind="stable"), np.zeros(len(block), bool)
-    if not np.diff(block.times[order]).all():
-        ids = [
-            (time, len(id_), id_) for time, id_ in zip(block.times.tolist(), block.keys["id"].to_pylist(), strict=True)
-        ]
-        ranks: list[Any] = ids
-        if len(set(ids)) < len(ids):
-            numbers = np.where(np.isnan(block.values), np.nan, block.values)  # one bit pattern for every NaN
-            texts = block.texts.to_pylist() or [{}] * len(block)
-            ranks = [(id_, row.tobytes(), str(text)) for id_, row, text in zip(ids, numbers, texts, strict=True)]
-        origins = block.keys["origin"].to_pylist()
-        order = np.array(sorted(range(len(block)), key=lambda row: (ranks[row], len(origins[row]), origins[row])))
-        repeated[1:] = [ranks[a] == ranks[b] for a, b in pairwise(order)]
-    return (block if (np.diff(order) == 1).all() else block.take(order)), repeated
