@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .columns import Columns
+from .columns import Columns, align
 
 NOISE = -1
 
@@ -26,6 +26,9 @@ class Record:
     """
 
     registry: ClassVar[dict[str, type[Record]]] = {}
+    # The fields that change when a constant is added to a column, such as a mean but not a deviation. Each is a record,
+    # or an array whose last axis is the `columns` of this record or of the one that holds it.
+    LEVELS: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         if Record.registry.setdefault(cls.__name__, cls).__module__ != cls.__module__:
@@ -43,18 +46,39 @@ def stable_hash(*parts: object) -> int:
 
 
 @dataclass(frozen=True)
+class Offsets(Record):
+    """What is taken out of each column before it is narrowed to float32. It is false if that is 0 for all of them."""
+
+    columns: Columns
+    offset: np.ndarray  # float64 [column]
+    level: np.ndarray  # the column's median when it was last seen
+    spread: np.ndarray  # and its range, less wild values
+
+    def __bool__(self) -> bool:
+        return bool(self.offset.any())
+
+    def on(self, columns: Columns) -> np.ndarray:
+        return align(self.offset, self.columns, columns, 0)
+
+
+@dataclass(frozen=True)
 class Rows(Record):
-    """One window of one source, in time order. There is at least one row and one column."""
+    """One window of one source, in time order. There is at least one row and one column.
+
+    `Model` takes float64 too. An algorithm gets float32 within ±1e30, less any offsets.
+    """
 
     source: str
     window: int
     columns: Columns
-    values: np.ndarray  # float32 [row, column], C order, maybe read-only: NaN is missing, all else within ±1e30
+    values: np.ndarray  # [row, column], C order, maybe read-only: NaN is missing, and none is infinite
 
 
 @dataclass(frozen=True)
 class Summary(Record):
-    """A source's local clusters in one window, in the user's units. Its size does not grow with the rows."""
+    """A source's local clusters in one window, in the units of its rows. Its size does not grow with the rows."""
+
+    LEVELS = ("centre", "detail")
 
     source: str
     window: int
@@ -64,11 +88,14 @@ class Summary(Record):
     spread: np.ndarray  # float32 [cluster, column]: standard deviation
     detail: Any = None  # whatever else the algorithm's merge needs
     notes: tuple[str, ...] = ()  # for the user, such as what was left out. Equal ones are shown once
+    offsets: Offsets | None = None  # that `Model` took out of the rows
 
 
 @dataclass(frozen=True)
 class Clustering(Record):
-    """A window's final clusters, in the user's units. There may be none."""
+    """A window's final clusters, in the units of its summaries. There may be none."""
+
+    LEVELS = ("centre", "detail")
 
     columns: Columns
     size: np.ndarray  # float64 [cluster]
@@ -87,7 +114,8 @@ class Clustering(Record):
 class Algorithm(ABC):
     """The fields are the parameters. Methods are pure: they never change their arguments, which may be read-only.
 
-    Columns differ between sources and between windows, and are matched by name.
+    Columns differ between sources and between windows, and are matched by name. States, details and the like are
+    records that name their `LEVELS`, so that they can be moved when an offset changes.
     """
 
     clusters: int | None = None

@@ -55,7 +55,7 @@ class Estimator(ClusterMixin, BaseEstimator):
         self.labels_, self.outlier_scores_ = _gathered(groups, labelled)
         found, order = stream.verdict.clustering, np.argsort(stream.verdict.numbers)
         self.columns_, self.events_ = list(map(display, found.columns)), list(stream.verdict.events)
-        self.clusters_, self.cluster_centers_ = stream.verdict.numbers[order], found.centre[order]
+        self.clusters_, self.cluster_centers_ = stream.verdict.numbers[order], stream.verdict.centres[order]
         self.subspaces_ = [[self.columns_[column] for column in found.subspace(index)] for index in order]
         return self
 

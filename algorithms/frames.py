@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array
 
 from .base import SihdError
 from .columns import MAX_CATEGORIES, Columns, indicator
-from .precision import narrowed
+from .precision import bounded
 
 
 def as_features(X: Any) -> tuple[Columns, np.ndarray]:
@@ -17,7 +17,7 @@ def as_features(X: Any) -> tuple[Columns, np.ndarray]:
     if not hasattr(X, "select_dtypes"):
         values = check_array(X, dtype=[np.float32, np.float64], ensure_all_finite=False)  # type: ignore[arg-type]
         digits = len(str(values.shape[1] - 1))
-        return tuple(f"x{index:0{digits}}" for index in range(values.shape[1])), narrowed(values)
+        return tuple(f"x{index:0{digits}}" for index in range(values.shape[1])), bounded(values)
     numbers = X.select_dtypes("number", exclude="timedelta")
     names, arrays = list(map(str, numbers.columns)), [numbers.to_numpy(np.float64, na_value=np.nan)]
     for name, cells in X.select_dtypes(exclude=["number", "datetime", "datetimetz"]).items():
@@ -28,4 +28,4 @@ def as_features(X: Any) -> tuple[Columns, np.ndarray]:
     if not len(X) or not names:
         raise SihdError(f"X has {len(X)} rows and {len(names)} usable columns, and needs at least one of each")
     order = sorted(range(len(names)), key=names.__getitem__)
-    return tuple(names[index] for index in order), narrowed(np.hstack(arrays)[:, order])
+    return tuple(names[index] for index in order), bounded(np.hstack(arrays)[:, order])

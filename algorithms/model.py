@@ -1,4 +1,4 @@
-"""An algorithm with all that surrounds it: seeds, feature maps, window models and tracking.
+"""An algorithm with all that surrounds it: seeds, feature maps, offsets, window models and tracking.
 
 The job, the estimators and `compare` all go through these methods.
 """
@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .base import NOISE, Algorithm, Clustering, Record, Rows, Summary, stable_hash
+from .base import NOISE, Algorithm, Clustering, Offsets, Record, Rows, Summary, stable_hash
+from .offsets import centred, coarse_columns, is_far, moved, shift, stream_offsets, taken_out, unwrapped, wrapped
 from .papers.entropy import EntropyFeatures
 from .sample import BUDGET_BYTES, Sample
 from .scores import Probe
@@ -30,6 +31,13 @@ class Verdict(Record):
     numbers: np.ndarray
     events: tuple[Event, ...]
     age: int = 0  # earlier windows
+    offsets: Offsets | None = None  # that `clustering` is measured from. None in format 1, which took none out
+
+    @property
+    def centres(self) -> np.ndarray:
+        """[cluster, column] in the user's units: float64 if any column has an offset, and otherwise float32."""
+        found = self.clustering
+        return found.centre + self.offsets.on(found.columns) if self.offsets else found.centre
 
     def numbered(self, labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.append(self.numbers, NOISE).astype(np.int64)[labels], scores.astype(np.float32)
@@ -40,13 +48,21 @@ class StreamState(Record):
     """What the sources have in common, carried from window to window."""
 
     verdict: Verdict
-    memory: Any
+    memory: Any  # about the verdict's offsets, as is `history`
     history: History
-    earlier: tuple[Summary, ...]
+    earlier: tuple[Summary, ...]  # each about its own
 
     @property
     def window(self) -> int:
         return self.verdict.window
+
+    def about(self, offsets: Offsets) -> StreamState:
+        """With its memory and history moved to these offsets."""
+        old, state = self.verdict.offsets, self
+        if old is None and (coarse := coarse_columns(offsets)):  # what it holds of these columns is rounding error
+            state = replace(self, memory=None, history=self.history.forgetting(coarse), earlier=())
+        history = state.history.moved(shift(state.history.columns, old, offsets))
+        return replace(state, memory=moved(state.memory, old, offsets), history=history)
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,11 @@ class Model:
 
     def learn(self, state: Any, rows: Rows) -> tuple[Any, Summary, Any]:
         """One window of one source: its new state, its summary, and what `label` needs."""
-        return self._method.step(state, self._mapped(rows), self.rng("step", rows.source, rows.window))
+        state, rows, offsets = centred(state, self._mapped(rows))
+        state, summary, local = self._method.step(state, rows, self.rng("step", rows.source, rows.window))
+        if offsets:
+            summary, local = replace(summary, offsets=offsets), wrapped(local, offsets)
+        return wrapped(state, offsets), summary, local
 
     def sample(self, summary: Summary) -> Sample:
         return Sample.of(summary, self._method.brief(summary))
@@ -67,22 +87,26 @@ class Model:
     def conclude(self, state: StreamState | None, sample: Sample) -> StreamState:
         """One window of all sources."""
         window = sample.window
+        offsets = stream_offsets(state.verdict.offsets if state else None, self._summaries(state, sample))
+        state = state and state.about(offsets)
         memory, history, earlier = (state.memory, state.history, state.earlier) if state else (None, None, ())
-        faded = [replace(old, size=old.size * weight) for old in earlier if (weight := self._weight(old, window))]
-        memory, clustering = self._method.merge(memory, [*sample.summaries, *faded], self.rng("merge", window))
+        summaries = [moved(summary, summary.offsets, offsets) for summary in self._summaries(state, sample)]
+        memory, clustering = self._method.merge(memory, summaries, self.rng("merge", window))
         history, numbers, events = track(history, clustering)
         kept = [Sample.of(summary) for summary in (*sample.summaries, *earlier) if self._weight(summary, window + 1)]
         earlier = Sample.merge(kept, BUDGET_BYTES // 3).summaries if kept else ()
         age = state.verdict.age + 1 if state else 0
-        return StreamState(Verdict(window, clustering, numbers, events, age), memory, history, earlier)
+        return StreamState(Verdict(window, clustering, numbers, events, age, offsets), memory, history, earlier)
 
     def label(self, verdict: Verdict, local: Any) -> tuple[np.ndarray, np.ndarray]:
         """Cluster numbers and outlier scores of rows that were learnt from."""
-        return verdict.numbered(*self._method.label(verdict.clustering, local))
+        return verdict.numbered(*self._method.label(verdict.clustering, moved(*unwrapped(local), verdict.offsets)))
 
     def predict(self, verdict: Verdict, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The same for new rows, which change nothing."""
-        return verdict.numbered(*self._method.predict(verdict.clustering, state, self._mapped(rows)))
+        (state, own), common = unwrapped(state), verdict.offsets
+        rows = taken_out(self._mapped(rows), common, wide=is_far(own, common))
+        return verdict.numbered(*self._method.predict(verdict.clustering, moved(state, own, common), rows))
 
     def rng(self, *purpose: object) -> np.random.Generator:
         return np.random.default_rng(stable_hash(self.seed, *purpose))
@@ -97,6 +121,11 @@ class Model:
 
     def _mapped(self, rows: Rows) -> Rows:
         return log_spectrum(rows) if self.features == "spectrum" else rows
+
+    def _summaries(self, state: StreamState | None, sample: Sample) -> list[Summary]:
+        """The window's own, and the earlier ones that still count, faded."""
+        weights = [(old, self._weight(old, sample.window)) for old in (state.earlier if state else ())]
+        return [*sample.summaries, *(replace(old, size=old.size * weight) for old, weight in weights if weight)]
 
     def _weight(self, summary: Summary, window: int) -> float:
         """How much an earlier step still counts in this window."""

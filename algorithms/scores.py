@@ -11,6 +11,7 @@ import numpy as np
 
 from .base import NOISE, Record, Rows
 from .columns import Columns, align, union
+from .offsets import fewest_digits
 
 LABEL_MEASURES = (
     "misclassifications", "accuracy", "precision", "sensitivity", "specificity", "f_score", "purity",
@@ -83,6 +84,7 @@ def shape_scores(probes: Sequence[Probe], clusters: Sequence[np.ndarray]) -> dic
     cutoff = np.sort(np.concatenate([probe.priorities for probe in probes]))[:PROBED_ROWS][-1]
     kept = [probe.priorities <= cutoff for probe in probes]
     values = np.vstack([align(p.values[rows], p.columns, columns) for p, rows in zip(probes, kept, strict=True)])
+    values = fewest_digits(values)
     groups = np.concatenate([own[p.places[rows]] for p, own, rows in zip(probes, clusters, kept, strict=True)])
     low, high = np.fmin.reduce(values).astype(np.float64), np.fmax.reduce(values)
     points = (values - low) / np.where(high > low, high - low, 1)

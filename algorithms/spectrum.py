@@ -10,6 +10,8 @@ import numpy as np
 
 from .base import Rows, SihdError
 from .columns import Columns, is_indicator
+from .offsets import own_offsets
+from .precision import bounded, narrowed
 
 _LEAST_SAMPLES = 12
 _TAPERS = 5
@@ -30,7 +32,10 @@ def log_spectrum(rows: Rows) -> Rows:
     size = max(1, _BATCH_CELLS // len(samples))
     for start in range(0, len(usable), size):
         batch = usable[start : start + size]
-        waves = _interpolated(rows.values[batch].take(samples, axis=1).astype(float))
+        waves = rows.values[batch].take(samples, axis=1)
+        if waves.dtype != np.float32:  # a waveform's offset is its own, and no part of its spectrum
+            waves = narrowed(bounded(waves) - own_offsets(waves.T)[:, None])
+        waves = _interpolated(waves.astype(float))
         waves -= waves.mean(axis=1, keepdims=True)
         spectra = (np.fft.rfft(waves * taper) for taper in tapers)
         power = sum(spectrum.real**2 + spectrum.imag**2 for spectrum in spectra) @ bands

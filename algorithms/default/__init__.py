@@ -23,6 +23,8 @@ _POOL_ROWS = 2048
 class Lessons(Record):
     """What `merge` keeps of earlier windows."""
 
+    LEVELS = ("last",)
+
     metric: Metric | None = None
     last: Clustering | None = None
     sources: tuple[str, ...] = ()  # those that the last window compared

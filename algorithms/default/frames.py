@@ -32,6 +32,8 @@ _APART, _STILL_APART = 0.15, 0.03
 class Units(Record):
     """The user's, or each source's own: about its mean, and perhaps over its deviation."""
 
+    LEVELS = ("usual",)
+
     usual: SourceFrame | None = None  # for a source that has no frame yet. None leaves all sources as they are
     standard: bool = False
 

@@ -28,6 +28,8 @@ _FADE = 0.8
 class SourceFrame(Record):
     """A source's level and spread in each column, over its recent windows."""
 
+    LEVELS = ("mean",)
+
     columns: Columns
     rows: float
     mean: np.ndarray
@@ -37,6 +39,8 @@ class SourceFrame(Record):
 @dataclass(frozen=True)
 class FilledRows(Record):
     """Rows in time order, with their holes filled as far as their source could."""
+
+    LEVELS = ("values", "frame")
 
     columns: Columns
     values: np.ndarray
@@ -54,6 +58,8 @@ class FilledRows(Record):
 @dataclass(frozen=True)
 class SourceSketch(Record):
     """What `merge` gets to know of a source's rows, beside the moments of its micro-clusters."""
+
+    LEVELS = ("sample",)
 
     sample: FilledRows
     rows: float  # in the window

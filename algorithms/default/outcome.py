@@ -29,6 +29,10 @@ class Labeller(Record):
     index: np.ndarray | None = None  # in the clustering, of each of the classifier's clusters, and last of noise
     columns: Columns = ()
 
+    @property
+    def LEVELS(self) -> tuple[str, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return ("units",) if self.units.usual else ("scale",)  # in a source's own units, the scale has no level
+
 
 def label(clustering: Clustering, rows: FilledRows, in_order: bool) -> tuple[np.ndarray, np.ndarray]:
     if not len(clustering.size):

@@ -35,12 +35,16 @@ def _squash(values: np.ndarray, origin: np.ndarray, gain: np.ndarray, out: np.nd
 class Scale(Record):
     """Maps each column's usual range to a width of 1 about its mean. Cells far outside are pulled in."""
 
+    LEVELS = ("origin",)
+
     origin: np.ndarray
     gain: np.ndarray
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        out = np.empty(values.shape, np.float32)
-        _squash(frozen(values), frozen(self.origin), frozen(self.gain), out)
+        out, origin = np.empty(values.shape, np.float32), self.origin
+        if values.dtype == origin.dtype == np.float64:  # of a source that lies far from the others
+            values, origin = values - origin, np.zeros_like(origin)
+        _squash(frozen(values), frozen(origin), frozen(self.gain), out)
         return out
 
 

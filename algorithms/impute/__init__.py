@@ -9,6 +9,7 @@ import numpy as np
 
 from ..base import Record, Rows
 from ..columns import Columns, align, union
+from ..offsets import Centred, centred, wrapped
 from .neighbours import borrow, pooled, similar_groups
 from .regression import refine
 
@@ -21,18 +22,29 @@ _WITNESSES = 32  # rows kept because they hold columns that the others lack
 class Donors(Record):
     """A bounded sample of a source's earlier rows, in which recent windows have the larger share."""
 
+    LEVELS = ("values",)
+
     columns: Columns
     values: np.ndarray  # float32 [row, column], the most recent window first
 
 
 @dataclass(frozen=True)
 class Imputed(Record):
-    values: np.ndarray  # float32 [row, column]. Observed cells are untouched, and a hole with no neighbour stays NaN
-    low: np.ndarray  # float32 [hole], in row-major order: the neighbours' interval, which holds the estimate
+    """In the user's units: float64 if any column has an offset, and otherwise float32."""
+
+    values: np.ndarray  # [row, column]. Observed cells are untouched, and a hole with no neighbour stays NaN
+    low: np.ndarray  # [hole], in row-major order: the neighbours' interval, which holds the estimate
     high: np.ndarray
 
 
-def remember(donors: Donors | None, rows: Rows, rng: np.random.Generator) -> Donors:
+def remember(past: Donors | Centred | None, rows: Rows, rng: np.random.Generator) -> Donors | Centred:
+    """The donors for the next window, from rows in the user's units."""
+    donors, rows, offsets = centred(past, rows)
+    return wrapped(with_rows(donors, rows, rng), offsets)
+
+
+def with_rows(donors: Donors | None, rows: Rows, rng: np.random.Generator) -> Donors:
+    """The same from float32 rows that are measured as the donors are."""
     columns = rows.columns if donors is None else union((donors.columns, rows.columns))
     room = max(2, min(_DONOR_ROWS, _DONOR_CELLS // len(columns)))
     earlier = 0 if donors is None else len(donors.values)
@@ -58,8 +70,9 @@ def fill(donors: Donors | None, rows: Rows) -> np.ndarray:
     return filled
 
 
-def impute(donors: Donors | None, rows: Rows) -> Imputed:
+def impute(past: Donors | Centred | None, given: Rows) -> Imputed:
     """The best estimate for each hole, and the interval of its neighbours."""
+    donors, rows, offsets = centred(past, given)
     filled, missing = rows.values.copy(), np.isnan(rows.values)
     counts = missing.sum(axis=1)
     ends = counts.cumsum()
@@ -73,7 +86,11 @@ def impute(donors: Donors | None, rows: Rows) -> Imputed:
         lows[places], highs[places] = low, high = low.take(holes), high.take(holes)
         mean.put(holes, refine(pool, mean, deviation).take(holes).clip(low, high))
         filled[group] = mean[: len(group)]
-    return Imputed(filled, lows, highs)
+    if not offsets:
+        return Imputed(filled, lows, highs)
+    offset = offsets.on(rows.columns)
+    at_holes = offset[np.nonzero(missing)[1]]
+    return Imputed(np.where(missing, filled + offset, given.values), lows + at_holes, highs + at_holes)
 
 
 def _pools(donors: Donors | None, rows: Rows, largest: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

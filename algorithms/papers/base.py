@@ -11,7 +11,7 @@ import numpy as np
 
 from ..base import NOISE, Algorithm, Clustering, Record, Rows, SihdError, Summary
 from ..columns import Columns, align, union
-from ..impute import Donors, fill, remember
+from ..impute import Donors, fill, with_rows
 from .geometry import assign, look_up, moments, partial_assign
 from .merging import Anchors, PieceDetail, merge_pieces, place_pieces
 from .scaling import SAMPLE, UnitScale, draw, fit_scale, measure_grain
@@ -57,15 +57,23 @@ class Found:
 
 @dataclass(frozen=True)
 class PaperState(Record):
+    LEVELS = ("donors", "scale", "recent")
+
     donors: Donors | None
     scale: UnitScale | None = None
     recent: np.ndarray | None = None  # the sample, in the user's units
     grain: float | None = None
     model: Any = None  # a record whose `POINTS` names its fields that hold places in the unit cube
 
+    @property
+    def columns(self) -> Columns:
+        return self.scale.columns if self.scale else ()
+
 
 @dataclass(frozen=True)
 class PaperLocal(Record):
+    LEVELS = ("summary",)
+
     summary: Summary
     piece: np.ndarray
     score: np.ndarray
@@ -120,7 +128,7 @@ class PaperAlgorithm(Algorithm):
 
     def step(self, state: Any, rows: Rows, rng: np.random.Generator) -> tuple[PaperState, Summary, PaperLocal]:
         state = state or PaperState(None)
-        donors = remember(state.donors, rows, rng)
+        donors = with_rows(state.donors, rows, rng)
         columns = union([state.scale.columns, rows.columns]) if state.scale else rows.columns
         given = align(rows.values, rows.columns, columns)
         values, usable, known = _complete(donors, rows, columns, given)

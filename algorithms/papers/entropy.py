@@ -34,6 +34,8 @@ def most_informative(entropy: np.ndarray, share: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class EntropyState(Record):
+    LEVELS = ("recent", "inner")
+
     columns: Columns
     recent: np.ndarray
     inner: Any

@@ -25,6 +25,8 @@ _OVERLAP = 1 / 3
 class PieceDetail(Record):
     """What a summary of pieces holds besides their sizes, centres and spreads."""
 
+    LEVELS = ("scale",)
+
     scale: UnitScale  # on the summary's columns, NaN for one that the source never sent
     radius: float  # the least reach of a piece, in that scale
     cluster: np.ndarray  # [piece]: the local cluster
@@ -33,6 +35,8 @@ class PieceDetail(Record):
 
 @dataclass(frozen=True)
 class Anchors(Record):
+    LEVELS = ("scale",)
+
     scale: UnitScale
     centre: np.ndarray  # float32 [anchor, column], in that scale
     reach: np.ndarray  # [anchor]: root mean square over columns

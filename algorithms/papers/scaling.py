@@ -22,6 +22,8 @@ _MANY = 100.0
 
 @dataclass(frozen=True)
 class UnitScale(Record):
+    LEVELS = ("low", "high")
+
     columns: Columns
     low: np.ndarray  # float64 [column]
     high: np.ndarray

@@ -30,9 +30,9 @@ class Tracks(Record):
     size: np.ndarray  # when last seen, as are `share`, `room` and `latest`
     share: np.ndarray  # of the window's clustered rows
     room: np.ndarray  # unlikeness to the nearest other cluster
-    latest: np.ndarray  # float32 [track, column]: centre
-    home: np.ndarray  # float32 [track, column]: the centre over its last ten windows or so, through any change
-    centre: np.ndarray  # float32 [track, column]: the usual shape, with `spread` and `weight`
+    latest: np.ndarray  # [track, column]: centre
+    home: np.ndarray  # [track, column]: the centre over its last ten windows or so, through any change
+    centre: np.ndarray  # [track, column]: the usual shape, with `spread` and `weight`
     spread: np.ndarray
     weight: np.ndarray
 
@@ -87,7 +87,7 @@ class History(Record):
     columns: Columns
     tracks: Tracks
     wander: np.ndarray  # [column]: a typical cluster's squared move between windows, over its variance
-    moves: np.ndarray  # float32 [move, column]: recent gaps between a cluster and its usual centre, newest first
+    moves: np.ndarray  # [move, column]: recent gaps between a cluster and its usual centre, newest first
     step: float = 0.0  # a typical cluster's unlikeness to its usual shape
     lessons: int = 0  # windows that `wander` and `step` were learnt from
     issued: int = 0  # numbers so far
@@ -105,6 +105,16 @@ class History(Record):
         wander, moves = (align(values, self.columns, wanted, 0) for values in (self.wander, self.moves))
         tracks = self.tracks.aligned(self.columns, wanted)
         return replace(self, columns=wanted, tracks=tracks, wander=wander, moves=moves)
+
+    def moved(self, shift: np.ndarray) -> History:
+        """With `shift` added to each column. It is float64, so a cluster that is now far away keeps its digits."""
+        centres = {name: vars(self.tracks)[name] + shift for name in ("latest", "home", "centre")}
+        return replace(self, tracks=replace(self.tracks, **centres)) if shift.any() else self
+
+    def forgetting(self, columns: Columns) -> History:
+        """As if these columns had never been sent."""
+        kept = tuple(sorted({*self.columns} - {*columns}))
+        return replace(self, tracks=self.tracks.aligned(self.columns, kept).aligned(kept, self.columns))
 
     def bounded(self) -> History:
         """Forget ended clusters as needed: first those absent for longest, for the time that they were present."""

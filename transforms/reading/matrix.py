@@ -21,8 +21,10 @@ _ONE_OR_NAN = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, 1.0, np.nan)
 def to_matrix(
     columns: Sequence[pa.Array | np.ndarray], rows: int, sentinels: Sequence[float], exact: bool
 ) -> np.ndarray:
-    """float32 within ±LARGEST, or float64 if `exact`. Nulls, infinities and sentinels are NaN."""
-    values = np.empty((rows, len(columns)), np.float64 if exact else np.float32)
+    """Within ±LARGEST, and float32 if that rounds no cell; or if `exact`, float64 with no bound.
+
+    Nulls, infinities and sentinels are NaN. Which digits matter is known only when a source's window is whole.
+    """
     held, addresses = [], []  # `held` keeps the memory behind the addresses alive
     for cells in columns:
         if len(cells) != rows:
@@ -36,9 +38,11 @@ def to_matrix(
             valid, data = cells.buffers()
             addresses.append((data.address, valid.address if valid else 0, cells.offset, cells.type.byte_width))
         held.append(cells)
-    with np.errstate(over="ignore"):
-        missing = np.array(sentinels, np.float32)
-    _gather(np.array(addresses, np.int64).reshape(-1, 4), missing, np.inf if exact else LARGEST, values)
+    places, missing = np.array(addresses, np.int64).reshape(-1, 4), np.array(sentinels, np.float64)
+    largest = np.inf if exact else float(np.float32(LARGEST))
+    if not exact and _gather(places, missing, largest, values := np.empty((rows, len(columns)), np.float32)):
+        return values
+    _gather(places, missing, largest, values := np.empty((rows, len(columns)), np.float64))
     return values
 
 
@@ -51,9 +55,10 @@ def _pointer(_: Any, address: Any) -> Any:
 
 
 @kernel
-def _gather(columns: np.ndarray, sentinels: np.ndarray, largest: float, values: np.ndarray) -> None:
-    """A row of `columns` is the address of its data, that of its validity bits or 0, its offset and its item size.
+def _gather(columns: np.ndarray, sentinels: np.ndarray, largest: float, values: np.ndarray) -> bool:
+    """Fill `values`, or return False at the first cell that it would round.
 
+    A row of `columns` is the address of its data, that of its validity bits or 0, its offset and its item size.
     Arrow's own to_tensor writes a column at a time, which misses the cache on every cell.
     """
     rows, width = values.shape
@@ -64,10 +69,21 @@ def _gather(columns: np.ndarray, sentinels: np.ndarray, largest: float, values: 
             breadth = min(_TILE_COLUMNS, width - left)
             for at in range(breadth):
                 _load(columns[left + at], top, height, sentinels, largest, tile[at])
+                if values.itemsize < columns[left + at, 3] and _is_rounded(tile[at], height):
+                    return False
             for row in range(height):
                 target = values[top + row, left:]
                 for at in range(breadth):
                     target[at] = tile[at, row]
+    return True
+
+
+@kernel
+def _is_rounded(cells: np.ndarray, height: int) -> bool:
+    rounded = False
+    for row in range(height):
+        rounded |= abs(np.float32(cells[row]) - cells[row]) > 0
+    return rounded
 
 
 @kernel
@@ -82,9 +98,12 @@ def _load(column: np.ndarray, top: int, height: int, sentinels: np.ndarray, larg
         wide = numba.carray(start, height, np.float64)
         for row in range(height):
             cells[row] = wide[row]
-    for sentinel in sentinels:  # at float32's precision, so that -999.9 matches however it was stored
+    for sentinel in sentinels:
+        # -999.9 must match though it was once stored in float32, and 999999999 must not match its neighbours.
+        is_whole = column[3] == 8 and sentinel == np.rint(sentinel) and abs(sentinel) < 2.0**53
         for row in range(height):
-            cells[row] = np.nan if np.float32(cells[row]) == sentinel else cells[row]
+            matches = cells[row] == sentinel if is_whole else np.float32(cells[row]) == np.float32(sentinel)
+            cells[row] = np.nan if matches else cells[row]
     for row in range(height):
         cell = cells[row]
         clipped = largest if cell > largest else -largest if cell < -largest else cell

@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from ...algorithms.base import Record, Rows, stable_hash
 from ...algorithms.columns import Columns, align, indicator, parse, union
+from ...algorithms.offsets import fewest_digits
 from .block import TIME
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Sampled(NamedTuple):
     window: int
     rows: int  # in the whole window
     columns: Columns
-    values: np.ndarray  # float32 [row, column] as they were read: NaN is missing
+    values: np.ndarray  # [row, column] as they were read, in float32 unless that is too coarse: NaN is missing
     sources: list[str]
     clusters: np.ndarray
     uniform: np.ndarray  # false for the further rows of the followed sources
@@ -119,10 +120,11 @@ def diagnostics(sources: Sequence[Closed], start: int, age: int) -> pa.Table | N
         [offers[index][0].source for index in owner[chosen].tolist()],
         np.concatenate(clusters),
         uniform[chosen],
-        np.concatenate(values).ravel(),
+        fewest_digits(np.concatenate(values)).ravel(),
     ]
     cells = [pa.ListArray.from_arrays([0, len(items)], items) for items in map(pa.array, lists)]
-    return pa.table([[start], [window], [sum(len(closed.times) for closed in sources)], *cells], schema=DIAGNOSTICS)
+    schema = DIAGNOSTICS.set(len(DIAGNOSTICS) - 1, pa.field("sample_cells", cells[-1].type))
+    return pa.table([[start], [window], [sum(len(closed.times) for closed in sources)], *cells], schema=schema)
 
 
 def sampled(table: pa.Table) -> Sampled:

@@ -13,7 +13,8 @@ from ...algorithms.base import NOISE, Record, Rows
 from ...algorithms.columns import display, is_indicator
 from ...algorithms.impute import Donors, Imputed, impute, remember
 from ...algorithms.model import Verdict
-from ...algorithms.precision import narrowed
+from ...algorithms.offsets import Centred
+from ...algorithms.precision import compact
 from ...algorithms.scores import Probe
 from .block import Block, Rejects
 from .diagnostics import Offer, offer
@@ -37,7 +38,7 @@ class SourceState(Record):
     window: int  # the last one closed
     kinds: Kinds | None = None
     model: Any = None
-    donors: Donors | None = None
+    donors: Donors | Centred | None = None
     age: int = 0  # windows closed
 
 
@@ -98,6 +99,8 @@ class SourceStage:
         """The window's features, before anything is learnt from them."""
         source, window = parts[0].source, parts[0].window
         block, counts, rejects, unjoined = Block.concat([part.block for part in parts]), {}, [], ()
+        if not self.settings.exact:  # a part may be float64 only for other rows that it was decoded with
+            block = replace(block, values=compact(block.values))
         if self.settings.layout.long_form:
             block, counts, rejects = _pivoted(block)
             unjoined = (_UNJOINED,) if is_unjoined(block) else ()
@@ -107,7 +110,6 @@ class SourceStage:
             records, (block, unjoined) = len(block), join_views(block)
             counts["joined"] = counts.get("joined", 0) + records - len(block)
         kinds, columns, values, notes = encode(state.kinds, block, self.settings.layout)
-        values = values if values.dtype == np.float32 else narrowed(values)  # decoding has bounded float32 already
         notes += unjoined
         rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
         offered = offer(rows, state.age, missing, not self.settings.layout.source_column) if columns else None

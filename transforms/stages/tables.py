@@ -42,6 +42,15 @@ SCHEMAS = {
 }  # fmt: skip
 
 
+def _in_float64(schema: pa.Schema) -> pa.Schema:
+    wide = dict.fromkeys(("value", "low", "high"), pa.float64()) | {"centre": pa.list_(pa.float64())}
+    return pa.schema([(column.name, wide.get(column.name, column.type)) for column in schema])
+
+
+# For a window in which some column has an offset, and so needs more digits than float32 has.
+WIDE_SCHEMAS = {name: _in_float64(schema) for name, schema in SCHEMAS.items()}
+
+
 @dataclass(frozen=True)
 class WindowOutput(Record):
     window: int
@@ -67,7 +76,8 @@ def window_output(settings: Settings, sources: Iterable[Closed], verdict: Verdic
         events = [{"cluster": e.cluster, "kind": e.kind, "involved": e.involved} for e in verdict.events]
         for name, records in (("clusters", _clusters(verdict, sources)), ("events", events)):
             if records:
-                tables[name] = pa.Table.from_pylist([when | record for record in records], SCHEMAS[name])
+                schema = (WIDE_SCHEMAS if verdict.offsets else SCHEMAS)[name]
+                tables[name] = pa.Table.from_pylist([when | record for record in records], schema)
     if (table := diagnostics(sources, start, verdict.age if verdict else 0)) is not None:
         tables["diagnostics"] = table
     for name in settings.emit:
@@ -96,7 +106,7 @@ def _clusters(verdict: Verdict, sources: Sequence[Closed]) -> list[dict[str, obj
         sizes.update(tally)
         for number in tally:
             members[number].append(closed.source)
-    found, records = verdict.clustering, []
+    found, centres, records = verdict.clustering, verdict.centres, []
     names = list(map(display, found.columns))
     for index in np.argsort(verdict.numbers):
         number, subspace = int(verdict.numbers[index]), found.subspace(index)
@@ -106,7 +116,7 @@ def _clusters(verdict: Verdict, sources: Sequence[Closed]) -> list[dict[str, obj
             "sources": members[number],
             "subspace": list(map(names.__getitem__, subspace.tolist())),
             "weights": found.weight[index, subspace],
-            "centre": found.centre[index, subspace],
+            "centre": centres[index, subspace],
             "spread": found.spread[index, subspace],
         })  # fmt: skip
     return records
@@ -124,9 +134,14 @@ def widest(schemas: Sequence[pa.Schema]) -> pa.Schema:
     def common(kinds: set[pa.DataType]) -> pa.DataType:
         if len(kinds) == 1:
             return next(iter(kinds))
+        if all(map(pa.types.is_list, kinds)):
+            return pa.list_(common({kind.value_type for kind in kinds}))
         return pa.float64() if all(map(pa.types.is_floating, kinds)) else pa.string()
 
-    return pa.schema([(name, common(types[name])) for name in sorted(types, key=lambda name: (name != "id", name))])
+    names = schemas[0].names
+    if any(schema.names != names for schema in schemas):
+        names = sorted(types, key=lambda name: (name != "id", name))
+    return pa.schema([(name, common(types[name])) for name in names])
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
