@@ -42,7 +42,7 @@ class Spool:
         if (np.diff(block.times) < 0).any():
             block = block.take(np.argsort(block.times, kind="stable"))
         self.entries.append(_Entry(int(block.times[0]), int(block.times[-1]), block))
-        self.size += block.values.nbytes + block.texts.nbytes + _ROW_BYTES * len(block)
+        self.size += block.nbytes + _ROW_BYTES * len(block)
         if self.size > _HELD_BYTES:  # then all of it goes to disk, which leaves the memory to the slices
             for entry in takewhile(lambda entry: isinstance(entry.content, Block), reversed(self.entries)):
                 entry.content = (self.file.tell(), self.file.write(pack(entry.content)))
@@ -57,7 +57,7 @@ class Spool:
         for block in map(self._load, self.entries):
             windows, rows = np.unique(self.windows.index(block, self.edges), return_counts=True)
             parts = np.minimum(rows, pc.count_distinct(block.keys["source"]).as_py())  # type: ignore[attr-defined]
-            row_bytes = block.values[0].nbytes + block.texts.nbytes // len(block) + _ROW_BYTES
+            row_bytes = block.nbytes // len(block) + _ROW_BYTES
             self.counts.update(dict(zip(windows.tolist(), rows.tolist(), strict=True)))
             costs.update(dict(zip(windows.tolist(), (rows * row_bytes + parts * _PART_BYTES).tolist(), strict=True)))
         slices, used = [], 0

@@ -1,15 +1,20 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from sihd.algorithms.base import SihdError
 from sihd.algorithms.columns import MAX_CATEGORIES, display
 from sihd.transforms.reading.layout import Layout
 from sihd.transforms.reading.records import decode_records
 from sihd.transforms.stages.block import Block
+from sihd.transforms.stages.bookkeeping import Suspect
 from sihd.transforms.stages.codec import pack, unpack
-from sihd.transforms.stages.features import count_missing, encode, filled_table
+from sihd.transforms.stages.features import Kinds, count_missing, encode, filled_table
 
 NAN = np.nan
 START = 1_767_225_600
+UNORDERED = np.random.default_rng(0).integers(10**9, 10**9 + 10**7, 200).tolist()
 
 
 def block(exact=False, **columns):
@@ -18,11 +23,10 @@ def block(exact=False, **columns):
     return Block.concat(list(decode_records(records, times, Layout(), exact=exact)))
 
 
-def windows(*blocks):
+def windows(*blocks, kinds=None, **flags):
     """The last window's features, values and notes, with the memory saved and loaded on the way."""
-    kinds = None
     for window in blocks:
-        kinds, columns, values, notes = encode(unpack(pack(kinds)), unpack(pack(window)))
+        kinds, columns, values, notes = encode(unpack(pack(kinds)), unpack(pack(window)), Layout(**flags))
     return list(map(display, columns)), values, notes
 
 
@@ -56,6 +60,19 @@ def test_categories_are_capped():
     assert notes == ("m has more than 64 categories, so its rarer ones are not told apart",)
 
 
+def test_many_text_columns_keep_their_commonest_categories_alike_in_every_source():
+    def source(seed):
+        rng = np.random.default_rng(seed)
+        tags = {f"t{column}": rng.permutation([f"v{row % 64}" for row in range(192)]) for column in range(30)}
+        return block(mode=["idle", "run", "stop"] * 64, **{name: cells.tolist() for name, cells in tags.items()})
+
+    names, values, notes = windows(source(0))
+    assert (len(names), names[:3], names) == (1024, ["mode=idle", "mode=run", "mode=stop"], windows(source(1))[0])
+    assert notes == ("the text columns have over 1,024 categories in all, so the rarer ones are not told apart",)
+    assert values.sum(axis=0).tolist() == [64] * 3 + [3] * 1021
+    assert len(windows(source(0), feature_columns="t*")[0]) == 3 + 30 * 64
+
+
 @pytest.mark.parametrize(("form", "noted"), [("{},5%", True), ("${}.20", True), ("-{} kg", True), ("pump{}", False)])
 def test_numbers_with_a_unit_get_a_note(form, noted):
     notes = windows(block(a=[form.format(row % 30) for row in range(90)]))[2]
@@ -73,6 +90,17 @@ def test_numbers_with_a_unit_get_a_note(form, noted):
         ("seen", ["2026-01-01 10:00", "2026-01-01 10:00"], "a clock"),
         ("ref", ["r1", "r2", "r3"], "a unique id"),
         ("ref", ["0b8e7c1a-55d2-4c7e-9f1b-2a6d3e4f5a6b"], "a unique id"),
+        ("stamp", [START + 0.25, START + 1.5], "a clock"),
+        ("created_at", UNORDERED, "a clock"),
+        ("event_time", sorted(UNORDERED), "a clock"),
+        ("event_id", [2**60 + row for row in range(30)], "a row counter"),
+        ("bytes_received", UNORDERED, None),
+        ("bytes_received", sorted(UNORDERED), None),
+        ("response_time_ns", UNORDERED, None),
+        ("response_time_ns", UNORDERED[:1], None),
+        ("time", UNORDERED, None),
+        ("rows_updated", UNORDERED, None),
+        ("hour", [*range(24)] * 3, None),
         ("meter", np.cumsum(np.random.default_rng(0).integers(1, 9, 50)), None),
         ("temperature", np.linspace(20, 30, 50), None),
         ("uv_index", [1, 2, 3], None),
@@ -92,6 +120,64 @@ def test_bookkeeping_is_left_out_and_sensors_are_not(name, cells, verdict):
 def test_evidence_adds_up_over_small_windows():
     parts = [block(n=range(start, start + 5), x=[0.5] * 5) for start in range(0, 25, 5)]
     assert (windows(*parts[:2])[0], windows(*parts)[0]) == (["n", "x"], ["x"])
+
+
+def in_windows(size, **columns):
+    whole = block(exact=True, **columns)
+    return [whole.take(slice(first, first + size)) for first in range(0, len(whole), size)]
+
+
+@pytest.mark.parametrize("size", [1, 5, 20])
+@pytest.mark.parametrize("name", ["rpm", "time", "index"])
+def test_a_verdict_is_revised_when_its_evidence_stops(name, size):
+    steady = np.random.default_rng(0).integers(2000, 2002 if name == "index" else 2100, 40).tolist()
+    parts = in_windows(size, **{name: [*range(0, 2000, 100), *steady]})
+    assert windows(*parts[: 20 // size])[0] == []
+    assert windows(*parts)[::2] == ([name], ())
+
+
+def test_a_counter_stays_out_through_lost_rows_and_a_restart():
+    parts = in_windows(10, n=[*range(100), *range(100, 200, 3), *range(50)])
+    assert [windows(*parts[:count])[0] for count in range(2, len(parts))] == [[]] * (len(parts) - 2)
+
+
+def test_a_counter_that_stalled_is_left_out_again():
+    parts = in_windows(100, n=[*range(100), *[99] * 100, *range(100, 200)])
+    assert [windows(*parts[:count])[0] for count in (1, 2, 3)] == [[], ["n"], []]
+
+
+def test_a_memory_of_format_1_goes_on_and_is_revised():
+    suspects = dict.fromkeys(("n", "rpm"), Suspect(20, 19.0, 1.0, "a row counter"))
+    kinds = Kinds(20, ("n", "rpm"), suspects)
+    assert windows(block(n=range(500, 520), rpm=[7, 9] * 10), kinds=kinds)[0] == ["rpm"]
+
+
+def test_precision_changes_no_category():
+    narrow = block(m=["a", "a", "a", np.float32(0.1), 1_000_000_064])
+    for kind in np.float32, np.float64:
+        assert windows(replace(narrow, values=narrow.values.astype(kind)))[0] == ["m=0.1", "m=1000000064", "m=a"]
+
+
+def test_feature_columns_are_features_whatever_they_look_like():
+    rows = block(row=range(3), Time=[0.5, 1.5, 2.5], ref=["r1", "r2", "r3"], seq=range(3), x=[0.5] * 3)
+    names, _, notes = windows(rows, feature_columns=("r*", "time"))
+    assert names == ["Time", "ref=r1", "ref=r2", "ref=r3", "row", "x"]
+    assert notes == ("seq is a row counter, so it is not a feature",)
+    assert "ref=r3" in windows(rows, kinds=encode(None, rows)[0], feature_columns="ref")[0]
+
+
+@pytest.mark.parametrize("flags", [{"id_column": "a.b"}, {"ignore_columns": "a.b"}, {"ignore_columns": "a"}])
+def test_a_feature_column_has_no_other_use(flags):
+    with pytest.raises(SihdError, match=r"--feature_columns names 'a\.b'"):
+        Layout(feature_columns="a.b", **flags)
+    Layout(feature_columns="*", **flags)
+
+
+def test_a_newly_ignored_column_leaves_the_memory_and_waiting_rows():
+    rows = block(a=[0.5], Mode=["idle"], wave=[[0.5, 1.5]], T=[0.5])
+    kinds = encode(None, rows)[0]
+    assert windows(rows, kinds=kinds, ignore_columns=("Mode", "wave", "t"))[0] == ["T", "a"]
+    assert windows(block(a=[0.5]), kinds=kinds, ignore_columns=("mode", "wave"))[0] == ["T", "a"]
 
 
 def test_absent_and_null_columns_are_alike():

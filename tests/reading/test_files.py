@@ -329,3 +329,11 @@ def test_a_row_group_read_in_stripes_gives_the_same_rows(save, monkeypatch, held
     block, _ = read(path)
     assert (block.columns, block.keys, block.texts) == (expected.columns, expected.keys, expected.texts)
     np.testing.assert_array_equal(block.values, expected.values)
+
+
+def test_a_damaged_parquet_page_is_found_by_its_checksum(tmp_path):
+    path, cell = tmp_path / "a.parquet", np.float64(1.25).tobytes()
+    pq.write_table(pa.table({"x": [0.5, 1.25, 2.5]}), path, compression="none", write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(cell, np.float64(1.75).tobytes()))
+    with pytest.raises(SihdError, match=r"cannot read a.parquet.*checksum"):
+        read(str(path))

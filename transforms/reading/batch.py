@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from ...algorithms.base import SihdError
 from ...algorithms.columns import Columns
+from ...algorithms.phrases import suggestion
+from ..stages import sparse
 from ..stages.arrow import pc
 from ..stages.block import KEYS, REJECTED, TIME, Block, Rejects
-from ..stages.names import MAX_COLUMNS, find, fold, tidy
+from ..stages.names import MAX_COLUMNS, find, fold, matches, tidy, within
 from ..stages.pivot import spread
-from .cells import Notation, is_number, key_strings, notation
+from .cells import Notation, is_number, key_strings, notation, strings
 from .layout import Layout
 from .matrix import to_matrix
 from .times import NO_TIME, joined, read_times, why_not
@@ -22,6 +26,14 @@ from .times import NO_TIME, joined, read_times, why_not
 BLOCK_CELLS = 6_000_000
 BLOCK_ROWS = 200_000
 TOO_WIDE = f"more than {MAX_COLUMNS:,} columns, which is the limit"
+
+
+class Entries(NamedTuple):
+    """Some cells of rare columns, as they were parsed."""
+
+    rows: np.ndarray
+    names: pa.Array  # tidy
+    cells: pa.Array
 
 
 @dataclass
@@ -33,15 +45,36 @@ class Batch:
     record: Callable[[int], str]  # a row as it came
     faults: dict[int, str] = field(default_factory=dict)
     decimal: str | None = None
+    rare: list[Entries] = field(default_factory=list)  # the columns that are not in `columns`
 
     def column(self, name: str) -> pa.Array:
         """The column that a flag names. It is all null if these records lack it."""
         found = find(name, self.columns)
+        if found is None and (found := find(name, self.rare_names)):
+            return self._rare_column(found)
         cells = pa.nulls(self.size, pa.string()) if found is None else self.columns[found]
         return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
 
     def time_cells(self, layout: Layout) -> pa.Array:
         return joined([self.column(name) for name in layout.time_column])
+
+    @cached_property
+    def rare_names(self) -> Columns:
+        return tuple(dict.fromkeys(name for entries in self.rare for name in entries.names.unique().to_pylist()))
+
+    def _rare_column(self, name: str) -> pa.Array:
+        columns = []
+        for rows, names, cells in self.rare:
+            if len(own := pc.indices_nonzero(pc.equal(names, name)).to_numpy()):
+                columns.append(at_rows(cells, own, rows[own], self.size))
+        return columns[0] if len(columns) == 1 else pc.coalesce(*map(strings, columns))
+
+
+def at_rows(cells: pa.Array, chosen: np.ndarray, rows: np.ndarray, size: int) -> pa.Array:
+    """A column that has the chosen cells in these rows, and nulls in the others."""
+    index = np.full(size, -1)
+    index[rows] = chosen
+    return cells.take(pa.array(index, mask=index < 0))
 
 
 @dataclass(frozen=True)
@@ -57,18 +90,25 @@ def numbered(prefix: str | pa.Array, numbers: np.ndarray) -> pa.Array:
     return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
 
 
-def within(name: str, parent: str) -> bool:
-    """Whether a column is `parent` or nested in it."""
-    return fold(name) == fold(parent) or fold(name).startswith(fold(parent) + ".")
-
-
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=8)
 def feature_names(names: Columns, layout: Layout) -> Columns:
     unused = {find(name, names) for name in layout.keys}
     for ignored in layout.ignore_columns:
         unused.add(find(ignored, names))
         unused.update(name for name in names if within(name, ignored) and fold(name) != fold(ignored))
     return tuple(sorted(name for name in names if name not in unused))
+
+
+def check_feature_columns(names: Columns, layout: Layout) -> None:
+    """Given all the columns of an input's headers: each of --feature_columns must stand for a feature."""
+    features = feature_names(names, layout)
+    # A header does not show every place or key that a list or a map will have.
+    parents = {name.partition(".")[0] for name in features}
+    for pattern in layout.feature_columns:
+        parent, nested, _ = pattern.partition(".")
+        if not (any(matches(name, pattern) for name in features) or (nested and find(parent, parents))):
+            hint = suggestion(pattern, features, repr)
+            raise SihdError(f"--feature_columns {pattern!r} matches no column that could be a feature{hint}")
 
 
 def decode(
@@ -113,8 +153,14 @@ def decode(
         sensors = required(layout.sensor_column, "sensor")
         block = _block(keys, times, {"value": batch.column(layout.value_column)}, style, exact)
     else:
-        names = feature_names(tuple(batch.columns), layout)
-        block = _block(keys, times, {name: batch.columns[name] for name in names}, style, exact)
+        names = feature_names((*batch.columns, *batch.rare_names), layout)
+        columns = {name: batch.columns[name] for name in names if name in batch.columns}
+        block = _block(keys, times, columns, style, exact)
+        if batch.rare:
+            features = pa.array(names, pa.string())
+            block = replace(block, listed=sparse.joined(_listed(e, features, style, exact) for e in batch.rare))
+        if block.listed or _is_mostly_missing(block):
+            block = block.compacted()
         refuse(_is_empty(block), "every feature is missing")
 
     if refused := sorted(row for row in reasons if wanted[row]):
@@ -129,7 +175,7 @@ def decode(
         rows = np.flatnonzero(wanted)
         block, sensors = block.take(rows), None if sensors is None else sensors.take(rows)
     if len(block) and sensors is not None:
-        yield from spread(block, *_sensor_names(sensors, layout), BLOCK_CELLS)
+        yield spread(block, *_sensor_names(sensors, layout))
     elif len(block):
         yield block
 
@@ -158,6 +204,21 @@ def _block(
     return Block(keys, times, tuple(numbers), values, pa.table(texts))
 
 
+def _listed(entries: Entries, features: pa.Array, style: Notation, exact: bool) -> pa.Table:
+    numbers, texts = (entries.cells, None) if is_number(entries.cells.type) else style.split(entries.cells)
+    if numbers is not None:
+        numbers = to_matrix([numbers], len(entries.rows), style.sentinels, exact)[:, 0]
+    cells = sparse.cell_list(entries.rows, entries.names, numbers, texts)
+    return cells.filter(pc.is_in(cells["name"], features))
+
+
+def _is_mostly_missing(block: Block) -> bool:
+    """Going by a sample of the rows, which is all that an ordinary block then pays for."""
+    width, sample = len(block.columns) + block.texts.num_columns, block.values[:: sparse.RARE]
+    missing = np.isnan(sample).sum() / len(sample) + sum(words.null_count for words in block.texts.columns) / len(block)
+    return width > sparse.FEW_COLUMNS and missing > 0.75 * width
+
+
 def _is_empty(block: Block) -> np.ndarray:
     # A few columns clear nearly every row.
     empty = np.asarray(np.isnan(block.values[:, :8]).all(axis=1))
@@ -165,6 +226,8 @@ def _is_empty(block: Block) -> np.ndarray:
     for words in block.texts.columns:
         if empty.any():
             empty &= words.is_null().to_numpy()
+    if block.listed:
+        empty[block.listed["row"].to_numpy()] = False
     return empty
 
 

@@ -83,14 +83,14 @@ def as_text(value: Any) -> str | None:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def _each(array: pa.Array, convert: Callable[[Any], str | None]) -> pa.Array:
+def each(array: pa.Array, convert: Callable[[Any], str | None]) -> pa.Array:
     coded = array.dictionary_encode()
     return pa.array(map(convert, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
 def strings(array: pa.Array) -> pa.Array:
     if pa.types.is_floating(array.type):
-        return _each(array, lambda value: as_text(array.type.to_pandas_dtype()(value)))
+        return each(array, lambda value: as_text(array.type.to_pandas_dtype()(value)))
     try:
         return array.cast(pa.string())
     except pa.ArrowException:
@@ -102,7 +102,7 @@ def key_strings(array: pa.Array) -> pa.Array:
     text = strings(array)
     if pa.types.is_integer(array.type) or not pc.any(pc.match_substring_regex(text, r"^$|^ | $|[^ -~]")).as_py():
         return text
-    return _each(text, lambda cell: clean(cell) or None)
+    return each(text, lambda cell: clean(cell) or None)
 
 
 @dataclass(frozen=True)

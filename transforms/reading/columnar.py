@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import SihdError
-from ..stages.arrow import pc
 from ..stages.names import MAX_COLUMNS, distinct, find
-from .batch import BLOCK_CELLS, BLOCK_ROWS, TOO_WIDE, Batch
-from .cells import is_number, strings
+from .batch import BLOCK_CELLS, BLOCK_ROWS, TOO_WIDE, Batch, Entries
+from .cells import is_number
 from .layout import Layout
+from .nested import leaves, unwrapped, widths
 from .objects import dump
 from .times import NO_TIME, read_times
 
@@ -32,43 +32,21 @@ def to_batches(table: pa.RecordBatch) -> Iterator[Batch]:
         for start in range(0, len(table), rows):
             yield from to_batches(table.slice(start, rows))
         return
-    faults: dict[int, str] = {}
-    named = zip(table.schema.names, table.columns, strict=True)
-    leaves = [leaf for name, array in named for leaf in _leaves(name, array, faults)]
-    if len(leaves) > MAX_COLUMNS:
-        leaves, faults = [], dict.fromkeys(range(len(table)), TOO_WIDE)
-    columns = dict(zip(distinct(tuple(name for name, _ in leaves)), (array for _, array in leaves), strict=True))
-    if len(table):
-        yield Batch(len(table), columns, lambda row: record_text(table, row), faults)
-
-
-def _leaves(name: str, array: pa.Array, faults: dict[int, str]) -> Iterator[tuple[str, pa.Array]]:
-    """A column's flat columns. The rows that would have too many are added to `faults`."""
-    kind = array.type
-    if is_number(kind) or pa.types.is_string(kind):
-        yield name, array
-    elif isinstance(array, pa.ExtensionArray) and pa.types.is_nested(kind.storage_type):
-        yield from _leaves(name, array.storage, faults)
-    elif pa.types.is_dictionary(kind):
-        yield from _leaves(name, array.dictionary_decode(), faults)
-    elif pa.types.is_struct(kind):
-        for member, cells in zip(kind, array.flatten(), strict=True):
-            yield from _leaves(f"{name}.{member.name}", cells, faults)
-    elif pa.types.is_map(kind):
-        keys = array.keys.unique()
-        if len(keys) > MAX_COLUMNS:
-            faults.update(dict.fromkeys(range(len(array)), TOO_WIDE))
-            return
-        for key in keys:
-            yield from _leaves(f"{name}.{key}", pc.map_lookup(array, key, "last"), faults)
-    elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-        faults.update(dict.fromkeys(np.flatnonzero(lengths > MAX_COLUMNS).tolist(), TOO_WIDE))
-        items, starts = array.flatten(), np.cumsum(lengths) - lengths
-        for place in range(lengths[lengths <= MAX_COLUMNS].max(initial=0)):
-            yield from _leaves(f"{name}.{place}", items.take(pa.array(starts + place, mask=lengths <= place)), faults)
-    else:
-        yield name, array if pa.types.is_temporal(kind) else strings(array)
+    if not len(table):
+        return
+    arrays = list(map(unwrapped, table.columns))
+    too_wide = np.broadcast_to(sum(map(widths, arrays)) > MAX_COLUMNS, len(table))
+    if too_wide.any():
+        others = pa.array(np.arange(len(table)), mask=too_wide)
+        arrays = [array.take(others) if pa.types.is_nested(array.type) else array for array in arrays]
+    rare: list[Entries] = []
+    named = zip(table.schema.names, arrays, strict=True)
+    flat = [leaf for name, array in named for leaf in leaves(name, array, rare)]
+    if too_wide.all() and len(flat) > MAX_COLUMNS:
+        flat = []
+    columns = dict(zip(distinct(tuple(name for name, _ in flat)), (array for _, array in flat), strict=True))
+    faults = dict.fromkeys(np.flatnonzero(too_wide).tolist(), TOO_WIDE)
+    yield Batch(len(table), columns, lambda row: record_text(table, row), faults, rare=rare)
 
 
 def record_text(table: pa.RecordBatch, row: int) -> str:
@@ -124,7 +102,7 @@ def parquet_batches(
     import pyarrow.parquet as pq
 
     # With a buffer, a column is read page by page and not a row group at a time.
-    file = pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+    file = pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
     if (glance or not file.metadata.num_rows) and not any(map(pa.types.is_nested, file.schema_arrow.types)):
         names = distinct(tuple(file.schema_arrow.names))
         if len(names) > MAX_COLUMNS:

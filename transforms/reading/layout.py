@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from ...algorithms.base import SihdError
 from ..stages.flags import flag
+from ..stages.names import fold, tidy, within
 
 MAX_RECORD = 10_000_000  # characters in a line; also the most that Pub/Sub takes in a message
 FORMATS = ("csv", "jsonl", "parquet", "arrow")
@@ -33,9 +34,10 @@ class Layout:
     header: str | None = flag(None, "the number of the CSV line that names the columns, or none (default: found)", "N")
     decimal: str | None = flag(None, "the decimal mark, which settles 1,234 (default: found)", None, ("point", "comma"))
     encoding: str | None = flag(None, "the text files' encoding, such as cp1252 or utf-16 (default: UTF-8)", "NAME")
+    feature_columns: tuple[str, ...] = flag((), "columns that are features, whatever they look like: a,b*", "NAMES")
 
     def __post_init__(self) -> None:
-        for name in ("time_column", "ignore_columns", "missing_values"):
+        for name in ("time_column", "ignore_columns", "feature_columns", "missing_values"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(map(str, given)))
         if len(self.time_column) > 2:
@@ -44,6 +46,12 @@ class Layout:
             raise SihdError("long form needs both --sensor_column and --value_column")
         if self.long_form and self.id_column:
             raise SihdError("--id_column does not go with long form, where a row is made from several records")
+        for name in self.feature_columns:
+            if tidy(name) in map(tidy, self.keys):
+                raise SihdError(f"--feature_columns names {name!r}, which another flag makes a key and not a feature")
+            # Another letter case may be another column, as T is beside t. Only the input can tell.
+            if any(within(name, o) and (fold(name) != fold(o) or tidy(name) == tidy(o)) for o in self.ignore_columns):
+                raise SihdError(f"--feature_columns names {name!r}, which --ignore_columns leaves out")
         if self.time_format and self.time_format not in TIME_FORMATS and "%" not in self.time_format:
             raise SihdError(f"--time_format is one of {', '.join(TIME_FORMATS)}, or a pattern such as %Y%m%d")
         if self.input_format not in (None, *FORMATS):

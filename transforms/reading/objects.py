@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from types import NoneType
 from typing import Any
 
@@ -13,15 +15,17 @@ import orjson
 import pyarrow as pa
 
 from ..stages.names import MAX_COLUMNS, distinct, fold, tidy
-from .batch import BLOCK_CELLS, TOO_WIDE, Batch
+from ..stages.sparse import FEW_COLUMNS, RARE
+from .batch import BLOCK_CELLS, TOO_WIDE, Batch, Entries
 from .cells import as_text
-from .layout import Layout
+from .layout import MAX_RECORD, Layout
 
 Parsed = dict[Any, Any] | str  # a record, or why there is none
 
 _NUMBERS = {float, int, NoneType}
 _SCALARS = {*_NUMBERS, str, bool}
 _MAX_DEPTH = 32
+_TOO_LONG_NAMES = f"column names of more than {MAX_RECORD:,} characters in all, which is the limit"
 
 
 def load(text: str | bytes) -> Any:
@@ -62,20 +66,22 @@ def _batches(
 ) -> Iterator[Batch]:
     if not records:
         return
-    first = tuple(next(filter(None, records), ()))
-    regular = [tuple(item) == first for item in records]
-    keys = (*first, *set().union(*(item for item, same in zip(records, regular, strict=True) if not same)) - {*first})
-    if flat and len(records) > 1 and (len(keys) > MAX_COLUMNS or len(keys) * len(records) > BLOCK_CELLS):
+    keys, regular = _keys(records)
+    rare = _rare_keys(records, keys, layout)
+    if flat and len(records) > 1 and (len(keys) - len(rare)) * len(records) > BLOCK_CELLS:
         half = len(records) // 2
         yield from _batches(records[:half], {r: why for r, why in faults.items() if r < half}, record, layout, flat)
         rest = {row - half: why for row, why in faults.items() if row >= half}
         yield from _batches(records[half:], rest, lambda row: record(row + half), layout, flat)
         return
-    columns = None
-    if flat or (_are_ready(keys, layout) and len(keys) * len(records) <= BLOCK_CELLS):
-        columns = _columns(records, keys, regular if keys == first else [False] * len(records), layout, flat)
+    columns, entries = None, []
+    if flat and rare:
+        records, entries = _without(rare, records)
+        keys, regular = _keys(records)
+    if flat or (not rare and _are_ready(keys, layout) and len(keys) * len(records) <= BLOCK_CELLS):
+        columns = _columns(records, keys, regular, layout, flat)
     if columns is not None:
-        yield Batch(len(records), columns, record, faults)
+        yield Batch(len(records), columns, record, faults, rare=entries)
         return
     flattened = []
     for row, item in enumerate(records):
@@ -85,6 +91,38 @@ def _batches(
             faults[row] = str(fault)
             flattened.append({})
     yield from _batches(flattened, faults, record, layout, flat=True)
+
+
+def _keys(records: list[dict[Any, Any]]) -> tuple[tuple[Any, ...], list[bool]]:
+    """All the keys, and which records have just those, in that order."""
+    first = tuple(next(filter(None, records), ()))
+    regular = [tuple(item) == first for item in records]
+    keys = (*first, *set().union(*(item for item, same in zip(records, regular, strict=True) if not same)) - {*first})
+    return keys, regular if keys == first else [False] * len(records)
+
+
+def _rare_keys(records: list[dict[Any, Any]], keys: tuple[Any, ...], layout: Layout) -> set[Any]:
+    """The keys that few records have, if they would leave a table of all the keys mostly empty."""
+    if len(keys) <= FEW_COLUMNS or len(keys) * len(records) <= 4 * sum(map(len, records)):
+        return set()
+    counts = Counter(chain.from_iterable(records))
+    return {key for key, count in counts.items() if count * RARE < len(records)} - set(map(tidy, layout.keys))
+
+
+def _without(rare: set[str], records: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[Entries]]:
+    """Flat records without their rare keys, and the cells of those."""
+    kept, numbers, others = list(records), [], []
+    for row, item in enumerate(records):
+        if not rare.isdisjoint(item):
+            kept[row] = {name: cell for name, cell in item.items() if name not in rare}
+            for name in rare.intersection(item):
+                (numbers if type(item[name]) is float else others).append((row, name, item[name]))
+    entries = []
+    for found, to_array in (numbers, pa.array), (others, _strings):
+        if found:
+            rows, names, cells = map(list, zip(*found, strict=True))
+            entries.append(Entries(np.array(rows), pa.array(names, pa.string()), to_array(cells)))
+    return kept, entries
 
 
 @lru_cache(maxsize=64)
@@ -129,6 +167,8 @@ def _add(prefix: str, keys: Any, values: Any, depth: int, names: list[str], cell
         raise ValueError(TOO_WIDE)
     if depth > _MAX_DEPTH:
         raise ValueError(f"nested more than {_MAX_DEPTH} deep, which is the limit")
+    if len(prefix) * (len(names) + len(keys)) > MAX_RECORD:  # each item of an array repeats the array's name
+        raise ValueError(_TOO_LONG_NAMES)
     inner = _names(prefix, tuple(keys))
     if _SCALARS.issuperset(map(type, values)):
         names.extend(inner)

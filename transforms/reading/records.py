@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
 from ..stages.block import Block, Rejects
+from ..stages.hashing import cell_hashes, mixed, text_hashes
 from .batch import Places, decode
 from .cells import as_text
 from .layout import Layout
@@ -75,32 +75,12 @@ def _items(element: Any, spell: _Speller) -> list[Item]:
     return [(f"a {type(element).__name__} is not a dict, Row, named tuple or Arrow batch", repr(element))]
 
 
-def _hashes(texts: Sequence[str | None]) -> np.ndarray:
-    digests = (bytes(8) if t is None else hashlib.blake2b(t.encode(), digest_size=8).digest() for t in texts)
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
-def _mixed(bits: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser."""
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return bits ^ (bits >> 31)
-
-
 def _with_ids(block: Block) -> Block:
-    """A sum over the cells that are present, so that the other rows' columns do not change a row's hash."""
     ids = block.keys["id"].to_pylist()
     if _ORIGIN not in ids:
         return block
-    total = _mixed(block.times.view(np.uint64))
-    names = _hashes(block.columns)
-    for start in range(0, len(block), 64):  # a few rows at a time stay in the cache
-        with np.errstate(over="ignore"):
-            values = block.values[start : start + 64].astype(np.float32)
-        total[start : start + 64] += (_mixed(values.view(np.uint32) + names) * (values == values)).sum(axis=1)
-    for name, cells in (("", block.keys["source"]), *zip(block.texts.column_names, block.texts.columns, strict=True)):
-        coded = cells.combine_chunks().dictionary_encode()
-        hashes = np.append(_hashes([f"{name}\0{text}" for text in coded.dictionary.to_pylist()]), np.uint64(0))
-        total += hashes[coded.indices.fill_null(-1).to_numpy()]
+    total = (
+        mixed(block.times.view(np.uint64)) + text_hashes(block.keys["source"], "\0") + cell_hashes(block, np.float32)
+    )
     made = [f"{bits:016x}" if given == _ORIGIN else given for given, bits in zip(ids, total.tolist(), strict=True)]
     return replace(block, keys=block.keys.set_column(0, "id", pa.array(made, pa.string())))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from ...algorithms.base import Record
 from .names import MAX_COLUMNS
 
 ENOUGH = 20  # cells, after which a column's behaviour speaks for itself
+_RECENT = 100  # cells by which a column is judged, unless its window has more
+_UNIX_SECONDS = 6e8, 4e9  # 1989 to 2096
 COUNTER, CLOCK, UNIQUE = "a row counter", "a clock", "a unique id"
 
 _THING = "row|line|record|sample|reading|seq|sequence|serial|message|msg|event|frame|packet"
@@ -23,7 +26,9 @@ _COUNTER_NAME = re.compile(
 _CLOCK_NAME = re.compile(
     r"(.* )?(timestamp|datetime|epoch)( .*)?|(time|date|ts|elapsed|elapsed time|uptime)( (s|sec|seconds|ms|us|ns))?"
 )
-_MOMENT_NAME = re.compile(r"(.* )?(time|date|ts|at|created|updated|received|unix|utc)( .*)?")
+_MOMENT_NAME = re.compile(r"((.* )?(timestamp|datetime|date|ts|at|epoch|unix|utc)|created|updated)( (s|sec|ms|us|ns))?")
+# These may name a duration or an amount as well.
+_TIMELY_NAME = re.compile(r"((.* )?(time|date|ts|at|unix|utc)|created|updated|received)( .*)?")
 _DATE_OR_TIME = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d?[ -][A-Za-z]{3,9}[ -]\d{4})"
     r"([ T,].*)?|\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[APap][Mm])?|[0-2]\d\.[0-5]\d\.[0-5]\d"
@@ -39,12 +44,22 @@ def _words(name: str) -> str:
 
 @dataclass(frozen=True)
 class Suspect(Record):
-    """A number column that has behaved like a counter or a clock in all its cells so far."""
+    """A number column that behaved like a counter or a clock from its first cell on."""
 
     cells: int
     last: float
     step: float  # 0 until there are two cells
     verdict: str | None  # it is still a feature while this is None
+    support: float = 1.0  # the share of its recent cells that behave so
+
+
+class _Sign(NamedTuple):
+    """Evidence that a column measures nothing."""
+
+    verdict: str
+    share: float  # of the window's cells that show it
+    cells: int = 1  # that the column must have had
+    support: float = 0.9  # that it must have
 
 
 @lru_cache(maxsize=64)
@@ -55,47 +70,56 @@ def _named_for_time(names: tuple[str, ...]) -> np.ndarray:
 def may_count(names: tuple[str, ...], values: np.ndarray) -> list[int]:
     """The columns worth a closer look. The others are measurements."""
     head = values[:256]
-    fractional = (np.abs(head - np.rint(head)) > 0).any(axis=0)  # float32 has no fractions as large as a Unix time
+    fractional = ((np.abs(head - np.rint(head)) > 0) & (head < _UNIX_SECONDS[0])).any(axis=0)
     return np.flatnonzero(~fractional | _named_for_time(names)).tolist()
 
 
 def examine(name: str, cells: np.ndarray, times: np.ndarray, past: Suspect | None) -> Suspect | None:
-    """None once a number column has shown itself to be a measurement. `cells` are float32, in time order."""
-    if past and past.verdict and past.cells >= ENOUGH:
-        return past
-    present = cells == cells
+    """Judge a column again by a window's cells, in time order. None if it is a measurement from early on."""
+    present = ~np.isnan(cells)
     if not present.any():
         return past
-    cells, times = cells[present].astype(np.float64), times[present]
-    count = len(cells) + (past.cells if past else 0)
-    series = np.append(past.last, cells) if past else cells
-    steps, words = np.diff(series), _words(name)
+    cells, past = cells[present].astype(np.float64), past or Suspect(0, np.nan, 0.0, None)
+    series = np.append(past.last, cells) if past.cells else cells
+    gaps = np.diff(np.unique(series))
+    step = past.step or (float(np.sort(gaps)[len(gaps) // 2]) if len(gaps) else 0.0)
+    signs = _signs(_words(name), cells, times[present], series, step, past.verdict is not None)
+    sign = max(signs, key=lambda sign: sign.share - sign.support, default=_Sign(COUNTER, 0.0))
 
-    def mostly(holds: np.ndarray) -> bool:
-        return bool(np.count_nonzero(holds) >= 0.9 * len(holds))
-
-    for per_second in (1, 1e3, 1e6, 1e9) if cells[-1] > 6e8 else ():
-        seconds = cells / per_second
-        named = _CLOCK_NAME.fullmatch(words) or (_MOMENT_NAME.fullmatch(words) and np.ptp(series) < 1e8 * per_second)
-        if mostly((seconds > 6e8) & (seconds < 4e9)) and (named or mostly(abs(seconds - times / 1e6) < 86_400)):
-            return Suspect(count, float(cells[-1]), 0.0, CLOCK)
-    if _CLOCK_NAME.fullmatch(words) and mostly(steps >= 0):
-        return Suspect(count, float(cells[-1]), 0.0, CLOCK)
-    if (cells != np.round(cells)).any():
+    count, earlier = past.cells + len(cells), min(past.cells, max(0, _RECENT - len(cells)))
+    support = (earlier * past.support + len(cells) * sign.share) / (earlier + len(cells))
+    holds = support >= sign.support
+    if not holds and past.cells < ENOUGH:
         return None
+    verdict = (past.verdict or sign.verdict) if holds and count >= sign.cells else None
+    return Suspect(count, float(cells.max()), step, verdict, support)
 
-    gaps = np.diff(np.sort(series))
-    # Past 2**24, float32 makes neighbouring ids equal.
-    if _COUNTER_NAME.fullmatch(words) and (mostly(gaps > 0) or mostly(steps > 0) or cells.min() > 2**24):
-        return Suspect(count, float(cells[-1]), 0.0, COUNTER)
-    if not len(steps):
-        return Suspect(count, float(cells[-1]), 0.0, None)
-    # With no telling name, only even steps give a counter away: a meter rises too, but unevenly.
-    for differences in (steps, gaps):
-        step = past.step if past and past.step else float(np.sort(differences)[len(differences) // 2])
-        if step > 0 and np.count_nonzero(differences == step) >= 0.98 * len(differences):
-            return Suspect(count, float(cells.max()), step, COUNTER if count >= ENOUGH else None)
-    return None
+
+def _signs(
+    words: str, cells: np.ndarray, times: np.ndarray, series: np.ndarray, step: float, left_out: bool
+) -> Iterator[_Sign]:
+    """`series` is the cells after the last window's greatest, and `step` the usual gap between its values."""
+    steps, gaps = np.diff(series), np.diff(np.sort(series))
+    if cells.max() > _UNIX_SECONDS[0]:
+        seconds = cells / np.select([cells < 1e11, cells < 1e14, cells < 1e17], [1, 1e3, 1e6], 1e9)
+        unix = _share((seconds > _UNIX_SECONDS[0]) & (seconds < _UNIX_SECONDS[1]))
+        follows = _share(abs(seconds - times / 1e6) < 86_400)
+        yield _Sign(CLOCK, min(unix, 1.0 if _MOMENT_NAME.fullmatch(words) else follows))
+        if _TIMELY_NAME.fullmatch(words):
+            yield _Sign(CLOCK, min(unix, _share(steps >= 0)), ENOUGH)
+    if _CLOCK_NAME.fullmatch(words):
+        yield _Sign(CLOCK, _share(steps >= 0))
+    if _share(cells == np.rint(cells)) < 0.9:
+        return
+    if _COUNTER_NAME.fullmatch(words):  # past 2**53, neighbouring ids are read as equal
+        yield _Sign(COUNTER, max(_share(gaps > 0), _share(steps > 0), _share(cells > 2**53)))
+    # Only even steps give a counter away, as a meter rises too. Once known, it may skip the rows that were lost.
+    even = max(_share((differences == step) & (step > 0)) for differences in (steps, gaps))
+    yield _Sign(COUNTER, max(even, left_out * _share(steps > 0)), ENOUGH, 0.98)
+
+
+def _share(holds: np.ndarray) -> float:
+    return np.count_nonzero(holds) / len(holds) if len(holds) else 1.0
 
 
 def text_verdict(name: str, texts: Collection[str], cells: int, different: int) -> str | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +16,11 @@ from ..reading.layout import Layout
 from .arrow import pc
 from .block import Block
 from .bookkeeping import ENOUGH, Suspect, examine, may_count
-from .categories import Wording, as_words, read_words
-from .matching import index_in, is_plain, places_of, respelt, selected
-from .names import MAX_COLUMNS
+from .categories import Coded, Wording, affordable, as_words, read_words
+from .matching import is_plain, respelt
+from .names import MAX_COLUMNS, fold, index_in, matches, places_of, selected, tidy, within
+from .rarity import Usage, too_rare
+from .windows import JOINED
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,19 @@ class Kinds(Record):
     numbers: Columns = ()  # sorted
     suspects: dict[str, Suspect] = field(default_factory=dict)  # those of `numbers` that may be counters or clocks
     worded: dict[str, Wording] = field(default_factory=dict)  # the columns that are, or may yet become, text
+    usage: Usage | None = None
+
+    @property
+    def known(self) -> Columns:
+        return (*self.numbers, *self.worded) if self.worded else self.numbers
+
+    def without(self, names: Collection[str]) -> Kinds:
+        return replace(
+            self,
+            numbers=tuple(name for name in self.numbers if name not in names),
+            suspects={name: suspect for name, suspect in self.suspects.items() if name not in names},
+            worded={name: wording for name, wording in self.worded.items() if name not in names},
+        )
 
 
 def encode(
@@ -37,44 +53,84 @@ def encode(
 
     `block` is one window of one source, sorted by time and id.
     """
-    kinds = kinds or Kinds()
+    notes: list[str] = []
+    joined = len(block) > 0 and block.keys["source"][0].as_py() == JOINED
+    is_wanted = partial(_is_wanted, layout, joined)
+    kinds, block = _without_ignored(kinds or Kinds(), block, layout, joined)
+    usage = kinds.usage or Usage.in_every_row(kinds.known, kinds.rows)
+    usage, rare = too_rare(usage, block, kinds.known, is_wanted, notes)
+    if rare or block.listed:
+        kinds, block = kinds.without(rare), block.without(rare).dense()
+
     values = np.ascontiguousarray(block.values)
     rows = min(ENOUGH, kinds.rows + len(block))
-    if block.columns == kinds.numbers and not (block.texts.num_columns or kinds.suspects or kinds.worded):
-        return kinds if rows == kinds.rows else replace(kinds, rows=rows), block.columns, values, ()
+    if kinds.rows:
+        all_measure = block.columns == kinds.numbers and not (kinds.suspects or kinds.worded)
+    else:  # a column that holds nothing may_count too
+        all_measure = not may_count(block.columns, values) and is_plain(block.columns)
+    if all_measure and not block.texts.num_columns:
+        return Kinds(rows, block.columns, usage=usage), block.columns, values, tuple(notes)
 
-    if not (kinds.rows or block.texts.num_columns or may_count(block.columns, values)) and is_plain(block.columns):
-        return Kinds(rows, block.columns), block.columns, values, ()  # a column that holds nothing may_count too
-
-    notes: list[str] = []
-    block = _sent(replace(block, values=values), (*kinds.numbers, *kinds.worded), notes)
+    block = _sent(replace(block, values=values), kinds.known)
     texts = dict(zip(block.texts.column_names, block.texts.columns, strict=True))
     places = places_of(block.columns)
     numbers, worded = {*kinds.numbers, *block.columns}, dict(kinds.worded)
-    indicators: dict[str, np.ndarray] = {}
+    coded: dict[str, Coded] = {}
+    categories = 0
     for name in sorted({*texts, *worded}):
         cells = block.values[:, places[name]] if name in places else None
         known = worded.get(name, Wording(numbers=kinds.rows if name in places_of(kinds.numbers) else 0))
-        room = MAX_COLUMNS - len(numbers) - len(indicators)
-        wording, columns = read_words(name, known, cells, texts.get(name), len(block), room, notes)
+        room = MAX_COLUMNS - len(numbers) - categories
+        wording, columns = read_words(name, known, cells, texts.get(name), len(block), room, is_wanted(name), notes)
         if columns is None:
             numbers.add(name)
         else:
             numbers.discard(name)
-            indicators |= columns
+            coded[name], categories = columns, categories + len(columns.categories)
         worded[name] = wording
         if columns is None and wording.numbers >= ENOUGH:
             del worded[name]
 
     names = kinds.numbers if numbers == places_of(kinds.numbers).keys() else tuple(sorted(numbers))
     suspects = _suspects(kinds, names, block)
-    left_out = {name: suspect.verdict for name, suspect in suspects.items() if suspect.verdict}
+    left_out = {name: suspect.verdict for name, suspect in suspects.items() if suspect.verdict and not is_wanted(name)}
     notes += [f"{name} is {verdict}, so it is not a feature" for name, verdict in left_out.items()]
-    features = _features(names, tuple(left_out), tuple(indicators))
+    shown = [column for name, column in coded.items() if is_wanted(name)]
+    shown += affordable([column for name, column in coded.items() if not is_wanted(name)], notes)
+    features = _features(names, tuple(left_out), tuple(feature for column in shown for feature in column.categories))
     values = selected(block.values, block.columns, features)
-    for feature, column in indicators.items():
-        values[:, places_of(features)[feature]] = column
-    return Kinds(rows, names, suspects, worded), features, values, tuple(notes)
+    places = places_of(features)
+    for column in filter(lambda column: column.categories, shown):
+        values[:, [places[feature] for feature in column.categories]] = column.indicators()
+    return Kinds(rows, names, suspects, worded, usage), features, values, tuple(notes)
+
+
+def _as_in_flags(name: str, joined: bool) -> str:
+    """Joined sources' columns are `source.column`, and flags name the column."""
+    return name.partition(".")[2] if joined else name
+
+
+def _is_wanted(layout: Layout, joined: bool, name: str) -> bool:
+    return any(matches(name, flag) or matches(_as_in_flags(name, joined), flag) for flag in layout.feature_columns)
+
+
+def _without_ignored(kinds: Kinds, block: Block, layout: Layout, joined: bool) -> tuple[Kinds, Block]:
+    """Decoding leaves ignored columns out, but a stream's memory and waiting rows may be older than the flag."""
+    if not layout.ignore_columns:
+        return kinds, block
+    if not (ignored := _ignored(kinds.known, block.names, layout.ignore_columns, joined)):
+        return kinds, block
+    return kinds.without(ignored), block.without(ignored)
+
+
+@lru_cache(maxsize=16)
+def _ignored(known: Columns, sent: Columns, flags: Columns, joined: bool) -> frozenset[str]:
+    def covers(flag: str, name: str) -> bool:
+        own = _as_in_flags(name, joined)
+        # A T that is still sent when t is ignored is another column, which decoding saw beside it.
+        return within(own, flag) and (own == tidy(flag) or fold(own) != fold(flag) or name not in sent)
+
+    return frozenset(name for name in (*known, *sent) if any(covers(flag, name) for flag in flags))
 
 
 @lru_cache(maxsize=256)
@@ -82,8 +138,8 @@ def _features(numbers: Columns, left_out: Columns, indicators: Columns) -> Colum
     return tuple(sorted([*({*numbers} - {*left_out}), *indicators]))
 
 
-def _sent(block: Block, known: Columns, notes: list[str]) -> Block:
-    """The block without the columns that hold nothing and are not known, and those past the limit."""
+def _sent(block: Block, known: Columns) -> Block:
+    """The block without the columns that hold nothing and are not known."""
     block = respelt(block, known)
     words = [
         name
@@ -95,11 +151,6 @@ def _sent(block: Block, known: Columns, notes: list[str]) -> Block:
     if unknown.any():
         kept |= ~np.isnan(block.values).all(axis=0)
     names = block.columns if kept.all() else tuple(name for name, keep in zip(block.columns, kept, strict=True) if keep)
-    if len(known) + len(names) + len(words) > MAX_COLUMNS:
-        past = set(sorted({*names, *words} - {*known})[max(0, MAX_COLUMNS - len({*known})) :])
-        if past:
-            notes.append(f"a source has more than {MAX_COLUMNS:,} columns, so its newest are not features")
-        names, words = tuple(name for name in names if name not in past), [name for name in words if name not in past]
     return Block(
         block.keys, block.times, names, selected(block.values, block.columns, names), block.texts.select(words)
     )
@@ -139,6 +190,9 @@ def count_missing(columns: Columns, values: np.ndarray) -> np.ndarray:
 def filled_table(block: Block, columns: Columns, filled: np.ndarray) -> pa.Table:
     """The user's columns, with observed cells from `block` and holes from `filled`, whose features are `columns`."""
     by_column = _by_column(columns)
+    if block.listed:
+        shown = set(map(fold, by_column))
+        block = block.without({name for name in block.names if fold(name) not in shown}).dense()
     block = respelt(block, tuple(by_column))
     rows, worded = len(block), is_indicator(columns)
     observed = selected(block.values, block.columns, columns)

@@ -11,29 +11,7 @@ import pyarrow as pa
 from ...algorithms.columns import Columns
 from .arrow import pc
 from .block import Block
-from .names import MAX_COLUMNS, fold
-
-
-@lru_cache(maxsize=64)
-def places_of(columns: Columns) -> dict[str, int]:
-    return {name: place for place, name in enumerate(columns)}
-
-
-@lru_cache(maxsize=64)
-def index_in(have: Columns, want: Columns) -> np.ndarray:
-    return np.array([places_of(have).get(name, -1) for name in want], np.intp)
-
-
-def selected(values: np.ndarray, have: Columns, want: Columns) -> np.ndarray:
-    """Columns by their exact names, with NaN for those that are absent."""
-    if have == want:
-        return values
-    if not have:
-        return np.full((len(values), len(want)), np.nan, values.dtype)
-    index = index_in(have, want)
-    chosen = values.take(index, axis=1, mode="wrap")
-    chosen[:, index < 0] = np.nan
-    return chosen
+from .names import fold
 
 
 @lru_cache(maxsize=64)
@@ -46,7 +24,10 @@ def _clashes(names: Columns, known: Columns) -> list[list[str]]:
 
 
 def respelt(block: Block, known: Columns) -> Block:
-    """Spellings of one name as one column, unless a row has both: t and T side by side are two columns."""
+    """Spellings of one name as one column, unless a row has both: t and T side by side are two columns.
+
+    The block has no listed cells.
+    """
     clashes = _clashes((*block.columns, *block.texts.column_names), known)
     if not clashes:
         return block
@@ -71,5 +52,5 @@ def respelt(block: Block, known: Columns) -> Block:
 
 
 def is_plain(columns: Columns) -> bool:
-    """Whether the columns are within the limit, with no two spellings of one name."""
-    return len(columns) <= MAX_COLUMNS and not _clashes(columns, ())
+    """Whether there are no two spellings of one name."""
+    return not _clashes(columns, ())

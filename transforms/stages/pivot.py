@@ -2,39 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
+from . import sparse
 from .arrow import pc
 from .block import KEYS, Block
 from .bookkeeping import ENOUGH
 
 
-def spread(readings: Block, sensors: np.ndarray, names: Sequence[str | None], most_cells: int) -> Iterator[Block]:
+def spread(readings: Block, sensors: np.ndarray, names: Sequence[str | None]) -> Block:
     """Partial rows from a block with one column. `sensors` index `names`, where None is a sensor to ignore."""
     order, starts = _apart(readings, sensors, len(names))
-    rows = _run_of(starts, len(order))
-    step = max(1, most_cells // len(names))
-    for first in range(0, len(starts), step):
-        span = slice(*np.searchsorted(rows, [first, first + step]))
-        part, row, sensor = readings.take(order[span]), rows[span] - first, sensors[order[span]]
-        heads = starts[first : first + step] - starts[first]
-
-        columns = tuple(sorted({name for index in np.unique(sensor).tolist() if (name := names[index])}))
-        places = {name: place for place, name in enumerate(columns)}
-        column = np.array([places.get(name or "", -1) for name in names])[sensor]
-        values = np.full((len(heads), len(columns)), np.nan, part.values.dtype)
-        if part.columns:
-            kept = column >= 0
-            np.fmax.at(values.reshape(-1), (row * len(columns) + column)[kept], part.values[kept, 0])
-        texts = {}
-        for words in part.texts.columns:
-            for place in np.unique(column[words.is_valid().to_numpy() & (column >= 0)]):
-                texts[columns[place]] = _chosen(pc.if_else(column == place, words, None), heads, "descending")
-        yield Block(_keys(part, heads), part.times[heads], columns, values, pa.table(texts))
+    readings = readings.take(order)
+    cells = sparse.cell_list(
+        _run_of(starts, len(order)),
+        pa.array(names, pa.string()).take(sensors[order]),
+        readings.values[:, 0] if readings.columns else None,
+        readings.texts.column(0) if readings.texts.num_columns else None,
+    )
+    listed = sparse.joined([cells.filter(cells["name"].is_valid())])
+    keys, none = _keys(readings, starts), np.empty((len(starts), 0), readings.values.dtype)
+    return Block(keys, readings.times[starts], (), none, pa.table({}), listed).compacted()
 
 
 def _apart(readings: Block, sensors: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -73,14 +65,30 @@ def pivot(block: Block) -> tuple[Block, Block | None]:
         lesser = np.flatnonzero(differs.to_numpy())
         readings = pa.table({"sensor": pa.repeat(name, len(lesser)), "value": words.take(lesser)})
         displaced.append(replace(bare.take(lesser), texts=readings))
-    joined = Block(_keys(block, starts), block.times[starts], block.columns, values, pa.table(texts))
+    listed = None
+    if block.listed:
+        listed, lost = _greatest(block.listed, row)
+        readings = pa.table({"sensor": lost["name"], "value": lost["text"]})
+        numbers = lost["number"].to_numpy()[:, None]
+        displaced.append(replace(bare.take(lost["row"].to_numpy()), columns=("value",), values=numbers, texts=readings))
+    joined = Block(_keys(block, starts), block.times[starts], block.columns, values, pa.table(texts), listed)
     return joined, Block.concat(displaced) if any(displaced) else None
+
+
+def _greatest(cells: pa.Table, joined_rows: np.ndarray) -> tuple[pa.Table, pa.Table]:
+    """The greatest reading of each cell, in its joined row; and those that differ from it, in their partial rows."""
+    rows, (names, codes) = joined_rows[cells["row"].to_numpy()], sparse.coded_names(cells)
+    places, numbers, words = rows * len(names) + codes, cells["number"].to_numpy(), _ranks(cells["text"], "descending")
+    order = np.lexsort((words, -numbers, places))
+    firsts = np.flatnonzero(np.diff(places[order], prepend=-1))
+    greatest = order[firsts][_run_of(firsts, len(order))]
+    differs = (numbers[order] < numbers[greatest]) | (words[order] != words[greatest])
+    return sparse.in_rows(cells, rows).take(order[firsts]), cells.take(order[differs])
 
 
 def is_unjoined(block: Block) -> bool:
     """Whether pivoted rows hold about one reading each, as when a source stamps each of its sensors separately."""
-    sent = np.count_nonzero(~np.isnan(block.values), axis=0)
-    sent = np.append(sent, [len(words) - words.null_count for words in block.texts.columns])
+    _, sent = block.counts()
     return bool(len(block) >= ENOUGH and np.count_nonzero(sent) > 1 and sent.sum() < 1.2 * len(block))
 
 

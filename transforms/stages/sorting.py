@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from .block import Block
+from .hashing import cell_hashes
 
 
 def sort_rows(block: Block) -> tuple[Block, np.ndarray]:
-    """Sorted by time, then id, then content; and which rows repeat the one before."""
+    """Sorted by time, then id, then a hash of the cells; and which rows repeat the one before."""
     order, repeated = np.argsort(block.times, kind="stable"), np.zeros(len(block), bool)
     if not np.diff(block.times[order]).all():
         ids = [
@@ -19,9 +20,7 @@ def sort_rows(block: Block) -> tuple[Block, np.ndarray]:
         ]
         ranks: list[Any] = ids
         if len(set(ids)) < len(ids):
-            numbers = np.where(np.isnan(block.values), np.nan, block.values)  # one bit pattern for every NaN
-            texts = block.texts.to_pylist() or [{}] * len(block)
-            ranks = [(id_, row.tobytes(), str(text)) for id_, row, text in zip(ids, numbers, texts, strict=True)]
+            ranks = list(zip(ids, cell_hashes(block, np.float64).tolist(), strict=True))
         origins = block.keys["origin"].to_pylist()
         order = np.array(sorted(range(len(block)), key=lambda row: (ranks[row], len(origins[row]), origins[row])))
         repeated[1:] = [ranks[a] == ranks[b] for a, b in pairwise(order)]

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import SihdError
+from . import sparse
+from .arrow import pc
 from .block import KEYS, Block
 from .windows import JOINED
 
@@ -33,19 +35,20 @@ def join_views(block: Block) -> tuple[Block, tuple[str, ...]]:
         records[view[record], objects.setdefault((key[0], seen[key]), len(objects))] = record
     records = records[:, : len(objects)]
 
-    numbers, texts = {}, {}
+    numbers, texts, lists = {}, {}, []
     for name, own in zip(names, records, strict=True):
         values = np.where(own[:, None] < 0, np.nan, block.values[own])
         numbers |= {f"{name}.{block.columns[i]}": values[:, i] for i in np.flatnonzero(np.isfinite(values).any(axis=0))}
         for column in block.texts.column_names:
             words = block.texts[column].take(pa.array(own, mask=own < 0))
             texts |= {f"{name}.{column}": words} if words.null_count < len(words) else {}
+        if block.listed and (cells := sparse.taken(block.listed, own)):  # no cell is in row -1
+            lists.append(cells.set_column(1, "name", pc.binary_join_element_wise(str(name), cells["name"], ".")))
     columns, first = tuple(sorted(numbers)), np.where(records < 0, len(block), records).min(axis=0)
     values = np.stack([numbers[name] for name in columns], axis=1) if columns else block.values[first, :0]
     known = [next((labels[r] for r in row if r >= 0 and labels[r] is not None), None) for row in records.T.tolist()]
     keys = [block.keys["id"].take(first), [JOINED] * len(first), known, block.keys["origin"].take(first)]
-    joined = Block(
-        pa.table(keys, schema=KEYS), block.times[first], columns, values, pa.table(dict(sorted(texts.items())))
-    )
+    texts = pa.table(dict(sorted(texts.items())))
+    joined = Block(pa.table(keys, schema=KEYS), block.times[first], columns, values, texts, sparse.joined(lists))
     partial = len(names) < 2 or (records < 0).any()
     return joined, ("some ids lack a source in their window, so those cells count as missing",) * bool(partial)
