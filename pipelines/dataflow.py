@@ -46,13 +46,22 @@ def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> N
         raise DryRun(_VALID)
     cloud = options.view_as(GoogleCloudOptions)
     with Ledger.writing(args.output) as ledger:
-        task = open_stream(ledger, args.input, settings, live, job=DATAFLOW_STREAM)
-        if not cloud.update and any(window_of(name) != EMPTY for name in ledger.folder.list("assignments")):
+        has_windows = any(window_of(name) != EMPTY for name in ledger.folder.list("assignments"))
+        if cloud.update and ledger.job and ledger.settings.lateness != settings.lateness:
+            raise UsageError(
+                f"--update cannot change --allowed_lateness from {ledger.settings.allowed_lateness}: the running "
+                "job's windows are laid out by it. Drain the job, and start another with a new --output"
+            )
+        is_unused = ledger.folder.exists(dataflow.REFUSED)
+        task = open_stream(ledger, args.input, settings, live, DATAFLOW_STREAM, afresh=is_unused)
+        if has_windows and not cloud.update:
             raise UsageError(
                 f"{args.output} has the clusters of another job, whose numbers a new job would use again:\n"
                 "choose another --output, or replace the running job with --update and its --job_name"
             )
         result = dataflow.submit_stream(task, options)
+        ledger.folder.delete(filter(ledger.folder.exists, [dataflow.REFUSED]))
+        ledger.commit()
     print(f"submitted {result.job_id()}" if result.has_job else f"wrote the job to {cloud.template_location}")
 
 

@@ -34,6 +34,8 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
         each.check()
     with Ledger.writing(args.output) as ledger:
         session.check_free(ledger.folder)
+        if ledger.job is None:
+            topic.check_flags(settings)
         task = open_stream(ledger, str(topic), settings, options, KAFKA_STREAM)
         span = ledger.spans[0]
         if span.input.rpartition("/")[2] != topic.name:

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from ..algorithms.base import SihdError
-from ..runners.live import Broker, LiveOptions, LiveTask, broker_of
+from ..runners.live import CHANGEABLE, Broker, LiveOptions, LiveTask, broker_of
 from ..runners.terminal import say
 from ..transforms.live.bigquery import is_dataset
 from ..transforms.reading.layout import Layout
@@ -73,8 +73,10 @@ def open_stream(
             f"{ledger.folder.root} holds the output of a {ledger.job}: choose another --output.\n"
             f"To go on from its clusters, add --state {ledger.folder.root}"
         )
-    if not afresh:
-        ledger.check_settings(settings)
+    if ledger.job and not afresh:
+        kept = {name: value for name, value in ledger.settings.options().items() if name in CHANGEABLE}
+        ledger.check_settings(Settings.of(**settings.options() | kept))
+        ledger.options = settings.options()  # stored with the next commit
     if afresh or not ledger.spans or ledger.spans[0].checkpoint is None:
         span, checkpoint = Span(None, None, address), Checkpoint()
         if options.state:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import logging
+import os
 import re
 import tempfile
+import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -16,15 +19,21 @@ import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub, WriteToPubSub
 from apache_beam.options import pipeline_options as flags
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
-from apache_beam.runners.runner import create_runner
+from apache_beam.runners.runner import PipelineState, create_runner
 
 from ..algorithms.base import SihdError
+from ..transforms.live.arrivals import receive, unusable
+from ..transforms.reading.messages import Message
+from ..transforms.stages.folder import PRIVATE
+from ..transforms.stages.windows import SECOND
 from ..transforms.subscribed import ClusterMessages, InsertTables, to_pubsub
 from .engine import Task
 from .live import LiveTask
 from .portable import build_batch
 
 _LAYERS = ("algorithms", "transforms", "runners", "pipelines")
+REFUSED = f"{PRIVATE}/refused.json"  # the settings that a backlog did not fit, until a job is submitted
+_PEEK_SECONDS, _POLL_SECONDS = 10, 5
 _STAGER_LOG = logging.getLogger("apache_beam.runners.portability.stager")
 
 
@@ -43,11 +52,53 @@ def build_stream(pipeline: beam.Pipeline, task: LiveTask) -> None:
 
 
 def submit_stream(task: LiveTask, options: flags.PipelineOptions) -> Any:
-    """Returns as soon as the job is submitted, which a Flex Template's launcher must."""
+    """Returns as soon as a new job is submitted, which a Flex Template's launcher must, or an update has been taken."""
     options.view_as(flags.StandardOptions).streaming = True
+    cloud = options.view_as(flags.GoogleCloudOptions)
+    if not (cloud.update or is_dry_run(options)) and (not cloud.no_auth or "PUBSUB_EMULATOR_HOST" in os.environ):
+        _check_backlog(task)
     with shipped(options):
         build_stream(pipeline := beam.Pipeline(options=options), task)
-        return pipeline.run()
+        result = pipeline.run()
+    if cloud.update and result.has_job:  # pyright: ignore[reportAttributeAccessIssue]
+        _await_update(result)
+    return result
+
+
+def _await_update(result: Any) -> None:
+    """The service accepts any replacement, and checks only then that it can take over the running job's state."""
+    while (state := result.state) != PipelineState.RUNNING:
+        if PipelineState.is_terminal(state):
+            raise SihdError(f"the update {result.job_id()} ended as {state}: its log in Dataflow's console says why")
+        time.sleep(_POLL_SECONDS)
+
+
+def _check_backlog(task: LiveTask) -> None:
+    """A job cannot stop itself, and would reject every message. The same settings a second time are not checked."""
+    from .pubsub.client import Subscription
+
+    given = json.dumps([task.settings.options(), task.options.timestamp_attribute]).encode()
+    if task.folder.exists(REFUSED) and task.folder.read(REFUSED) == given:
+        return
+    with closing(Subscription(task.input)) as subscription:
+        subscription.start()
+        messages = subscription.gather(_PEEK_SECONDS).messages
+    if why := unusable(messages, task.settings, task.input) or _would_be_late(messages, task):
+        task.folder.write(REFUSED, given)
+        raise SihdError(f"{why}\nNothing was submitted. Mend the flags, or repeat the command to submit it as it is.")
+
+
+def _would_be_late(messages: list[Message], task: LiveTask) -> str | None:
+    """Dataflow's watermark is the time of publication, or moves up to it whenever the messages pause."""
+    if (times := receive(messages, task.settings).times) is None:
+        return None
+    behind = int((times.runs[:, 0] - times.runs[:, 1]).max())
+    if behind <= task.settings.lateness:
+        return None
+    return (
+        f"rows of {task.input} were published up to {-(-behind // SECOND):,}s after their time, and Dataflow waits "
+        f"only --allowed_lateness {task.settings.allowed_lateness}: raise that, or use `sihd backfill` for old data"
+    )
 
 
 def validate_batch(task: Task, options: flags.PipelineOptions) -> Any:

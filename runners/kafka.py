@@ -13,7 +13,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..algorithms.base import SihdError
+from ..transforms.live.arrivals import ENOUGH_RECORDS, receive, unusable
 from ..transforms.live.outbox import Outgoing
+from ..transforms.reading.messages import Message
+from ..transforms.stages.settings import Settings
 
 _URL = re.compile(r"kafka://([\w.:,\[\]-]+)/([\w.-]+)")
 _ANSWER_SECONDS = 5
@@ -50,9 +53,22 @@ class Topic:
         try:
             self._partitions(admin)
         except ConnectionError as error:
-            admin.poll(0)
-            cause = errors[0].str() if errors else error
-            raise SihdError(f"cannot use {self}: {cause}\nCheck the address, the topic and --kafka_config.") from None
+            cause = f"{self}: {errors[0].str()}" if errors else error
+            raise SihdError(f"cannot use {cause}\nCheck the address, the topic and --kafka_config.") from None
+
+    def check_flags(self, settings: Settings) -> None:
+        """Try them on the first and the last messages of each partition."""
+        now, messages = time.time_ns() // 1000, []
+        for partition, held in self.extents().items():
+            reader = PartitionReader(self, partition)
+            for offsets in (held[:ENOUGH_RECORDS], held[ENOUGH_RECORDS:][-ENOUGH_RECORDS:]):
+                for item in reader.read(offsets) if offsets else ():
+                    if not isinstance(item, range):
+                        messages.append(as_message(item, f"{self.name}/{partition}@", now))
+                        if receive(messages[-1:], settings).blocks:
+                            return
+        if why := unusable(messages, settings, str(self)):
+            raise SihdError(f"{why}. Mend the flags, or publish a record that they fit")
 
     def extents(self) -> dict[int, range]:
         """The offsets that each partition holds, without those of open transactions."""
@@ -71,7 +87,7 @@ class Topic:
                 ]
             )
         except KafkaException as error:
-            raise ConnectionError(error.args[0].str()) from None
+            raise self.fault(error.args[0]) from None
         if min(*first.values(), *end.values()) < 0:
             raise ConnectionError("a partition has no leader")
         return {number: range(first[number], end[number]) for number in sorted(first)}
@@ -89,13 +105,19 @@ class Topic:
         while len(answers) < sent:  # another thread's poll may be the one that hears of ours
             producer.poll(0.01)
         for error in filter(None, answers):
-            raise ConnectionError(f"cannot publish to {self}: {error.str()}")
+            raise self.fault(error)
+
+    def fault(self, error: Any) -> Exception:
+        """A refusal would only come again after a restart, where an outage passes."""
+        if re.search("AUTHORIZATION|AUTHENTICATION", error.name()):
+            return SihdError(f"{self} refused access: {error.str()}. Check --kafka_config and the broker's ACLs")
+        return ConnectionError(f"{self}: {error.str()}")
 
     def client(self, kind: str, required: dict[str, Any]) -> Any:
         import confluent_kafka
         from confluent_kafka.admin import AdminClient
 
-        usual = {"log_level": 0, "reconnect.backoff.max.ms": 2000} | _USUAL[kind]
+        usual = {"log_level": 0, "reconnect.backoff.max.ms": 2000, "error_cb": self._raise_refusal} | _USUAL[kind]
         given = self._settings()
         if kind == "Consumer":  # a group's offsets are only for those who watch its lag, and are never read back
             usual["enable.auto.commit"] = "group.id" in given
@@ -105,15 +127,21 @@ class Topic:
         except confluent_kafka.KafkaException as error:
             raise SihdError(f"--kafka_config {self.config_file}: {error.args[0].str()}") from None
 
+    def _raise_refusal(self, error: Any) -> None:
+        """What this raises comes out of the client's `poll`."""
+        if isinstance(fault := self.fault(error), SihdError):
+            raise fault
+
     def _partitions(self, admin: Any) -> list[int]:
         from confluent_kafka import KafkaException
 
         try:
             topic = admin.list_topics(self.name, timeout=_ANSWER_SECONDS).topics[self.name]
         except KafkaException as error:
-            raise ConnectionError(error.args[0].str()) from None
+            admin.poll(0)  # a failed login shows only as a time-out, and in `error_cb`
+            raise self.fault(error.args[0]) from None
         if topic.error or not topic.partitions:
-            raise ConnectionError(topic.error.str() if topic.error else "it has no partitions")
+            raise self.fault(topic.error) if topic.error else ConnectionError(f"{self} has no partitions")
         return list(topic.partitions)
 
     def _settings(self) -> dict[str, str]:
@@ -145,6 +173,12 @@ _USUAL: dict[str, dict[str, Any]] = {
         "fetch.wait.max.ms": 100,
     },
 }
+
+
+def as_message(item: Any, prefix: str, now: int) -> Message:
+    """A producer sets the timestamp, so it may be missing, or as wrong as the rows' own."""
+    stamp = 1000 * item.timestamp()[1]
+    return Message(item.value() or b"", f"{prefix}{item.offset()}", stamp if 0 <= stamp < now else now)
 
 
 @cache
@@ -190,6 +224,8 @@ class PartitionReader:
                     if kept > self.reached:
                         yield range(self.reached, kept)
                     self._seek(max(kept, self.reached))
+                elif isinstance(fault := self.topic.fault(error), SihdError):
+                    raise fault
 
     def _seek(self, offset: int) -> None:
         from confluent_kafka import TopicPartition

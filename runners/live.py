@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 from ..algorithms.base import SihdError
-from ..transforms.live.frontier import Frontier
 from ..transforms.live.outbox import PUBLISHED, Outgoing
+from ..transforms.live.watermark import Watermark
 from ..transforms.stages.flags import flag
 from ..transforms.stages.folder import Folder
 from ..transforms.stages.settings import Settings
@@ -18,6 +18,7 @@ from ..transforms.stages.state import Checkpoint
 from ..transforms.stages.windows import duration
 
 Broker = Literal["pubsub", "kafka"]
+CHANGEABLE = ("allowed_lateness", "ignore_columns", "feature_columns")  # from one run of a stream to the next
 
 
 def broker_of(address: str) -> Broker | None:
@@ -30,8 +31,8 @@ def broker_of(address: str) -> Broker | None:
 @dataclass(frozen=True)
 class LiveOptions:
     state: str | None = flag(None, "start from the clusters saved in this output folder of a backfill", "FOLDER")
-    quiet_after: str = flag("30s", "the silence after which a stream's last windows may close", "LENGTH")
-    stop_when_quiet: bool = flag(False, "exit once the stream is quiet and every window that can close has")
+    quiet_after: str = flag("30s", "the silence after which a source's time goes on without it", "LENGTH")
+    stop_when_quiet: bool = flag(False, "once the whole stream is that silent, close every window and exit")
     events_topic: str | None = flag(None, "also publish events to this topic of the input's broker", "TOPIC")
     assignments_topic: str | None = flag(None, "also publish assignments to this topic", "TOPIC")
     bigquery_dataset: str | None = flag(None, "from Pub/Sub: also write the tables to BigQuery", "PROJECT.DATASET")
@@ -61,8 +62,8 @@ class LiveTask:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     until: int | None = None
 
-    def frontier(self) -> Frontier:
-        return Frontier(self.settings.windows.step, self.settings.lateness, self.options.quiet, self.until)
+    def watermark(self) -> Watermark:
+        return Watermark(self.settings.windows.step, self.settings.lateness, self.options.quiet, self.until)
 
 
 class Publisher(Protocol):

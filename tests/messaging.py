@@ -63,7 +63,7 @@ class BigQueryMock(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _BigQueryHandler)
-        self.schemas, self.rows = {}, {}
+        self.schemas, self.rows, self.faults = {}, {}, []  # for each coming request, why its first row fails
         self.env = {"BIGQUERY_EMULATOR_HOST": f"http://127.0.0.1:{self.server_port}"}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -75,13 +75,17 @@ class _BigQueryHandler(BaseHTTPRequestHandler):
 
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])), parse_constant=refuse)
         *_, table, call = self.path.partition("?")[0].split("/")
+        reply = body if call == "tables" else {}
         if call == "tables":
             self.server.schemas[body["tableReference"]["tableId"]] = body["schema"]["fields"]
         else:
             names = {field["name"] for field in self.server.schemas[table]}
             assert all(row["json"].keys() == names for row in body["rows"])
+            if self.server.faults:
+                reply = {"insertErrors": [{"index": 0, "errors": [{"reason": self.server.faults.pop(0)}]}]}
+                del body["rows"][0]
             self.server.rows.setdefault(table, {}).update({row["insertId"]: row["json"] for row in body["rows"]})
-        reply = json.dumps(body if call == "tables" else {}).encode()
+        reply = json.dumps(reply).encode()
         self.send_response(200)
         self.send_header("Content-Length", str(len(reply)))
         self.end_headers()

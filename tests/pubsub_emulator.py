@@ -75,7 +75,7 @@ class Channel:
         from sihd.runners.pubsub.client import Topic
 
         name, self.subscriber = f"t{uuid.uuid4().hex}", emulator.subscriber
-        self.topic, self.subscription = f"projects/test/topics/{name}", f"projects/test/subscriptions/{name}"
+        self.topic, self.subscription = f"projects/example/topics/{name}", f"projects/example/subscriptions/{name}"
         emulator.publisher.create_topic(name=self.topic)
         self.subscriber.create_subscription(name=self.subscription, topic=self.topic, ack_deadline_seconds=10)
         self.publisher = Topic(self.topic)

@@ -16,7 +16,7 @@ from ..terminal import Status, say, stop_signal
 from .rounds import HOME
 from .session import Session, in_application
 
-QUIET, TOTALS = f"{HOME}/quiet", f"{HOME}/totals"
+QUIET, TOTALS, HOLDUP = f"{HOME}/quiet", f"{HOME}/totals", f"{HOME}/holdup"
 _CHECKPOINTS, _SAVEPOINTS = f"{HOME}/checkpoints", f"{HOME}/savepoints"
 
 _REQUIRED = {
@@ -62,7 +62,7 @@ def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str
         say(f"reading {topic} in {where}" + (f", from {start}" if start else ""))
         if options.detach:
             return None
-        status = Status(lambda: _totals(folder).counts)
+        status = Status(lambda: _totals(folder).counts, lambda: _holdup(folder))
 
         def is_over() -> bool:
             status()
@@ -83,6 +83,10 @@ def _totals(folder: Folder) -> Receipt:
     """Rows are counted in as they are read, so those that have not come out are waiting in open windows."""
     totals: Receipt = unpack(folder.read(TOTALS)) if folder.exists(TOTALS) else Receipt()
     return Receipt.total([totals, Receipt({"waiting": max(outstanding(totals.counts), 0)})])
+
+
+def _holdup(folder: Folder) -> str:
+    return folder.read(HOLDUP).decode() if folder.exists(HOLDUP) else ""
 
 
 def _latest_snapshot(folder: Folder) -> str | None:

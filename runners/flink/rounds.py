@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from ...algorithms.base import Record, SihdError
 from ...transforms.live.arrivals import receive
-from ...transforms.live.frontier import Frontier, Lane, Sighting
+from ...transforms.live.time_summary import TimeSummary
+from ...transforms.live.watermark import Watermark
 from ...transforms.reading.messages import Message
 from ...transforms.stages.block import REJECTED, Block, Rejects
 from ...transforms.stages.codec import pack, unpack
@@ -23,11 +24,12 @@ from ...transforms.stages.receipt import Receipt
 from ...transforms.stages.rejects import LATE, reject
 from ...transforms.stages.settings import Settings
 from ...transforms.stages.windows import SECOND, Part
+from ..kafka import as_message
 
 HOME = f"{PRIVATE}/flink"
 JOURNAL_ROUNDS = 2048
 ROUND_BYTES = 16 << 20  # of messages, for each task
-HELD_BYTES = 64 << 20  # in open windows, for each task; past this, partitions that are ahead wait
+HELD_BYTES = 64 << 20  # in open windows, for each task; past this, windows close within a backlog
 DELETED = "deleted: the broker dropped these offsets before they were read"
 
 _MOST_MESSAGES = 50_000
@@ -64,28 +66,31 @@ class Reading(Record):
     messages: int = 0
     size: int = 0
     rows: int = 0
-    sightings: list[Sighting] = field(default_factory=list)
+    times: list[TimeSummary] = field(default_factory=list)
     ahead: list[Recall] = field(default_factory=list)  # ready, should their windows turn out to be strays
 
 
 @dataclass
-class Position(Record):
+class TopicPosition(Record):
     """How far the topic has been read, between two rounds."""
 
-    frontier: Frontier
+    watermark: Watermark
     basis: dict[str, Any] = field(default_factory=dict)  # the flags that must stay as they are
     rounds: int = 0
     offsets: dict[str, int] = field(default_factory=dict)
     message_bytes: dict[str, int] = field(default_factory=dict)  # lately, by partition
     row_bytes: int = 0
     ahead: list[Recall] = field(default_factory=list)
+    progress: dict[str, int] = field(default_factory=dict)  # the event time that each partition has reached
+    published: dict[str, int] = field(default_factory=dict)  # the last message read from each
 
-    def under(self, job: Position) -> Position:
+    def under(self, job: TopicPosition) -> TopicPosition:
         """This saved position, for a job whose lateness and patience may be new."""
         for name, was in self.basis.items():
             if was != (now := job.basis.get(name, was)):
                 raise SihdError(f"the savepoint was made with --{name} {was}, not {now}: use the same settings")
-        return replace(self, frontier=replace(self.frontier, lateness=job.frontier.lateness, quiet=job.frontier.quiet))
+        watermark = replace(self.watermark, lateness=job.watermark.lateness, quiet=job.watermark.quiet)
+        return replace(self, watermark=watermark)
 
 
 @dataclass(frozen=True)
@@ -94,10 +99,10 @@ class Journal:
 
     folder: Folder
 
-    def write(self, round_: Round, position: Position) -> None:
+    def write(self, round_: Round, position: TopicPosition) -> None:
         self.folder.write(self._name(round_.number), pack((round_, position)), durable=True)
 
-    def read(self, number: int) -> tuple[Round, Position] | None:
+    def read(self, number: int) -> tuple[Round, TopicPosition] | None:
         if not self.folder.exists(name := self._name(number)):
             return None
         round_, position = unpack(self.folder.read(name))
@@ -113,63 +118,92 @@ class Journal:
 
 
 class Planner:
-    """Plans one round at a time. Each must be given to `absorb`, read, before the next."""
+    """Plans one round at a time. Each must be given to `absorb`, read, before the next.
 
-    def __init__(self, position: Position, journal: Journal, look: Callable[[], dict[int, range]], tasks: int) -> None:
-        self.position, self.journal, self.look, self.tasks = position, journal, look, tasks
+    With `finish`, it closes every window once the topic is quiet.
+    """
+
+    def __init__(
+        self,
+        position: TopicPosition,
+        journal: Journal,
+        look: Callable[[], dict[int, range]],
+        tasks: int,
+        *,
+        finish: bool = False,
+    ) -> None:
+        self.position, self.journal, self.look, self.tasks, self.finish = position, journal, look, tasks, finish
         self.is_replaying = True
-        self.backlog: dict[str, int] = {}  # messages, as of the last look
+        self.backlog: dict[str, int] = {}  # messages that were there at the last look, and are in no round
         self.silences: dict[str, int] = {}
         self.looked: int | None = None
 
     @property
     def is_quiet(self) -> bool:
-        return bool(self.silences) and min(self._silences().values()) >= self.position.frontier.quiet
+        return bool(self.silences) and not self._busy()
 
     def plan(self, now: int) -> Round | None:
         """None when there is nothing to read and nothing to close."""
         if self.is_replaying and (entry := self.journal.read(self.position.rounds)):
             self.position = entry[1].under(self.position)
             return entry[0]
-        self.is_replaying, position = False, self.position
-        silences = self._silences()  # as they stood when all that has now been read was planned
+        self.is_replaying, position, watermark = False, self.position, self.position.watermark
         try:
             extents = self.look()
         except ConnectionError:  # an outage is no silence, and producers need time after it to catch up
             self.silences, self.looked = {}, None
             return None
-        before = position.frontier.until
-        due = position.frontier.advance(silences, now) if len(silences) == len(extents) else None
-        recalls = tuple(recall for recall in position.ahead if due and recall.window in due.strays)
-        until = position.frontier.until
-        position.ahead = [r for r in position.ahead if r not in recalls and _is_ahead(r.window, until)]
-        self._listen(extents, now)
+        before, passed = watermark.until, 0 if self.looked is None else min(max(now - self.looked, 0), _BLIND_SPELL)
+        # Judged by what was there at the look before, since all that was planned then has now been read.
+        strays = self._advance(now, passed, extents) if len(self.silences) == len(extents) else ()
+        recalls = tuple(recall for recall in position.ahead if recall.window in strays)
+        position.ahead = [r for r in position.ahead if r not in recalls and _is_ahead(r.window, watermark.until)]
+        self._listen(extents, now, passed)
         ranges = tuple(self._take(name) for name in self._readable())
-        if not ranges and not recalls and until == before and position.rounds:
+        if not ranges and not recalls and watermark.until == before and position.rounds:
             return None
-        round_ = Round(position.rounds, now, until, ranges, recalls)
+        round_ = Round(position.rounds, now, watermark.until, ranges, recalls)
         position.rounds += 1
         self.journal.write(round_, position)
         return round_
 
     def absorb(self, readings: Iterable[Reading]) -> None:
-        position, frontier = self.position, self.position.frontier
-        for reading in sorted(readings, key=lambda reading: reading.partition):
+        position, readings = self.position, sorted(readings, key=lambda reading: reading.partition)
+        position.watermark.hear([times for reading in readings for times in reading.times])
+        for reading in readings:
             name = str(reading.partition)
-            heard = frontier.lanes.get(name, Lane()).rows
-            for sighting in reading.sightings:
-                frontier.hear(name, sighting)
-            if frontier.lanes.get(name, Lane()).rows > heard and name in self.silences:
-                self.silences[name] = 0  # but not for rejects, which would hold the others back for ever
+            for times in reading.times:
+                position.published[name] = times.published
+                if (progress := position.watermark.progress(times)) is not None:
+                    position.progress[name] = progress
+                    if name in self.silences:  # but rejects do not count, or they would hold the others back for ever
+                        self.silences[name] = 0
             position.message_bytes[name] = 1 + reading.size // max(reading.messages, 1)
             position.row_bytes = reading.size // reading.rows if reading.rows else position.row_bytes
             position.ahead = list(dict.fromkeys([*position.ahead, *reading.ahead]))
 
-    def _silences(self) -> dict[str, int]:
-        return {name: 0 if self.backlog[name] else silence for name, silence in self.silences.items()}
+    def _advance(self, now: int, passed: int, extents: dict[int, range]) -> tuple[int, ...]:
+        """Close the windows that are due. Returns those whose rows are strays."""
+        position, watermark = self.position, self.position.watermark
+        behind = [name for name, count in self.backlog.items() if count]
+        settled = min((position.published.get(name, 0) for name in behind), default=None)
+        watermark.wait(0 if behind else passed, settled)
+        has_news = any(held.stop > position.offsets[str(partition)] for partition, held in extents.items())
+        if self.finish and self.is_quiet and not has_news:
+            return watermark.finish()
+        if (not behind or self._is_full()) and all(name in position.progress for name in self._busy()):
+            watermark.advance(now, [position.progress[name] for name in self._busy()])
+        return ()
 
-    def _listen(self, extents: dict[int, range], now: int) -> None:
-        passed = 0 if self.looked is None else min(max(now - self.looked, 0), _BLIND_SPELL)
+    def _busy(self) -> list[str]:
+        """The partitions that are not quiet."""
+        quiet = self.position.watermark.quiet
+        return [name for name, silence in self.silences.items() if self.backlog[name] or silence < quiet]
+
+    def _is_full(self) -> bool:
+        return sum(self.position.watermark.waiting.values()) * self.position.row_bytes >= HELD_BYTES * self.tasks
+
+    def _listen(self, extents: dict[int, range], now: int, passed: int) -> None:
         self.looked = now
         for partition, held in extents.items():
             name = str(partition)
@@ -181,16 +215,13 @@ class Planner:
 
     def _readable(self) -> list[str]:
         """The partitions that have messages. While much is held, only those that the open windows are waiting for."""
-        frontier, unread = self.position.frontier, [name for name, count in self.backlog.items() if count]
-        held = sum(rows for rows, _ in frontier.waiting.values()) * self.position.row_bytes
-        if held < HELD_BYTES * self.tasks or not unread:
+        progress, unread = self.position.progress, [name for name, count in self.backlog.items() if count]
+        if not unread or not self._is_full():
             return unread
-        busy = [name for name, silence in self._silences().items() if silence < frontier.quiet or name in unread]
-        fronts = {name: frontier.lanes.get(name, Lane()).front for name in busy}
-        if None in fronts.values():
-            return [name for name in unread if fronts[name] is None]
-        slowest = min(front for front in fronts.values() if front is not None)
-        return [name for name in unread if (fronts[name] or 0) <= slowest + frontier.step]
+        if unknown := [name for name in self._busy() if name not in progress]:
+            return [name for name in unread if name in unknown]
+        slowest = min(progress[name] for name in self._busy())
+        return [name for name in unread if progress[name] <= slowest + self.position.watermark.step]
 
     def _take(self, name: str) -> tuple[int, int, int]:
         share = ROUND_BYTES * min(self.tasks, len(self.backlog)) // len(self.backlog)
@@ -211,7 +242,7 @@ def read_range(
         reading.messages += len(messages)
         reading.size += sum(len(message.data) for message in messages)
         reading.rows += arrivals.rows
-        reading.sightings += [arrivals.sighting] if arrivals.sighting else []
+        reading.times += [arrivals.times] if arrivals.times else []
         for part in settings.windows.split(Block.concat(arrivals.blocks)) if arrivals.blocks else ():
             if round_.until is not None and part.window < round_.until:
                 refused.append(reject(part.block, LATE))
@@ -231,10 +262,8 @@ def _batches(fetched: Iterable[Any], prefix: str, now: int) -> Iterator[tuple[Se
             origin = f"{prefix}{item.start}-{item.stop - 1}"
             lost.append(Rejects(pa.table([[""], [origin], [DELETED], [None]], schema=REJECTED)))
             continue
-        # A producer sets the timestamp, so it may be missing, or as wrong as the rows' own.
-        data, stamp = item.value() or b"", 1000 * item.timestamp()[1]
-        messages.append(Message(data, f"{prefix}{item.offset()}", stamp if 0 <= stamp < now else now))
-        if (size := size + len(data)) > 2 * ROUND_BYTES:
+        messages.append(as_message(item, prefix, now))
+        if (size := size + len(messages[-1].data)) > 2 * ROUND_BYTES:
             yield messages, lost
             messages, lost, size = [], [], 0
     if messages or lost:

@@ -1,7 +1,7 @@
 # pyright: reportMissingImports=false
 """Kafka on Flink: one task plans the rounds, all tasks read them, and one keeps the position in Flink's state.
 
-The planner's frontier is the job's watermark. Flink has no edge back to an earlier operator, so the planner and the
+The planner's watermark is the job's too. Flink has no edge back to an earlier operator, so the planner and the
 keeper share a slot, and meet in that process.
 """
 
@@ -29,12 +29,12 @@ from ...transforms.stages.folder import Folder
 from ...transforms.stages.receipt import Receipt
 from ...transforms.stages.windows import Part
 from ..kafka import PartitionReader, Topic
-from ..live import LiveTask
+from ..live import CHANGEABLE, LiveTask
 from .flow import BYTES, Flow, aside, element, named, raw, record_of
 from .graph import TO_WRITE, Write, cluster, stored
-from .live import QUIET, TOTALS
+from .live import HOLDUP, QUIET, TOTALS
 from .operators import BEGINNING, END, last_instant, prepare_process
-from .rounds import Journal, Planner, Position, Reading, Round, read_range
+from .rounds import Journal, Planner, Reading, Round, TopicPosition, read_range
 
 _TO_KEEP = "keep"
 _TICK_SECONDS = 0.025  # the longest that the planner keeps Flink from a checkpoint or a watermark
@@ -78,22 +78,34 @@ class _Plan(ProcessFunction):
     def open(self, context: Any) -> None:
         self.name, self.is_back = uuid.uuid4().hex, threading.Event()
         self.planner: Planner | None = None
+        self.checked: dict[int, range] = {}
         self.steps = self._steps()
         self.backlog = context.get_metrics_group().add_group(NAMESPACE).distribution("backlog")
         _PLANS[self.name] = self
 
     def process_element(self, tick: int, context: Any) -> Iterator[Any]:
         if (errand := next(self.steps)) is not None:
-            until = self.planner.position.frontier.until if self.planner else None
+            until = self.planner.position.watermark.until if self.planner else None
             stamp = BEGINNING if until is None else last_instant(self.task.settings.windows, until - 1) + 1
             yield element("", errand), stamp
 
-    def resume(self, position: Position | None) -> Planner:
-        basis = self.task.settings.options() | {"input": self.topic.name, "allowed_lateness": None}
-        fresh = Position(self.task.frontier(), basis)
+    def resume(self, position: TopicPosition | None) -> Planner:
+        options = self.task.settings.options() | {"input": self.topic.name}
+        basis = {name: value for name, value in options.items() if name not in CHANGEABLE}
+        fresh = TopicPosition(self.task.watermark(), basis)
         position = fresh if position is None else position.under(fresh)
-        self.planner = Planner(position, Journal(self.task.folder), self.topic.extents, self.tasks)
+        finish = self.task.options.stop_when_quiet
+        self.planner = Planner(position, Journal(self.task.folder), self._look, self.tasks, finish=finish)
         return self.planner
+
+    def _look(self) -> dict[int, range]:
+        """Until a row has been usable, new messages are checked first: a wrong flag would reject them all."""
+        assert self.planner is not None
+        extents, position = self.topic.extents(), self.planner.position
+        if not position.published and position.watermark.until is None and extents != self.checked:
+            self.topic.check_flags(self.task.settings)
+            self.checked = extents
+        return extents
 
     def _steps(self) -> Iterator[Errand | None]:
         """One short step for each tick."""
@@ -101,13 +113,15 @@ class _Plan(ProcessFunction):
         yield from self._send(None)  # now with the watermark, which a checkpoint does not hold
         planner = self.planner
         assert planner is not None
-        idle = 0
+        idle, holdup = 0, None
         while True:
             started = time.monotonic()
             round_ = planner.plan(time.time_ns() // 1000)
             self.backlog.update(sum(planner.backlog.values()))
             if round_ is not None:
                 yield from self._send(round_)
+            if holdup != (holdup := planner.position.watermark.holdup()):
+                self.task.folder.write(HOLDUP, holdup.encode())
             # A second look, since the first one's silences are acted on only then.
             idle = idle + 1 if round_ is None and planner.is_quiet else 0
             if idle == 2 and self.task.options.stop_when_quiet:

@@ -4,129 +4,150 @@ from __future__ import annotations
 
 import os
 import queue
-import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ...algorithms.base import SihdError
 from ...transforms.live.outbox import Outgoing
 from ...transforms.reading.messages import Message
+from ...transforms.stages.windows import micros
 
 try:
     import grpc
     from google import pubsub_v1
     from google.api_core import exceptions
     from google.auth.exceptions import GoogleAuthError
+    from google.cloud.pubsub_v1 import SubscriberClient
+    from google.cloud.pubsub_v1.subscriber.message import Message as Leased
+    from google.cloud.pubsub_v1.subscriber.scheduler import Scheduler
+    from google.cloud.pubsub_v1.types import FlowControl
 except ImportError:
     raise SihdError("Pub/Sub needs Google's libraries: in sihd's folder, pip install '.[gcp]'") from None
 
-PULL_BYTES = 8 << 20
-_AHEAD_BYTES = 2 * PULL_BYTES
-_PULL_MESSAGES = 1000  # the service's limit
+_GATHER_BYTES, _GATHER_MESSAGES = 8 << 20, 4000  # three times as much may be in flight
+_REQUEST_MESSAGES = 1000  # the service's limit
 _REQUEST_BYTES = 4 << 20  # or one larger message; the limit is 10 MB
-_ENVELOPE_BYTES = 500
-_LONGEST_ACK_DEADLINE = 600
+_SHORTEST_LEASE, _LONGEST_BACKOFF = 10, 600  # the service's limits, in seconds
 _REFUSALS = (exceptions.NotFound, exceptions.PermissionDenied, exceptions.Unauthenticated, exceptions.InvalidArgument)
 
 
 @dataclass(frozen=True)
-class Pull:
+class Delivery:
     messages: list[Message]
-    ack_ids: list[str]
+    leases: list[Leased]
     is_full: bool  # so more may be waiting
-    size: int
-    age: float  # of its oldest message as it came, in seconds
+
+    def __add__(self, later: Delivery) -> Delivery:
+        return Delivery(self.messages + later.messages, self.leases + later.leases, later.is_full)
 
 
 class Subscription:
-    """A thread keeps one pull open, a little ahead of the reader. A pull that was cancelled could strand messages."""
+    """A streaming pull. The library extends each message's lease until it is acknowledged, and reconnects."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         with _explained(name):
-            self.client: Any = _client(pubsub_v1.SubscriberClient)
-            self.redelivery_seconds = self._redelivery_seconds(timeout=20)
-        self._pulls: queue.Queue[Pull | Exception] = queue.Queue()
-        self._pulled = self._taken = 0  # bytes; each has one writer
-        self._closed = threading.Event()
+            self.client: Any = _client(SubscriberClient)
+            self.lease_seconds, self.redelivery_seconds = self._deadlines(timeout=20)
+        self._inbox: queue.SimpleQueue[Leased] = queue.SimpleQueue()
+        self._unacknowledged: set[str] = set()
+        self._pull: Any = None
 
     def start(self) -> None:
-        threading.Thread(target=self._pull_for_ever, daemon=True).start()
+        lease = self.lease_seconds  # the library would hold a killed job's messages for a minute or more
+        limits = FlowControl(
+            3 * _GATHER_BYTES,
+            3 * _GATHER_MESSAGES,
+            min_duration_per_lease_extension=lease,
+            max_duration_per_lease_extension=lease,
+        )
+        self._pull = self.client.subscribe(self.name, self._inbox.put, limits, _InOrder())
 
-    def next(self, timeout: float) -> Pull | None:
-        """Raises ConnectionError once for each failed attempt to reach the broker."""
-        try:
-            pull = self._pulls.get(timeout=max(timeout, 0))
-        except queue.Empty:
-            return None
-        if isinstance(pull, (exceptions.GoogleAPIError, GoogleAuthError)) and not isinstance(pull, _REFUSALS):
-            raise ConnectionError(_brief(pull))
-        if isinstance(pull, Exception):
-            with _explained(self.name):
-                raise pull
-        self._taken += pull.size
-        return pull
+    def gather(self, seconds: float) -> Delivery:
+        """The messages that come within this time, up to a limit."""
+        leases, size, deadline = [], 0, time.monotonic() + seconds
+        is_full = False
+        with suppress(queue.Empty):
+            while size < _GATHER_BYTES and len(leases) < _GATHER_MESSAGES:
+                leases.append(self._inbox.get(timeout=max(deadline - time.monotonic(), 0)))
+                size += leases[-1].size
+            is_full = not self._inbox.empty()
+        self._unacknowledged.update(lease.ack_id for lease in leases)
+        messages = [Message(item.data, item.message_id, micros(item.publish_time)) for item in leases]
+        return Delivery(messages, leases, is_full)
 
-    def acknowledge(self, ack_ids: list[str]) -> bool:
-        try:
-            for start in range(0, len(ack_ids), _PULL_MESSAGES):
-                request = {"subscription": self.name, "ack_ids": ack_ids[start : start + _PULL_MESSAGES]}
-                self.client.acknowledge(request, retry=None, timeout=5)
-        except (exceptions.GoogleAPIError, GoogleAuthError):
-            return False
-        return True
+    def acknowledge(self, delivery: Delivery) -> bool:
+        """Whether the broker was told. The library's own `ack` would not say."""
+        ack_ids = [lease.ack_id for lease in delivery.leases]
+        is_told = self._tell(self.client.acknowledge, ack_ids)
+        self._unacknowledged.difference_update(ack_ids)
+        for lease in delivery.leases:
+            lease.drop()
+        return is_told
 
-    def answers(self) -> bool:
-        """An open pull cannot tell a quiet stream from a broker that has hung."""
-        try:
-            self._redelivery_seconds(timeout=5)
-        except (exceptions.GoogleAPIError, GoogleAuthError):
-            return False
-        return True
+    def failure(self) -> str | None:
+        """Why the broker cannot be reached, if so. An open pull cannot tell that from a quiet stream."""
+        with _explained(self.name):
+            try:
+                if (pull := self._pull).done():
+                    self.start()
+                    pull.result()
+                self._deadlines(timeout=5)
+            except _REFUSALS:
+                raise
+            except (exceptions.GoogleAPIError, GoogleAuthError) as error:
+                return _brief(error)
+        return None
 
     def close(self) -> None:
-        self._closed.set()
-        self.client.transport.close()
+        """Gives back the messages that were not acknowledged. If that fails, they come again at their deadline."""
+        if self._pull is not None:
+            self._pull.cancel()
+            with suppress(Exception):
+                self._pull.result(timeout=5)
+            while self.gather(0).leases:
+                pass
+            self._tell(self.client.modify_ack_deadline, list(self._unacknowledged), ack_deadline_seconds=0)
+        self.client.close()
 
-    def _redelivery_seconds(self, timeout: float) -> float:
-        """How long a message that was sent to a reader who has gone stays away."""
+    def _tell(self, call: Callable[..., object], ack_ids: list[str], **more: int) -> bool:
+        try:
+            for start in range(0, len(ack_ids), _REQUEST_MESSAGES):
+                request = {"subscription": self.name, "ack_ids": ack_ids[start : start + _REQUEST_MESSAGES], **more}
+                call(request, retry=None, timeout=5)
+        except (exceptions.GoogleAPIError, GoogleAuthError):
+            return False
+        return True
+
+    def _deadlines(self, timeout: float) -> tuple[int, float]:
+        """The length of a lease, and how long a message that was sent to a reader who has gone stays away."""
         try:
             found = self.client.get_subscription({"subscription": self.name}, retry=None, timeout=timeout)
         except exceptions.PermissionDenied:  # the subscriber role alone may not look
-            return _LONGEST_ACK_DEADLINE
-        backoff = found.retry_policy.minimum_backoff
-        return found.ack_deadline_seconds + (backoff.total_seconds() if backoff else 0)
+            return _SHORTEST_LEASE, _SHORTEST_LEASE + _LONGEST_BACKOFF
+        lease, backoff = max(found.ack_deadline_seconds, _SHORTEST_LEASE), found.retry_policy.minimum_backoff
+        return lease, lease + (backoff.total_seconds() if backoff else 0)
 
-    def _pull_for_ever(self) -> None:
-        most = 4
-        while not self._closed.is_set():
-            if self._pulled - self._taken >= _AHEAD_BYTES:
-                time.sleep(0.01)
-                continue
-            try:
-                response = self.client.pull({"subscription": self.name, "max_messages": most}, retry=None, timeout=120)
-            except Exception as error:
-                if not self._closed.is_set() and not (
-                    isinstance(error, exceptions.DeadlineExceeded) and self.answers()
-                ):
-                    self._pulls.put(error)
-                    time.sleep(1)
-                continue
-            received = pubsub_v1.PullResponse.pb(response).received_messages  # the wrapped fields are far slower
-            messages = [
-                Message(item.message.data, item.message.message_id, item.message.publish_time.ToMicroseconds())
-                for item in received
-            ]
-            if messages:
-                size = sum(len(message.data) + _ENVELOPE_BYTES for message in messages)
-                age = time.time() - min(message.time for message in messages) / 1e6
-                self._pulled += size
-                self._pulls.put(Pull(messages, [item.ack_id for item in received], len(messages) >= most, size, age))
-                most = max(1, min(_PULL_MESSAGES, 4 * most, PULL_BYTES * len(messages) // size))
+
+class _InOrder(Scheduler):
+    """Calls back at once. The library's pool of threads would shuffle the messages, and is slower."""
+
+    def __init__(self) -> None:
+        self._requests: queue.Queue[object] = queue.Queue()
+
+    @property
+    def queue(self) -> queue.Queue[object]:
+        return self._requests
+
+    def schedule(self, callback: Callable[..., object], *args: object, **kwargs: object) -> None:
+        callback(*args, **kwargs)
+
+    def shutdown(self, await_msg_callbacks: bool = False) -> list[Leased]:
+        return []
 
 
 class Topic:
@@ -154,7 +175,7 @@ class Topic:
                 sent, request, size = sender.submit(self._send, request), [], 0
 
             for message in messages:
-                if len(request) == _PULL_MESSAGES or size + len(message.data) > _REQUEST_BYTES:
+                if len(request) == _REQUEST_MESSAGES or size + len(message.data) > _REQUEST_BYTES:
                     send()
                 request.append(message)
                 size += len(message.data)

@@ -13,7 +13,7 @@ from ...algorithms.base import stable_hash
 from ...algorithms.threads import CORES
 from ...transforms.graph import Wiring
 from ...transforms.live.arrivals import REPEATS, STRAY, receive, refuse
-from ...transforms.live.frontier import Frontier
+from ...transforms.live.watermark import Watermark
 from ...transforms.reading.messages import Message
 from ...transforms.stages.block import Block, Rejects
 from ...transforms.stages.folder import write_rejects
@@ -23,12 +23,11 @@ from ...transforms.stages.state import Checkpoint
 from ...transforms.stages.windows import SECOND, Part
 from ..live import LiveTask
 from ..local import run_slice
-from .journal import EARLIEST, Journal, Pick, Position, Segment
+from .journal import EARLIEST, Journal, JournalPosition, Pick, Segment
 
 # Takes the states, what was written, the first window that was not, and the name of the journal's position.
 Commit = Callable[[Checkpoint, Receipt, int | None, str], None]
 
-_LANE = "subscription"
 _WIRING = Wiring(repeats=REPEATS, shards=1, threads=CORES)
 _REJECTS_WAIT = 5 * SECOND  # for others, or for a window, to share a commit with
 _PAUSES = 10  # a counted window closes unfilled after a silence of this many usual gaps between messages
@@ -40,12 +39,12 @@ class Follower:
     def __init__(self, task: LiveTask, saved: str | None, commit: Commit, budget: int) -> None:
         self.task, self.commit = task, commit
         self.settings, self.windows, self.checkpoint = task.settings, task.settings.windows, task.checkpoint
-        frontier = task.frontier()
-        if self.windows.by_count:  # the frontier then says only which rows can be put in order
-            frontier = Frontier(max(frontier.lateness // 4, SECOND), frontier.lateness, frontier.quiet)
-        self.journal = Journal(task.folder, saved, Position(frontier, task.until))
+        watermark = task.watermark()
+        if self.windows.by_count:  # the watermark then says only which rows can be put in order
+            watermark = Watermark(max(watermark.lateness // 4, SECOND), watermark.lateness, watermark.quiet)
+        self.journal = Journal(task.folder, saved, JournalPosition(watermark, task.until))
         self.position = self.journal.position
-        self.position.frontier = replace(self.position.frontier, lateness=frontier.lateness, quiet=frontier.quiet)
+        self.position.watermark = replace(self.position.watermark, lateness=watermark.lateness, quiet=watermark.quiet)
         self._committed = 0
         self._stalled = False  # the last look found nothing due, and nothing has ripened since
         self._messages, self._published = 0, (math.inf, 0)
@@ -55,19 +54,19 @@ class Follower:
         self.journal.recover()
 
     def store(self, messages: Sequence[Message]) -> list[Message]:
-        """Once this returns, the messages may be acknowledged. Returns those that had not come before."""
+        """Once this returns, the messages may be acknowledged. Returns the new ones, in order of publication."""
         new = {key: m for m in messages if not self.journal.has(key := stable_hash(m.origin))}
         if not new:
             return []
         ordered = sorted(new.values(), key=lambda message: message.time)
-        arrivals = receive(ordered, self.settings, self.position.frontier.step)
+        arrivals = receive(ordered, self.settings, self.position.watermark.step)
         block, rejects = Block.concat(arrivals.blocks) if arrivals.blocks else None, arrivals.rejects
-        if block is not None and not self.windows.by_count and (until := self.position.frontier.until) is not None:
+        if block is not None and not self.windows.by_count and (until := self.position.watermark.until) is not None:
             block, late = refuse(block, block.times < until * self.windows.step, LATE)
             rejects = rejects + late
         if block and block.times.min() < self.position.ripe:  # a counted window takes rows of any age
             self._stalled = False
-        self.journal.append(Segment(block or None, rejects, arrivals.sighting, np.fromiter(new, np.int64)))
+        self.journal.append(Segment(block or None, rejects, arrivals.times, np.fromiter(new, np.int64)))
         self._messages += len(new)
         self._published = min(self._published[0], ordered[0].time), max(self._published[1], ordered[-1].time)
         return ordered
@@ -76,26 +75,29 @@ class Follower:
         """Their acknowledgement failed."""
         self.journal.doubt([stable_hash(message.origin) for message in messages])
 
-    def advance(self, settled: float, silence: int, now: int) -> bool:
-        """Write one slice, if any is due. Every message published before `settled` has been stored."""
-        position, frontier = self.position, self.position.frontier
+    def advance(self, settled: float, listened: int, now: int, silence: int = 0, *, finish: bool = False) -> bool:
+        """Write one slice, if any is due. With `finish`, every window is.
+
+        Every message published before `settled` has been stored. `listened` is the time since the last call that
+        counts as the sources' silence, and `silence` is the time since any message.
+        """
+        position, watermark = self.position, self.position.watermark
         before = position.ripe, position.flush
-        for sighting in sorted(position.unheard, key=lambda sighting: sighting.published[1]):
-            if sighting.published[1] >= settled:
-                break
-            if self.windows.by_count and not self.settings.layout.time_column:
-                position.ripe = max(position.ripe, sighting.published[1] + 1)
-            else:
-                frontier.hear(_LANE, sighting)
-        position.unheard = [sighting for sighting in position.unheard if sighting.published[1] >= settled]
-        silence = 0 if position.unheard else silence
-        due = frontier.advance({_LANE: silence}, now)
-        position.strays += due.strays
-        if due.until is not None:
-            position.ripe = max(position.ripe, due.until * frontier.step)
-        if self.windows.by_count:
+        heard = [times for times in position.unheard if times.published < settled]
+        position.unheard = [times for times in position.unheard if times.published >= settled]
+        if self.windows.by_count and not self.settings.layout.time_column:
+            position.ripe = max([position.ripe, *(times.published + 1 for times in heard)])
+        elif heard or not position.unheard:
+            watermark.hear(heard)
+            watermark.wait(listened)
+            watermark.advance(now)
+        if self.windows.by_count:  # no row is late for a counted window, so a long silence may close it
             gap = max(self._published[1] - self._published[0], 0) / max(self._messages, 1)
-            position.flush = not frontier.waiting and silence >= max(frontier.quiet, _PAUSES * gap)
+            finish = position.flush = finish or silence >= max(watermark.quiet, _PAUSES * gap)
+        if finish:
+            position.strays += watermark.finish()
+        if watermark.until is not None:
+            position.ripe = max(position.ripe, watermark.until * watermark.step)
         self._stalled &= before == (position.ripe, position.flush)
         picks, parts = self._next_slice() if self._is_due() and not self._stalled else ([], [])
         self._stalled = not picks
@@ -150,7 +152,7 @@ class Follower:
         (picks, parts), journal, position, folder = due, self.journal, self.position, self.task.folder
         journal.plan()
         journal.drop(picks)
-        refused, step = [rejects.table for rejects in journal.rejects()], position.frontier.step
+        refused, step = [rejects.table for rejects in journal.rejects()], position.watermark.step
         for stray in position.strays:
             strays = journal.pick(stray * step, (stray + 1) * step)
             refused += [reject(pick.block, STRAY).table for pick in strays]

@@ -1,7 +1,7 @@
 """The rows of a live stream's open windows, kept in the output folder.
 
 A window may be far longer than a broker waits for an acknowledgement, so rows are stored here first. A segment is
-written once and never changed. The `Position` says which of its rows are still waiting.
+written once and never changed. The `JournalPosition` says which of its rows are still waiting.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import Record
-from ...transforms.live.frontier import Frontier, Sighting
+from ...transforms.live.time_summary import TimeSummary
+from ...transforms.live.watermark import Watermark
 from ...transforms.stages.block import Block, Rejects
 from ...transforms.stages.codec import pack, unpack
 from ...transforms.stages.folder import PRIVATE, Folder
@@ -32,7 +33,7 @@ _ROW_BYTES = 200  # of keys
 class Segment(Record):
     block: Block | None
     rejects: list[Rejects] = field(default_factory=list)
-    sighting: Sighting | None = None
+    times: TimeSummary | None = None
     messages: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # hashes of their ids
 
 
@@ -49,18 +50,18 @@ class Waiting(Record):
 
 
 @dataclass
-class Position(Record):
-    frontier: Frontier
+class JournalPosition(Record):
+    watermark: Watermark
     window: int | None = None  # the first that has not been written
     ripe: int = EARLIEST  # rows before this time are due
-    strays: tuple[int, ...] = ()  # and so are the rows of these steps of the frontier, to be refused
+    strays: tuple[int, ...] = ()  # and so are the rows of these steps of the watermark, to be refused
     flush: bool = False  # a counted window is due even if it is not full
     budget: int = 0  # of the planned slice, in bytes
     commits: int = 0
     segments: int = 0
     waiting: list[Waiting] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)  # segments whose rejects are in no output yet
-    unheard: list[Sighting] = field(default_factory=list)
+    unheard: list[TimeSummary] = field(default_factory=list)
     seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # the latest messages
     unsure: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # those perhaps not acknowledged
 
@@ -77,9 +78,9 @@ class Journal:
     After a crash the plan is carried out again, before `recover` adds anything to it, and so writes the same files.
     """
 
-    def __init__(self, folder: Folder, saved: str | None, start: Position) -> None:
+    def __init__(self, folder: Folder, saved: str | None, start: JournalPosition) -> None:
         self.folder, self.saved = folder, saved
-        self.position: Position = unpack(folder.read(saved)) if saved else start
+        self.position: JournalPosition = unpack(folder.read(saved)) if saved else start
         plan = unpack(folder.read(_PLAN)) if folder.exists(_PLAN) else None
         self.is_planned = plan is not None and plan.commits == self.position.commits
         if plan is not None and self.is_planned:
@@ -187,8 +188,8 @@ class Journal:
             position.waiting.append(_waiting(name, segment.block))
         if segment.rejects:
             position.refused.append(name)
-        if segment.sighting is not None:
-            position.unheard.append(segment.sighting)
+        if segment.times is not None:
+            position.unheard.append(segment.times)
 
     def _write(self, name: str, record: Record) -> None:
         self.folder.write(name, pack(record), durable=True)

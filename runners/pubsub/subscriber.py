@@ -1,15 +1,14 @@
-"""The loop of a live stream on one machine: pull, store, acknowledge, and close the windows that are due."""
+"""The loop of a live stream on one machine: receive, store, acknowledge, and close the windows that are due."""
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable
 from threading import Event
 from typing import TYPE_CHECKING
 
 from ...algorithms.base import SihdError
-from ...transforms.live.arrivals import receive
+from ...transforms.live.arrivals import receive, unusable
 from ...transforms.stages.settings import Settings
 from ...transforms.stages.windows import SECOND
 from ..terminal import say
@@ -17,12 +16,12 @@ from .follower import Follower
 from .listening import Listening
 
 if TYPE_CHECKING:
-    from .client import Pull, Subscription
+    from .client import Delivery, Subscription
 
-_GATHER_SECONDS, _GATHER_BYTES = 0.1, 8 << 20  # into one segment of the journal
-_TRIAL_SECONDS, _TRIAL_ROWS = 1, 100  # fewer bad records do not show that the flags are wrong
+_GATHER_SECONDS = 0.1  # into one segment of the journal
+_CHECK_SECONDS = 2  # of messages, on which new settings are tried
 _LONGEST_TURN = 0.4  # a longer one was spent decoding, or suspended, and not listening
-_ASK_SECONDS = 10  # between checks that a silent broker is still there
+_ASK_SECONDS = 2  # between checks that a silent broker is still there
 _MOST_HELD = 4 << 30  # of journal, while waiting to catch up with a publisher that may always be faster
 
 
@@ -35,69 +34,65 @@ def follow(
     resumed: bool,
     is_new: bool,
 ) -> None:
-    """Until `stop` is set. A `resumed` job waits for the messages that the last one had pulled and not stored.
+    """Until `stop` is set. A `resumed` job waits for the messages that the last one had received and not stored.
 
     Settings that are new are tried on the first messages, so that a wrong flag does not use up a backlog.
     """
-    listening, options = Listening(subscription.redelivery_seconds), follower.task.options
-    quiet, answered, is_down, is_busy = options.quiet / SECOND, 0.0, False, False
+    listening, options = Listening(subscription.lease_seconds), follower.task.options
+    answered, connected, is_down, is_busy = 0.0, _now(), False, False
     if resumed:
-        say(f"no window closes for {subscription.redelivery_seconds:.0f} s, while messages in flight come back")
-        listening.doubt()
+        wait = listening.lost(subscription.redelivery_seconds)
+        say(f"no window closes for {wait:.0f} s, while messages in flight come back")
     subscription.start()
     while not stop.is_set():
         started = time.monotonic()
-        pulls, failure = _gather(subscription, 0 if is_busy else _GATHER_SECONDS)
-        if is_new and pulls and not failure:
-            is_new, (pulls, failure) = False, _on_trial(pulls, subscription, follower.task.settings)
-        if pulls:
-            _take(pulls, subscription, follower, listening)
-        listening.passed(min(time.monotonic() - started, _LONGEST_TURN))
-        if listening.silence >= quiet and answered < max(listening.heard + quiet, listening.clock - _ASK_SECONDS):
-            failure, answered = None if subscription.answers() else "it does not answer", listening.clock
-        if failure:
-            if not is_down:
+        delivery = subscription.gather(0 if is_busy else _GATHER_SECONDS)
+        if is_new and delivery.messages:
+            is_new, delivery = False, _checked(delivery, subscription, follower.task.settings)
+        if delivery.messages:
+            _take(delivery, subscription, follower, listening, connected)
+            answered = listening.clock
+        listened = listening.passed(min(time.monotonic() - started, _LONGEST_TURN))
+        if listening.clock - answered >= _ASK_SECONDS:
+            answered, failure = listening.clock, subscription.failure()
+            if failure and not is_down:
                 say(f"lost {subscription.name}, and will keep trying: {failure}")
-            listening.doubt()
-        is_down = bool(failure) or (is_down and listening.doubted is not None)
-        is_busy = follower.advance(listening.settled, int(listening.silence * SECOND), time.time_ns() // 1000)
+            if failure or is_down:
+                listening.lost(subscription.redelivery_seconds)
+                connected = _now()
+            is_down = bool(failure)
+        silence = int(listening.silence * SECOND)
+        is_over = options.stop_when_quiet and silence >= max(options.quiet, listening.patience * SECOND)
+        is_busy = follower.advance(listening.settled, int(listened * SECOND), _now(), silence, finish=is_over)
         status()
-        if options.stop_when_quiet and listening.silence >= quiet and listening.settled == math.inf and not is_busy:
+        if is_over and not is_busy:
             break
     follower.finish()
 
 
-def _on_trial(pulls: list[Pull], subscription: Subscription, settings: Settings) -> tuple[list[Pull], str | None]:
-    """The first pulls, and any more that it took to judge them."""
-    if receive(pulls[0].messages[:1], settings).blocks:
-        return pulls, None
-    more, failure = _gather(subscription, _TRIAL_SECONDS)
-    arrivals = receive([message for pull in pulls + more for message in pull.messages], settings)
-    if not arrivals.blocks and arrivals.rows >= _TRIAL_ROWS:
+def _now() -> int:
+    return time.time_ns() // 1000
+
+
+def _checked(first: Delivery, subscription: Subscription, settings: Settings) -> Delivery:
+    """The first messages, and any more that it took to judge them."""
+    if receive(first.messages[:1], settings).blocks:
+        return first
+    delivery = first + subscription.gather(_CHECK_SECONDS)
+    if why := unusable(delivery.messages, settings, subscription.name):
         raise SihdError(
-            f"no usable row in the first {arrivals.rows:,} records of {subscription.name}: "
-            f"{arrivals.rejects[0].table['reason'][0]}\n"
-            "None was acknowledged. Mend the flags and keep this --output, or repeat the command to reject them."
+            f"{why}\nNone was acknowledged. "
+            "Mend the flags and keep this --output, or repeat the command to reject them."
         )
-    return pulls + more, failure
+    return delivery
 
 
-def _take(pulls: list[Pull], subscription: Subscription, follower: Follower, listening: Listening) -> None:
-    messages = [message for pull in pulls for message in pull.messages]
-    oldest = min((message.time for message in follower.store(messages)), default=None)
-    if not subscription.acknowledge([ack_id for pull in pulls for ack_id in pull.ack_ids]):
-        follower.doubt(messages)
-    is_backlog = pulls[-1].is_full and follower.journal.size < _MOST_HELD
-    listening.delivered(oldest, max(pull.age for pull in pulls), is_backlog=is_backlog)
-
-
-def _gather(subscription: Subscription, seconds: float) -> tuple[list[Pull], str | None]:
-    pulls, deadline = [], time.monotonic() + seconds
-    try:
-        while sum(pull.size for pull in pulls) < _GATHER_BYTES:
-            if (pull := subscription.next(deadline - time.monotonic())) is None:
-                break
-            pulls.append(pull)
-    except ConnectionError as error:
-        return pulls, str(error)
-    return pulls, None
+def _take(
+    delivery: Delivery, subscription: Subscription, follower: Follower, listening: Listening, connected: int
+) -> None:
+    new = follower.store(delivery.messages)
+    if not subscription.acknowledge(delivery):
+        follower.doubt(delivery.messages)
+    if new:
+        is_backlog = (delivery.is_full or new[0].time < connected) and follower.journal.size < _MOST_HELD
+        listening.delivered(new[0].time, new[-1].time, is_backlog=is_backlog)

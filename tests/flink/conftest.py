@@ -43,6 +43,8 @@ def kafka(tmp_path_factory):
     secure = {
         "ssl.keystore.location": folder / "broker.p12",
         "ssl.keystore.password": "keystore",
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
         "sasl.enabled.mechanisms": "PLAIN",
         "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
     }

@@ -33,6 +33,19 @@ def publish(url, messages):
     assert producer.flush(120) == 0 and not any(errors)
 
 
+def deny(url, operation):
+    """Everyone may do all else with the topic."""
+    from confluent_kafka import admin
+
+    server, topic = url.removeprefix("kafka://").split("/")
+    resource = (admin.ResourceType.TOPIC, topic, admin.ResourcePatternType.LITERAL, "User:*", "*")
+    client = admin.AdminClient({"bootstrap.servers": server})
+    for rule in (("ALL", "ALLOW"), (operation, "DENY")):
+        binding = admin.AclBinding(*resource, *rule)
+        client.create_acls([binding])[binding].result()
+    time.sleep(1)  # for the broker to hear of it
+
+
 def consume(url):
     from sihd.runners.kafka import PartitionReader, Topic
 

@@ -8,21 +8,24 @@ import pytest
 
 from sihd.algorithms.base import SihdError
 from sihd.runners.flink import rounds
-from sihd.runners.flink.rounds import DELETED, Journal, Planner, Position, Reading, Round, read_range
-from sihd.transforms.live.frontier import Frontier
+from sihd.runners.flink.rounds import DELETED, Journal, Planner, Reading, Round, TopicPosition, read_range
+from sihd.transforms.live.watermark import Watermark
 from sihd.transforms.stages.block import Rejects
 from sihd.transforms.stages.codec import pack, unpack
 from sihd.transforms.stages.folder import Folder
 from sihd.transforms.stages.settings import Settings
 from sihd.transforms.stages.windows import SECOND, Part
 
-SETTINGS = Settings.of(time_column="at", id_column="id", window="10s", allowed_lateness="2s")
+SETTINGS = Settings.of(source_column="device", time_column="at", id_column="id", window="10s", allowed_lateness="2s")
 START, NOW, QUIET = 1_700_000_000, 1_800_000_000 * SECOND, 5
 FIRST = START // 10
 
 
 def rows(seconds, partition=0):
-    return [json.dumps({"id": f"{partition}-{at}", "at": START + at, "x": 1.5}).encode() for at in seconds]
+    return [
+        json.dumps({"id": f"{partition}-{at}", "device": partition, "at": START + at, "x": 1.5}).encode()
+        for at in seconds
+    ]
 
 
 def message(offset, data):
@@ -32,9 +35,9 @@ def message(offset, data):
 class Job:
     """Takes a second for each round."""
 
-    def __init__(self, folder, partitions, position=None):
-        position = position or Position(Frontier(SETTINGS.windows.step, SETTINGS.lateness, QUIET * SECOND))
-        self.planner = Planner(position, Journal(Folder(str(folder))), self.look, 1)
+    def __init__(self, folder, partitions, position=None, finish=False):
+        position = position or TopicPosition(Watermark(SETTINGS.windows.step, SETTINGS.lateness, QUIET * SECOND))
+        self.planner = Planner(position, Journal(Folder(str(folder))), self.look, 1, finish=finish)
         self.partitions, self.is_down, self.now = partitions, False, NOW
         self.open, self.refused, self.most_held = Counter(), [], 0
 
@@ -64,7 +67,7 @@ class Job:
 
     @property
     def until(self):
-        return self.planner.position.frontier.until
+        return self.planner.position.watermark.until
 
 
 @pytest.fixture
@@ -76,7 +79,7 @@ def small_rounds(monkeypatch):
 def test_an_uneven_backlog_is_read_whole_while_little_is_held(tmp_path, small_rounds):
     """Read at one rate, the sparse partitions would run far ahead. The empty one holds all back at first."""
     partitions = [rows(range(0, 4000, step), number) for number, step in enumerate((1, 3, 3, 10))]
-    job = Job(tmp_path, [*partitions, []]).run(300)
+    job = Job(tmp_path, [*partitions, []], finish=True).run(300)
     assert (job.open.total(), job.refused, job.until) == (sum(map(len, partitions)), [], FIRST + 400)
     assert job.most_held < 400
 
@@ -97,6 +100,20 @@ def test_a_partition_that_sends_only_rubbish_holds_nobody_back(tmp_path):
         job.partitions[1].append(b"rubbish")
         job.run(1)
     assert job.until == FIRST + 5
+
+
+def test_a_backlog_that_is_sorted_by_source_is_read_whole_before_anything_closes(tmp_path, monkeypatch):
+    monkeypatch.setattr(rounds, "ROUND_BYTES", 8000)
+    job = Job(tmp_path, [[data for source in range(4) for data in rows(range(300), source)]]).run(20)
+    assert (job.open.total(), job.refused) == (1200, []) and job.until >= FIRST + 29
+
+
+def test_a_pause_and_a_restart_close_no_more_than_the_time_that_passed(tmp_path):
+    partitions = [rows(range(101))]
+    saved = pack(Job(tmp_path, partitions).run(4).planner.position)
+    job = Job(tmp_path, partitions, unpack(saved)).run(QUIET + 2)
+    partitions[0] += rows(range(101, 120))
+    assert (job.run(3).refused, job.until) == ([], FIRST + 11)
 
 
 def test_a_new_partition_is_read_from_its_start(tmp_path):

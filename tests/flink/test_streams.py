@@ -1,11 +1,13 @@
 """Kafka on a real cluster, beside a local run of the same rows."""
 
 import json
+import shutil
 import signal
 import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from cluster import wait_for
 from flink.harness import (
@@ -14,6 +16,7 @@ from flink.harness import (
     UNREADABLE,
     Stream,
     consume,
+    deny,
     drain,
     endure,
     new_topic,
@@ -22,6 +25,7 @@ from flink.harness import (
     untidy,
 )
 from messaging import as_arrow
+from pubsub_emulator import SIHD
 from support import FLEET_FLAGS, files, read, run, saved, sihd, small_fleet
 
 from sihd.pipelines.fleet import fleet
@@ -60,9 +64,7 @@ def test_an_untidy_backlog_gives_the_same_output_as_the_files(flink, kafka, tmp_
 def test_large_records_leave_nothing_behind(flink, kafka, tmp_path):
     table, url = fleet(sources=2, windows=3, rows=800, columns=120), new_topic(kafka, 1)
     publish(url, [(0, as_arrow(table[at : at + 100])) for at in range(0, len(table), 100)])
-    job = Stream(flink, url, tmp_path / "out", *FLAGS, parallelism=2, quiet_after="1s")
-    job.await_window(2)
-    job.stop()
+    drain(flink, url, tmp_path / "out", *FLAGS, parallelism=2)
     assert files(tmp_path / "out", RESULTS) == expected(table, tmp_path)
     assert not list(tmp_path.glob("out/_sihd/scratch/*"))
 
@@ -87,11 +89,11 @@ def test_odd_partitions_and_dates_hold_nothing_up_and_a_late_row_stays_late(flin
     ]
     publish(url, messages)
     job = Stream(flink, url, output, *FLAGS, parallelism=2, quiet_after="1s")
-    job.await_window(5)
-    publish(url, [(3, dated(lines[0], -3, "2026-01-01T00:55:00Z"))])
-    wait_for(lambda: job.metric("rejected") == 3 and job.metric("windows") == 6, "the counters")
+    job.await_window(4)
+    publish(url, [(3, dated(lines[0], -3, "2026-01-01T00:45:00Z"))])
+    wait_for(lambda: job.metric("rejected") == 2 and job.metric("windows") == 5, "the counters")
     counters = {name: job.metric(name) for name in ("rows_in", "assigned", "late")}
-    assert counters == {"rows_in": len(table) + 3, "assigned": len(table), "late": 1}
+    assert counters == {"rows_in": len(table) + 3, "assigned": 900, "late": 1}
 
     busy = sihd("run", "--input", url, "--output", output, *FLAGS, *on(flink))
     assert busy.code == 4 and "is writing to" in busy.err
@@ -100,9 +102,10 @@ def test_odd_partitions_and_dates_hold_nothing_up_and_a_late_row_stays_late(flin
     before = files(output)
     job.kill_taskmanager()
     job.await_running()
-    wait_for(lambda: job.metric("rejected") == 3 and job.metric("windows") == 6, "the replay")
+    wait_for(lambda: job.metric("rejected") == 2 and job.metric("windows") == 5, "the replay")
     job.stop()
     assert files(output) == before
+    drain(flink, url, output, *FLAGS)
     assert files(output, RESULTS) == expected(table, tmp_path)
     reasons = {json.loads(row.record)["id"]: row.reason for row in read(output, "rejected").itertuples()}
     assert {id_: reason.partition(":")[0] for id_, reason in reasons.items()} == {
@@ -139,11 +142,63 @@ def test_a_savepoint_moves_a_stream_to_another_folder(flink, kafka, tmp_path):
     assert files(tmp_path / "old", RESULTS) | files(tmp_path / "new", RESULTS) == expected(table, tmp_path)
 
 
+def test_a_savepoint_of_format_1_goes_on(flink, kafka, tmp_path):
+    """It had read the first six messages, and written one window."""
+    stored, output = Path(__file__).parents[1] / "fixtures/format-1", tmp_path / "savepoint"
+    shutil.unpack_archive(stored / "savepoint.tar.xz", tmp_path, filter="data")
+    table, url, before = pq.read_table(stored / "readings.parquet"), kafka.create_topic("stored", 1), files(output)
+    publish(url, [(0, as_arrow(table[row : row + 40])) for row in range(0, len(table), 40)])
+    summary = drain(flink, url, output, *FLAGS, parallelism=2)
+    assert before.items() < files(output).items()
+    rows = read(output, "assignments")
+    assert (summary["rows_in"], len(rows), rows["id"].nunique(), len(read(output, "rejected"))) == (360, 359, 359, 1)
+
+
+def test_a_fast_clock_makes_nobody_late_through_a_restart(flink, kafka, tmp_path):
+    table, url, output = small_fleet(), new_topic(kafka, 1), tmp_path / "out"
+    lines = json_lines(table)
+    ahead = [json.loads(line) | {"device": "fast", "at": "2026-01-01T02:30Z"} for line in lines[:32]]
+    publish(url, [(0, line) for line in (*lines[:500], *(json.dumps(row).encode() for row in ahead))])
+    job = Stream(flink, url, output, *FLAGS, quiet_after="1s")
+    job.await_window(1)
+    job.stop()
+    publish(url, [(0, line) for line in lines[500:]])
+    summary = drain(flink, url, output, *FLAGS)
+    assert (summary["assigned"], summary["rejected"]) == (len(table) + 32, 0)
+
+
+def test_a_wrong_flag_copies_nothing_into_rejected(flink, kafka, tmp_path):
+    url, lines = new_topic(kafka, 2), json_lines(small_fleet())
+    argv = ["run", "--input", url, *FLAGS, "--source_column=dev", *on(flink)]
+    with ThreadPoolExecutor(1) as pool:  # this job starts before there is anything to check
+        early = pool.submit(
+            subprocess.run,
+            [*SIHD, *map(str, argv), "--output", tmp_path / "early"],
+            stderr=subprocess.PIPE,
+            timeout=200,
+        )
+        wait_for(lambda: list(tmp_path.glob("early/_sihd/flink/rounds/*")), "the job to start")
+        publish(url, [(0, b"\n".join(lines))])
+        assert early.result().returncode == 1 and b"no source in dev" in early.result().stderr
+    assert not len(read(tmp_path / "early", "rejected"))
+    outcome = sihd(*argv, "--output", tmp_path / "out")
+    assert outcome.code == 1 and "no source in dev" in outcome.err and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("operation", ["READ", "WRITE"])
+def test_a_refusal_by_the_broker_ends_the_job_and_is_named(flink, kafka, tmp_path, operation):
+    url, events = new_topic(kafka, 1), new_topic(kafka, 1)
+    publish(url, [(0, line) for line in json_lines(small_fleet())])
+    deny(url if operation == "READ" else events, operation)
+    outcome = sihd("run", "--input", url, "--output", tmp_path / "out", *FLAGS, *on(flink), "--events_topic", events)
+    assert outcome.code == 1 and "refused access" in outcome.err and "authorization failed" in outcome.err.lower()
+
+
 def test_an_embedded_stream_resumes_after_sigterm(kafka, tmp_path):
     pytest.importorskip("pyflink")
     table, url, output = small_fleet(), new_topic(kafka, 1), tmp_path / "my out"
     messages = [(0, line) for line in json_lines(table)]
-    command = [sys.executable, "-m", "sihd.pipelines", "run", "--runner=PyFlink", "--input", url, "--output", output]
+    command = [*SIHD, "run", "--runner=PyFlink", "--input", url, "--output", output]
     publish(url, messages[:500])
     with subprocess.Popen([*command, *FLAGS, "--quiet_after=1h"], stderr=subprocess.PIPE, text=True) as first:
         try:

@@ -11,13 +11,15 @@ import pytest
 from messaging import BAD, FLEET_OPTIONS, WINDOW_TABLES, as_arrow, as_json, from_files, pieces, unruly
 from support import KEYS, files, read, sihd, small_fleet
 
+from sihd.pipelines.errors import UsageError
 from sihd.pipelines.ledger import Ledger
 from sihd.pipelines.stream import Committer, open_stream
 from sihd.runners.live import LiveOptions
 from sihd.runners.pubsub import journal
 from sihd.runners.pubsub.follower import Follower
 from sihd.runners.pubsub.listening import Listening
-from sihd.transforms.reading.messages import Message
+from sihd.transforms.live import arrivals
+from sihd.transforms.reading.messages import Message, decode_messages
 from sihd.transforms.stages.folder import Folder
 from sihd.transforms.stages.settings import Settings
 
@@ -36,7 +38,8 @@ def start(out, budget=1 << 26, **options):
 
 
 def settle(follower, silence=0):
-    while follower.advance(math.inf, silence, NOW + 10 * MINUTE + silence):
+    """After a silence it is stopped, as by --stop_when_quiet."""
+    while follower.advance(math.inf, 0, NOW + 10 * MINUTE + silence, silence, finish=bool(silence)):
         pass
 
 
@@ -94,7 +97,8 @@ def test_a_backlog_in_any_order_is_whole_and_goes_through_in_slices(tmp_path):
     messages, follower = published(map(as_arrow, pieces(table))), start(out, budget=100_000)
     listening = Listening(10)
     for batch in np.array_split(np.random.default_rng(0).permutation(messages), 12):
-        listening.delivered(min(message.time for message in follower.store(batch)), 600, is_backlog=True)
+        new = follower.store(batch)
+        listening.delivered(new[0].time, new[-1].time, is_backlog=True)
         listening.passed(0.4)
         assert not follower.advance(listening.settled, 0, NOW)
     settle(follower, MINUTE)
@@ -104,15 +108,44 @@ def test_a_backlog_in_any_order_is_whole_and_goes_through_in_slices(tmp_path):
 
 def test_after_a_crash_nothing_settles_until_the_messages_in_flight_can_have_come():
     listening = Listening(10)
-    listening.doubt()
-    for _ in range(100):
-        listening.delivered(5, 0, is_backlog=True)
-        listening.passed(0.3)
-    assert listening.settled == -math.inf and listening.silence == 0
-    listening.delivered(1, 0, is_backlog=False)
-    assert listening.settled == 1
-    listening.passed(0.6)
-    assert listening.settled == math.inf
+    listening.lost(10)
+    assert listening.passed(21) == 0 and listening.settled == -math.inf and listening.silence == 0
+    listening.delivered(1, 1, is_backlog=True)
+    assert listening.passed(11) == 0 and listening.settled == -math.inf
+    assert listening.passed(2) == 2 and listening.settled == math.inf
+
+
+@pytest.mark.parametrize(("held", "longest_wait"), [(0, 0.5), (4, 13), (11, 34)])
+def test_live_messages_settle_no_sooner_than_those_held_back_have_come(held, longest_wait):
+    listening, ticks = Listening(10), np.arange(1000)
+    due = ticks + 10 * held * (ticks % 4 == 0)
+    for tick in ticks:
+        if len(came := ticks[due == tick]):
+            listening.delivered(came.min(), came.max(), is_backlog=False)
+        listening.passed(0.1)
+        believed = ticks[(due <= tick) & (ticks < listening.settled)].max(initial=-1)
+        assert (due[ticks <= believed] <= tick).all()
+    assert (tick - listening.settled) / 10 <= longest_wait
+
+
+def test_a_stream_may_go_on_without_a_column_but_not_with_another_window(tmp_path):
+    start(tmp_path)
+    start(tmp_path, ignore_columns="mode,wave")
+    with pytest.raises(UsageError, match="--window was 10m, now 5m"):
+        start(tmp_path, window="5m")
+
+
+def test_a_message_that_exhausts_memory_is_rejected_and_the_rest_go_on(tmp_path, monkeypatch):
+    def limited(messages, *args, **options):
+        if any(b"huge" in message.data for message in messages):
+            raise MemoryError
+        return decode_messages(messages, *args, **options)
+
+    monkeypatch.setattr(arrivals, "decode_messages", limited)
+    follower = start(tmp_path)
+    follower.store(published([b'{"huge": 1}', as_json(small_fleet(windows=1))]))
+    settle(follower, MINUTE)
+    assert len(read(tmp_path, "assignments")) == 180 and "memory" in read(tmp_path, "rejected").reason.item()
 
 
 def test_a_redelivery_counts_once_even_after_its_window_and_a_restart(tmp_path):

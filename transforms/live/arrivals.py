@@ -16,10 +16,12 @@ from ..stages.block import Block, Rejects
 from ..stages.rejects import reject
 from ..stages.settings import Settings
 from ..stages.source import Repeats
-from .frontier import DAY, Sighting, sight
+from .time_summary import TimeSummary, summarise_times
+from .watermark import DAY
 
 FUTURE = "early: dated more than a day after it was published"
 STRAY = "early: dated far ahead of the rest of the stream"
+ENOUGH_RECORDS = 100  # fewer bad records do not show that the flags are wrong
 
 # With no id column, a row's id comes from its message's, so only a redelivery repeats it.
 REPEATS: Repeats = "drop"
@@ -29,7 +31,7 @@ REPEATS: Repeats = "drop"
 class Arrivals(Record):
     blocks: list[Block]
     rejects: list[Rejects]
-    sighting: Sighting | None  # None when there is no usable row
+    times: TimeSummary | None  # None when there is no usable row
 
     @property
     def rows(self) -> int:
@@ -37,20 +39,30 @@ class Arrivals(Record):
 
 
 def receive(messages: Sequence[Message], settings: Settings, step: int | None = None) -> Arrivals:
-    """Each record of the messages, once. They are in the order of publication. `step` is the frontier's."""
-    origins, published = [message.origin for message in messages], [message.time for message in messages]
+    """Each record of the messages, once. `step` is the watermark's."""
+    published = {message.origin: message.time for message in messages}
     blocks, rejects = [], []
     for decoded in _decoded(messages, settings):
         if isinstance(decoded, Rejects):
             rejects.append(decoded)
             continue
-        if decoded.times.max(initial=0) > min(published) + DAY:
-            future = decoded.times > _published(decoded.keys, dict(zip(origins, published, strict=True))) + DAY
+        if decoded.times.max(initial=0) > min(published.values()) + DAY:
+            future = decoded.times > _published(decoded.keys, published) + DAY
             decoded, refused = refuse(decoded, future, FUTURE)
             rejects += refused
         if len(decoded):
             blocks.append(decoded)
-    return Arrivals(blocks, rejects, sight(blocks, origins, published, step or settings.windows.tick))
+    return Arrivals(
+        blocks, rejects, summarise_times(blocks, published, step or settings.windows.tick, settings.lateness)
+    )
+
+
+def unusable(messages: Sequence[Message], settings: Settings, address: str) -> str | None:
+    """Why these messages show that a flag is wrong, if they do."""
+    arrivals = receive(messages, settings)
+    if arrivals.blocks or arrivals.rows < ENOUGH_RECORDS:
+        return None
+    return f"no usable row in {arrivals.rows:,} records of {address}: {arrivals.rejects[0].table['reason'][0]}"
 
 
 def refuse(block: Block, rows: np.ndarray, reason: str) -> tuple[Block, list[Rejects]]:
@@ -64,14 +76,13 @@ def _decoded(messages: Sequence[Message], settings: Settings) -> list[Block | Re
     """A broker delivers again whatever raises, so no message may."""
     try:
         return list(decode_messages(messages, settings.layout, exact=settings.exact))
-    except MemoryError:
-        raise
     except Exception as error:
         if len(messages) > 1:
             half = len(messages) // 2
             return _decoded(messages[:half], settings) + _decoded(messages[half:], settings)
+        why = "too large for this machine's memory" if isinstance(error, MemoryError) else error
         record, origin = messages[0].data.decode(errors="backslashreplace"), pa.array([messages[0].origin])
-        return [as_rejects([record], origin, [f"unreadable: {error}"], np.array([NO_TIME]))]
+        return [as_rejects([record], origin, [f"unreadable: {why}"], np.array([NO_TIME]))]
 
 
 def _published(keys: pa.Table, by_origin: dict[str, int]) -> np.ndarray:

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,8 @@ from .outbox import json_rows
 TABLES = ("assignments", "clusters", "events", "rejected")
 _REQUEST_ROWS, _REQUEST_BYTES = 5000, 4 << 20  # a request, and so a row, may have 10 MB
 _CELL_CHARACTERS = 200_000  # of a rejected record, which is whole in the folder
+_LASTING = ("invalid", "invalidQuery", "notImplemented", "accessDenied")  # other reasons for a row's failure pass
+_PAUSES = (0.25, 0.5, 1, 2, 4, 8, 16, 32, 60, 60)  # seconds between attempts
 _TYPES = {pa.string(): "STRING", pa.int64(): "INT64", pa.int32(): "INT64", pa.float32(): "FLOAT64"}
 
 
@@ -53,10 +56,21 @@ class Dataset:
 
     def insert(self, table: str, rows: pa.Table) -> None:
         for request, ids in _requests(rows):
+            self._send(f"{self.name}.{table}", request, ids)
+
+    def _send(self, table: str, rows: list[dict[str, Any]], ids: list[str]) -> None:
+        """The library tries a failed request again, but not the rows that failed in a request that did not."""
+        for pause in (*_PAUSES, None):
             with _explained(self.name):
-                errors = self.client.insert_rows_json(f"{self.name}.{table}", request, row_ids=ids)
-            if errors:
-                raise SihdError(f"{self.name}.{table} refused rows: {errors[0]['errors']}")
+                failed = self.client.insert_rows_json(table, rows, row_ids=ids)
+            if not failed:
+                return
+            errors = [error for row in failed for error in row["errors"]]
+            lasting = [error for error in errors if error.get("reason") in _LASTING]
+            if lasting or pause is None:
+                raise SihdError(f"{table} refused rows: {(lasting or errors)[:1]}")
+            rows, ids = ([items[row["index"]] for row in failed] for items in (rows, ids))
+            time.sleep(pause)
 
 
 def _requests(table: pa.Table) -> Iterator[tuple[list[dict[str, Any]], list[str]]]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from ...algorithms.base import Record, SihdError
 from ...algorithms.catalogue import ALGORITHMS, algorithm_class
+from .migrations import FROM_FORMAT_1
 
 FORMAT = 2
 _PREFIX = struct.Struct("<4sIQ")
@@ -41,6 +42,13 @@ def _kind(name: str) -> type[Record]:
         for algorithm in takewhile(lambda _: name not in Record.registry, ALGORITHMS):
             algorithm_class(algorithm)
     return Record.registry[name]
+
+
+def _migrated(name: str, members: dict[str, Any]) -> Any:
+    if name not in FROM_FORMAT_1:
+        return _kind(name).from_format_1(members)
+    now = FROM_FORMAT_1[name](members)
+    return now and _kind(now[0])(**now[1])
 
 
 def pack(value: Any) -> bytes:
@@ -102,7 +110,7 @@ def unpack(data: bytes | memoryview) -> Any:
                 return np.frombuffer(body[start : start + size], dtype).reshape(shape)
             case ["record", name, members]:
                 members = {key: build(member) for key, member in members.items()}
-                return _kind(name).from_format_1(members) if version == 1 else _kind(name)(**members)
+                return _migrated(name, members) if version == 1 else _kind(name)(**members)
             case ["names", start, size]:
                 return _names_from_bytes(bytes(body[start : start + size]))
             case ["tuple", members]:

@@ -1,0 +1,19 @@
+import pyarrow as pa
+import pytest
+from messaging import BigQueryMock
+
+from sihd.algorithms.base import SihdError
+from sihd.transforms.live.bigquery import Dataset
+from sihd.transforms.stages.block import REJECTED
+
+
+def test_a_row_that_fails_for_a_passing_reason_is_sent_again(monkeypatch):
+    pytest.importorskip("google.cloud.bigquery", reason="needs sihd[gcp]")
+    service, rows = BigQueryMock(), pa.table([["a", "b", "c"]] * 3 + [[0, 1, 2]], schema=REJECTED)
+    monkeypatch.setenv(*service.env.popitem())
+    dataset, service.faults = Dataset("p.d"), ["backendError", "timeout"]
+    dataset.insert("rejected", rows)
+    assert sorted(row["record"] for row in service.rows["rejected"].values()) == ["a", "b", "c"]
+    service.faults = ["invalid"]
+    with pytest.raises(SihdError, match="invalid"):
+        dataset.insert("rejected", rows)
