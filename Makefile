@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-browser lint
+.PHONY: demo test test-browser test-stores lint
 
 demo: .venv/installed
 	$(BIN)/sihd demo
@@ -13,6 +13,11 @@ test: .venv/installed
 test-browser: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[browser]'
 	$(BIN)/python -m pytest tests/browser
+
+# S3 and Cloud Storage, on servers that the tests start on loopback.
+test-stores: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[stores]'
+	$(BIN)/python -m pytest tests/stores
 
 lint: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import stat
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -14,10 +18,33 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _compiled(function: Function, **options: Any) -> Function:
     # Serial, because parallel kernels can abort when several worker threads call them.
     compile_ = partial(numba.njit, nogil=True, error_model="numpy", **options)
-    try:
+    with suppress(RuntimeError):  # Numba can write neither beside the package nor in the user's cache folder
         return cast(Function, compile_(cache=True)(function))
-    except RuntimeError:  # no writable folder for the cache
+    config: Any = numba.config
+    usual = config.CACHE_DIR
+    try:
+        config.CACHE_DIR = _private_folder()  # a function keeps the folder that it was made with
+        return cast(Function, compile_(cache=True)(function))
+    except (OSError, RuntimeError):
         return cast(Function, compile_()(function))
+    finally:
+        config.CACHE_DIR = usual
+
+
+def _private_folder() -> str:
+    """One among the temporary files. The cache is code, so nobody else may be able to write there, or to replace it."""
+    if not hasattr(os, "geteuid"):
+        raise OSError("this system has no user ids")
+    parent, user = tempfile.gettempdir(), os.geteuid()
+    path = os.path.join(parent, f"sihd-kernels-{user}")
+    with suppress(FileExistsError):
+        os.mkdir(path, 0o700)
+    own, outer = os.lstat(path), os.stat(parent)
+    is_private = stat.S_ISDIR(own.st_mode) and own.st_uid == user and not own.st_mode & 0o077
+    is_fixed = outer.st_uid in (0, user) and (outer.st_mode & stat.S_ISVTX or not outer.st_mode & 0o022)
+    if not (is_private and is_fixed):
+        raise PermissionError(f"others can change {path}")
+    return path
 
 
 def kernel(function: Function) -> Function:

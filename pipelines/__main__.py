@@ -41,6 +41,7 @@ def main() -> None:
     gc.enable()
     for noisy in ("apache_beam.runners.common", "apache_beam.runners.worker.sdk_worker"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)  # they log a traceback for each error that they raise
+    logging.getLogger().addFilter(lambda record: record.module != "s3io")  # as does this, on the root logger
     sys.exit(cli.main())
 
 
@@ -70,9 +71,12 @@ def _announce_compiling() -> None:
         said = False
 
         def on_start(self, event: Any) -> None:
-            if not self.said and event.data["dispatcher"].py_func.__module__.startswith("sihd."):
+            kernel = event.data["dispatcher"]
+            if not self.said and kernel.py_func.__module__.startswith("sihd."):
                 self.said = True
-                say("compiling kernels on their first use; they are kept for later runs")
+                lost = "they cannot be kept for later runs until NUMBA_CACHE_DIR names a folder that you can write to"
+                kept = "they are kept for later runs" if kernel.stats.cache_path else lost
+                say(f"compiling kernels on their first use; {kept}")
 
         def on_end(self, event: Any) -> None:
             pass

@@ -13,6 +13,7 @@ import argparse
 import json
 import sys
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -22,17 +23,20 @@ from zoneinfo import ZoneInfo
 
 from ..algorithms.base import SihdError
 from ..runners.engine import Engine, Reader
+from ..runners.terminal import display
 from ..transforms.reading.storage import absolute
-from ..transforms.stages.folder import UNDATED, window_of
+from ..transforms.stages.block import Rejects
+from ..transforms.stages.folder import UNDATED, window_of, write_rejects
 from ..transforms.stages.settings import Settings
+from ..transforms.stages.source import SourceStage, SourceState
 from ..transforms.stages.state import Checkpoint
 from ..transforms.stages.windows import micros, moment
 from .errors import UsageError
-from .job import cluster_span, fingerprint, input_files
-from .ledger import Ledger, Span
-from .options import add_job_arguments, engine_from, settings_from
+from .job import check_features, cluster_span, fingerprint, input_files, no_feature
+from .ledger import FAILED, Ledger, Span
+from .options import MAX_REJECTED, add_job_arguments, engine_from, settings_from
 from .progress import Progress
-from .summary import check_rejected, describe, summarise
+from .summary import check_rejected, describe, rejected_share, summarise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the latest ranges whose states are kept, to make redoing them quick (default: %(default)s)",
     )
-    add_job_arguments(parser, "a file, folder or glob on any Beam file system", max_rejected=0.1)
+    add_job_arguments(parser, "a file, folder or glob on any Beam file system")
+    parser.set_defaults(max_rejected=MAX_REJECTED)
 
 
 def main(args: argparse.Namespace) -> None:
@@ -64,11 +69,13 @@ def main(args: argparse.Namespace) -> None:
         ledger.check_settings(settings)
         backfill = Backfill(ledger, settings, engine_from(args, progress), progress)
         span = backfill.plan(start, end, args.input, allow_gap=args.allow_gap)
+        backfill.check_replacement(span, args.max_rejected)
         done = backfill.run(span)
         backfill.tidy(max(args.keep_states, 1))
+        check_features(ledger, span)
         summary = backfill.summary(span, done, time.perf_counter() - started)
-    print(describe(summary), file=sys.stderr)
-    print(json.dumps(summary))
+    display(describe(summary), sys.stderr)
+    display(json.dumps(summary))
     check_rejected(summary, args.max_rejected)
 
 
@@ -113,6 +120,34 @@ class Backfill:
                 gap = self._when(Span(left.end, right.start, ""))
                 raise UsageError(f"this would leave a gap {gap}: backfill that first, or give --allow_gap")
         return new
+
+    def check_replacement(self, span: Span, max_rejected: float) -> None:
+        """A range that has output is read through first, so that input which has gone bad cannot replace it."""
+        ledger, settings = self.ledger, self.settings
+        failed = ledger.folder.inside(FAILED)
+        failed.clear()
+        if any(span is old for old in ledger.spans) or not ledger.spans or not (had := self._assigned(span)):
+            return
+        files, reader = input_files(span.input, ledger.folder, settings.layout), self._reader(span)
+        stage, counts, notes, has_feature = SourceStage(settings, "keep"), Counter[str](), set[str](), False
+        for decoded in (decoded for file in files for decoded in reader(file)):
+            counts["rows_in"] += len(decoded)
+            if isinstance(decoded, Rejects):
+                counts["rejected"] += len(decoded)
+                continue
+            for part in () if has_feature else settings.windows.split(decoded):
+                prepared = stage.prepare(SourceState(part.window), [part])
+                notes.update(prepared.closed.notes)
+                if has_feature := bool(prepared.rows.columns):
+                    break
+        usable = counts["rows_in"] - counts["rejected"]
+        # In long form several records make a row, so that the two numbers cannot be compared.
+        if usable and rejected_share(counts) > max_rejected and (usable < had or settings.layout.long_form):
+            for rejects in (decoded for file in files for decoded in reader(file) if isinstance(decoded, Rejects)):
+                write_rejects(failed, settings.windows, rejects)
+            check_rejected({**counts, "rejects": failed.path("rejected")}, max_rejected)
+        if usable and not has_feature:
+            raise no_feature(sorted(notes))
 
     def run(self, asked: Span) -> list[Span]:
         """Bring every span up to date. Returns those that had to be clustered."""
@@ -169,13 +204,10 @@ class Backfill:
 
     def _check_input(self, span: Span) -> None:
         """Windows that nobody asked to redo must not be replaced by less than they hold."""
-        folder, step = self.ledger.folder, self.settings.windows.step
-        had = sum(folder.read_metadata(name).num_rows for name in self.ledger.files_of("assignments", span))
-        start, end = _bounds(span)
-        reader = Reader(self.settings, start * step, end * step)
+        had, reader = self._assigned(span), self._reader(span)
         try:
-            files = input_files(span.input, folder, self.settings.layout)
-            has = sum(len(decoded) for file in files for decoded in reader(file))
+            files = input_files(span.input, self.ledger.folder, self.settings.layout)
+            has = sum(len(decoded) for file in files for decoded in reader(file) if not isinstance(decoded, Rejects))
             fault = f"they hold {had:,} rows and {span.input} now has {has:,}" if has < had else None
         except SihdError as error:
             fault = str(error)
@@ -184,6 +216,13 @@ class Backfill:
                 f"the windows {self._when(span)} may have to be clustered again, but {fault}\n"
                 "Put that input back, or widen --start and --end to take those windows in."
             )
+
+    def _assigned(self, span: Span) -> int:
+        return sum(self.ledger.folder.read_metadata(n).num_rows for n in self.ledger.files_of("assignments", span))
+
+    def _reader(self, span: Span) -> Reader:
+        start, end = (window * self.settings.windows.step for window in _bounds(span))
+        return Reader(self.settings, start, end)
 
     def _cluster(self, index: int, *, is_asked: bool) -> None:
         span, ledger = self.spans[index], self.ledger

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -17,8 +18,8 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import NoReturn
 
-from ..algorithms.base import SihdError
 from ..algorithms.phrases import suggestion
+from ..runners.causes import known_cause
 from ..runners.terminal import say
 from .errors import UsageError
 
@@ -31,6 +32,7 @@ COMMANDS = {
     "report": "write a page that explains an output folder",
     "demo": "cluster a generated sensor fleet",
 }
+_STORAGE = re.compile(r"--(s3_|aws_|gcs_|azure_|blob_|hdfs_)")  # Beam's flags that every command takes
 
 
 class Parser(argparse.ArgumentParser):
@@ -53,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted; no window was left half written", 128 + signal.SIGINT)
     except Exception as error:
-        if os.environ.get("SIHD_TRACEBACK") or (cause := _known_cause(error)) is None:
+        if os.environ.get("SIHD_TRACEBACK") or (cause := known_cause(error)) is None:
             raise
         return _fail(str(cause).partition(" [while running")[0], getattr(cause, "exit_code", 1))
     return 0
@@ -68,7 +70,11 @@ def _dispatch(argv: list[str]) -> None:
     elif name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}{suggestion(name, list(COMMANDS))}")
     else:
-        import_module(f".{name}", __package__).main(parse(command_parser(name), argv[1:]))
+        from ..transforms.reading.filesystems import using_flags
+
+        args = parse(command_parser(name), argv[1:])
+        with using_flags(args.rest):
+            import_module(f".{name}", __package__).main(args)
 
 
 def command_parser(name: str) -> Parser:
@@ -86,8 +92,8 @@ def parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     unknown = [
         flag for flag in (word.partition("=")[0] for word in argv) if flag.startswith("--") and flag not in known
     ]
-    if unknown and parser.get_default("passes_through"):
-        known += _beam_flags()
+    if unknown:
+        known += [flag for flag in _beam_flags() if parser.get_default("passes_through") or _STORAGE.match(flag)]
     for flag in unknown:
         if flag not in known:
             raise UsageError(f"there is no flag {flag}{suggestion(flag, known)}")
@@ -127,13 +133,6 @@ def _beam_flags() -> list[str]:
     for options in PipelineOptions.__subclasses__():
         options._add_argparse_args(parser)
     return list(parser._option_string_actions)
-
-
-def _known_cause(error: BaseException | None) -> BaseException | None:
-    """Beam wraps what a stage raises."""
-    while error is not None and not isinstance(error, (SihdError, OSError)):
-        error = error.__cause__ or error.__context__
-    return error
 
 
 def _fail(message: str, code: int) -> int:

@@ -25,6 +25,7 @@ from ..algorithms.threads import one_blas_thread
 from ..algorithms.trial import PATTERNS, Trial, hide, peak_bytes
 from ..runners.engine import Reader, Task
 from ..runners.intake import SLICE_MB, Intake
+from ..runners.terminal import display
 from ..transforms.reading.files import find_files
 from ..transforms.reading.layout import Layout
 from ..transforms.reading.storage import absolute
@@ -78,7 +79,7 @@ def main(args: argparse.Namespace) -> None:
     if args.output:
         folder.write_table("comparison/comparison.parquet", table)
         folder.write_table("significance/significance.parquet", pa.Table.from_pylist(tested, SIGNIFICANCE))
-    print(
+    display(
         json.dumps({"results": means, "tests": tested, "notes": notes}) if args.json else describe(means, tested, notes)
     )
 

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..runners.local import LocalEngine
+from ..runners.terminal import display
 from ..transforms.stages.settings import Settings
 from .errors import UsageError
 from .fleet import FLEET_WINDOW, fleet
@@ -46,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     readings = fleet(args.seed)
     devices = len(readings["device"].unique())
-    print(
+    display(
         f"{len(readings):,} readings of {readings.num_columns - 4} sensors from {devices} devices, with holes and drift"
     )
     with tempfile.TemporaryDirectory() as scratch, Progress() as progress:
@@ -56,10 +57,9 @@ def main(args: argparse.Namespace) -> None:
         summary = run_files(path, args.output, Settings.of(**FLEET_OPTIONS), engine, progress)
     summary["scores"] = {name: summary["scores"][name] for name in ("accuracy", "adjusted_rand")}
     ledger = Ledger(args.output)
-    print(
-        "", *_clusters(ledger.table("clusters")), "", *_changes(ledger.table("events")), "", describe(summary), sep="\n"
-    )
-    print("report:", write_report(args.output))
+    lines = ["", *_clusters(ledger.table("clusters")), "", *_changes(ledger.table("events")), "", describe(summary)]
+    display("\n".join(lines))
+    display(f"report: {write_report(args.output)}")
 
 
 def _save(readings: pa.Table, path: Path) -> None:

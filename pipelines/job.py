@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from ..algorithms.base import SihdError, stable_hash
@@ -15,6 +15,7 @@ from ..transforms.stages.receipt import outstanding
 from ..transforms.stages.settings import Settings
 from .ledger import Ledger, Span
 from .progress import Progress
+from .swap import table_files
 
 
 def input_files(pattern: str, output: Folder, layout: Layout | None = None, *, strict: bool = True) -> list[InputFile]:
@@ -55,7 +56,9 @@ def cluster_span(
     )
     begin()
     progress.clustering(work.rows)
-    old = {name: window_of(name) or "" for name in ledger.table_files() if window_of(name) not in (EMPTY, UNDATED)}
+    old = {
+        name: window_of(name) or "" for name in table_files(ledger.folder) if window_of(name) not in (EMPTY, UNDATED)
+    }
     with closing(work.slices):  # so that no slice is still being written once the folder is unlocked
         for done in work.slices:
             receipt, until = done.receipt, span.end if done.until is None else done.until
@@ -72,6 +75,18 @@ def cluster_span(
             progress.advance(receipt.counts.get("rows_in", 0))
             since = until
     ledger.collect_garbage()
+
+
+def check_features(ledger: Ledger, span: Span) -> None:
+    """A window has diagnostics if it has a feature. The first few may have had one that then proved to be an id."""
+    windows, featured = ([*map(window_of, ledger.files_of(table, span))] for table in ("assignments", "diagnostics"))
+    if 2 * len(featured) < len(windows) and windows[-1] not in featured:
+        raise no_feature(span.notes)
+
+
+def no_feature(notes: Sequence[str]) -> SihdError:
+    why = "; ".join(notes[:3]) or "all of them are empty, ignored or named by flags"
+    return SihdError(f"no column is a usable feature: {why}")
 
 
 def check_nothing_lost(counts: dict[str, int]) -> None:

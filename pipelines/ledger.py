@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -18,17 +19,19 @@ from filelock import FileLock, Timeout
 from ..algorithms.base import SihdError
 from ..transforms.reading.storage import absolute
 from ..transforms.stages.codec import FORMAT, pack, unpack
-from ..transforms.stages.folder import EMPTY, PRIVATE, SCRATCH, Folder, parquet_bytes, window_of
+from ..transforms.stages.folder import EMPTY, NEXT, PRIVATE, SCRATCH, Folder, parquet_bytes, window_of
 from ..transforms.stages.receipt import Receipt
 from ..transforms.stages.settings import Settings
 from ..transforms.stages.state import STATE, Checkpoint
 from ..transforms.stages.tables import SCHEMAS, conformed, widest
 from .errors import FolderBusy, UsageError
+from .swap import swap_tables, table_files
 
 MANIFEST = f"{PRIVATE}/run.json"
 DATAFLOW_STREAM = "stream on Dataflow"
 KAFKA_STREAM = "Kafka stream"
 PAGE = "report.html"
+FAILED = f"{PRIVATE}/failed"  # has the rejects of the last job, if there were too many for it to replace any output
 _LOCK = f"{PRIVATE}/lock"
 
 
@@ -60,12 +63,19 @@ class Ledger:
         self.job: str | None = manifest.get("job")
         self.options: dict[str, Any] = manifest.get("options", {})
         self.spans = [Span(**span) for span in manifest.get("spans", [])]
+        self.replacement: str | None = manifest.get("replacement")  # a finished run that is being swapped in
         self._checkpoint_files: dict[str, set[str]] = {}
         self._superseded: deque[tuple[float, set[str]]] = deque()
 
     @staticmethod
-    def existing(root: str) -> Ledger:
+    def reading(root: str) -> Ledger:
+        """The folder's output. In the middle of a swap, it is whole only where it was written."""
         ledger = Ledger(root)
+        return Ledger(ledger.folder.path(ledger.replacement)) if ledger.replacement else ledger
+
+    @staticmethod
+    def existing(root: str) -> Ledger:
+        ledger = Ledger.reading(root)
         if ledger.job is None:
             raise SihdError(f"{root} is not an output folder of sihd")
         return ledger
@@ -79,7 +89,7 @@ class Ledger:
         if any(not name.startswith(f"{PRIVATE}/") for name in names) or os.path.isfile(root):
             raise UsageError(f"{root} holds something that sihd did not write: choose a new or empty folder")
         if not folder.is_local:
-            yield Ledger(root)
+            yield Ledger(root)._swapped()
             return
         is_new = not os.path.exists(root)
         os.makedirs(folder.path(PRIVATE), exist_ok=True)
@@ -89,13 +99,59 @@ class Ledger:
             raise FolderBusy(f"another sihd is writing to {root}: try again when it has finished") from None
         with lock:
             try:
-                yield Ledger(root)
+                yield Ledger(root)._swapped()
             finally:
-                if is_new and not folder.exists(MANIFEST):
-                    with suppress(OSError):
-                        folder.delete(folder.list(PRIVATE))
-                        os.rmdir(folder.path(PRIVATE))
-                        os.rmdir(folder.root)
+                with suppress(OSError):
+                    if not folder.exists(MANIFEST):
+                        folder.inside(PRIVATE).clear()
+                        for table in filter(folder.exists, SCHEMAS):
+                            os.rmdir(folder.path(table))
+                        if is_new:
+                            os.rmdir(folder.root)
+
+    @contextmanager
+    def draft(self) -> Iterator[Ledger]:
+        """Where a run writes: here, or aside if there is output to keep. If it fails, what it wrote is removed."""
+        aside = self.folder.inside(NEXT)
+        aside.clear()  # what killed runs left
+        draft = Ledger(aside.path(uuid.uuid4().hex)) if self.job else self
+        try:
+            yield draft
+        except BaseException:
+            with suppress(OSError):
+                if draft is self and self._manifest() == self._seen:  # or else the files are another writer's
+                    written = [*table_files(self.folder), *self.folder.list(STATE), *self.folder.list(SCRATCH)]
+                    self.folder.delete([*written, *filter(self.folder.exists, [MANIFEST])])
+            raise
+        finally:
+            if draft is not self:
+                with suppress(OSError):
+                    Ledger(self.folder.root)._swapped()  # if that was interrupted
+                    draft.folder.clear()
+
+    def replace_with(self, draft: Ledger) -> None:
+        """From this commit on the draft is the folder's output, even if the job dies before it is in place."""
+        self.replacement = draft.folder.root.removeprefix(self.folder.path(""))
+        self.commit()
+        self._swapped()
+
+    def _swapped(self) -> Ledger:
+        if self.replacement:
+            folder, new = self.folder, Ledger.existing(self.folder.path(self.replacement))
+            folder.copy_from(new.folder, sorted(new._needed()))
+            folder.delete(filter(folder.exists, [PAGE]))
+            swap_tables(folder, new.folder)
+            self.job, self.options, self.spans, self.replacement = new.job, new.options, new.spans, None
+            self.commit()
+            self.collect_garbage()
+            folder.inside(NEXT).clear()
+        return self
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a run or a backfill is under way here, or was stopped. A stream has no end to reach."""
+        is_stale = any(after.basis != before.digest for before, after in pairwise(self.spans))
+        return self.job in ("run", "backfill") and (is_stale or any(span.digest is None for span in self.spans))
 
     @property
     def settings(self) -> Settings:
@@ -122,13 +178,10 @@ class Ledger:
         self.job, self.options, self.spans = job, settings.options(), spans
         self.commit()
         if afresh:
-            self.folder.delete([*self.table_files(), *filter(self.folder.exists, [PAGE])])
+            self.folder.delete([*table_files(self.folder), *filter(self.folder.exists, [PAGE])])
         for table in ("assignments", "clusters", "events", "rejected", "diagnostics", *settings.emit):
             if not self.folder.exists(name := f"{table}/{EMPTY}.parquet"):
                 self.folder.write_table(name, SCHEMAS[table].empty_table())
-
-    def table_files(self) -> list[str]:
-        return [name for table in SCHEMAS for name in self.folder.list(table) if window_of(name)]
 
     def table(self, name: str) -> pa.Table:
         return pa.concat_tables(self.folder.read_table(file) for file in self.folder.list(name) if window_of(file))
@@ -171,6 +224,7 @@ class Ledger:
         if self._manifest() != self._seen:
             raise FolderBusy(f"another sihd has written to {self.folder.root} meanwhile: run one at a time")
         manifest = {"format": FORMAT, "job": self.job, "options": self.options, "spans": list(map(asdict, self.spans))}
+        manifest |= {"replacement": self.replacement} if self.replacement else {}
         data = json.dumps(manifest, indent=1).encode()
         self.folder.write(MANIFEST, data, durable=True)
         self._seen = data

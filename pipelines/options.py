@@ -6,7 +6,6 @@ import argparse
 from dataclasses import Field, fields
 from typing import Any
 
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.runner import create_runner
 
@@ -22,6 +21,7 @@ from ..transforms.stages.settings import Settings
 from .errors import UsageError
 from .progress import Progress
 
+MAX_REJECTED = 0.1
 _LOCAL_RUNNERS = ("direct", "directrunner", "fnapirunner", "bundlebaseddirectrunner", "switchingdirectrunner")
 
 
@@ -46,7 +46,7 @@ def _argument(field: Field[Any]) -> dict[str, Any]:
     return {"help": help_ + default, "metavar": metavar, "type": kind, "choices": choices}
 
 
-def add_job_arguments(parser: argparse.ArgumentParser, input_help: str, max_rejected: float) -> None:
+def add_job_arguments(parser: argparse.ArgumentParser, input_help: str) -> None:
     parser.add_argument("--input", required=True, metavar="PATH", help=input_help)
     parser.add_argument("--output", required=True, metavar="FOLDER", help="a folder on any Beam file system")
     add_flags(parser, Layout, "how the input is laid out")
@@ -62,15 +62,20 @@ def add_job_arguments(parser: argparse.ArgumentParser, input_help: str, max_reje
         metavar="MB",
         help="input in memory at a time, on this machine (default: %(default)s)",
     )
-    group.add_argument(
-        "--max_rejected",
-        type=float,
-        default=max_rejected,
-        metavar="SHARE",
-        help="exit with 3 if a larger share of the records is rejected (default: %(default)s)",
-    )
+    add_max_rejected(group, "a live stream")
     add_flags(parser, FlinkOptions, "with --runner PyFlink")
     parser.set_defaults(passes_through=True)
+
+
+def add_max_rejected(parser: argparse._ActionsContainer, exempt: str) -> None:
+    """It is None if it is not given, since the default depends on the input."""
+    parser.add_argument(
+        "--max_rejected",
+        type=float,
+        metavar="SHARE",
+        help="if a larger share of the records is rejected, keep any earlier output and exit with 3 "
+        f"(default: {MAX_REJECTED}, or 1 for {exempt})",
+    )
 
 
 def settings_from(args: argparse.Namespace, **base: Any) -> Settings:
@@ -132,7 +137,6 @@ def engine_from(args: argparse.Namespace, progress: Progress) -> Engine:
         return dataflow.engine(args)
     options = beam_options(args)
     if is_local(args):
-        FileSystems.set_options(options)  # such as credentials for S3
         return LocalEngine(args.slice_mb, progress.advance)
     try:
         create_runner(args.runner)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..algorithms.phrases import counted
+from ..runners.terminal import display
 from ..transforms.stages.folder import UNDATED, Folder, window_of
 from .errors import TooManyRejected
 from .ledger import Ledger, Span
@@ -39,7 +40,7 @@ def reasons_in(folder: Folder, files: Iterable[str]) -> list[str]:
 
 
 def show(summary: dict[str, Any], as_json: bool) -> None:
-    print(json.dumps(summary) if as_json else describe(summary))
+    display(json.dumps(summary) if as_json else describe(summary))
 
 
 def describe(summary: dict[str, Any]) -> str:
@@ -70,8 +71,15 @@ def _hints(summary: dict[str, Any]) -> Iterator[str]:
         yield "many rows are unlike every cluster of the saved run's last window"
 
 
+def rejected_share(counts: Mapping[str, int]) -> float:
+    return counts.get("rejected", 0) / max(counts.get("rows_in", 0), 1)
+
+
 def check_rejected(summary: dict[str, Any], limit: float) -> None:
-    if (share := summary["rejected"] / max(summary["rows_in"], 1)) > limit:
+    """The summary has `rejects` if the job left the earlier output in place, and put its rejects there."""
+    if (share := rejected_share(summary)) > limit:
+        kept = ", so the earlier output stays as it was" if "rejects" in summary else ""
+        where = summary.get("rejects") or f"{summary['output']}/rejected"
         raise TooManyRejected(
-            f"{share:.1%} of the records were rejected, over --max_rejected {limit}: see {summary['output']}/rejected"
+            f"{share:.1%} of the records were rejected, over --max_rejected {limit}{kept}: see {where}"
         )

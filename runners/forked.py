@@ -18,6 +18,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from ..algorithms.base import SihdError
+from .causes import known_cause
 from .memory import return_freed_memory
 
 CAN_FORK = sys.platform == "linux"
@@ -88,4 +89,4 @@ def _serve(job: Job, parent: Connection, parent_id: int) -> None:
         try:
             parent.send(("returned", job(number, *(_ParentsFuture(parent, place) for place in range(futures)))))
         except Exception as error:
-            parent.send(("raised", error))
+            parent.send(("raised", known_cause(error) or error))  # pickling drops an error's causes

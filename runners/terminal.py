@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import math
+import re
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TextIO
 
 from ..algorithms.phrases import counted
 
 _STATUS_SECONDS = 10
 _ROWS = ("assigned", "waiting", "rejected", "late")
 _ECHO_SECONDS = 1  # `timeout` and other wrappers pass on a signal that their whole process group has had already
+# What a terminal obeys: every control character but the newline, and those that reorder text.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def display(text: str, file: TextIO | None = None) -> None:
+    r"""Print, with ESC as \x1b and so on. All printing goes through here, since any text may hold some of the input."""
+    print(_CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text), file=file, flush=True)
 
 
 def say(text: str) -> None:
-    print(f"sihd: {text}", file=sys.stderr, flush=True)
+    display(f"sihd: {text}", sys.stderr)
 
 
 class Status:

@@ -70,7 +70,7 @@ def test_the_same_command_finishes_with_the_same_output(tmp_path):
 
 # Takes any input for a large one, and strikes when a worker writes the third window.
 FORKING = """
-import errno, os, signal, sys
+import errno, os, signal, sys, numpy
 from sihd.pipelines.__main__ import main
 from sihd.runners import local
 
@@ -81,6 +81,8 @@ def audit(event, args):
     if event == "os.rename" and "T002000Z" in str(args[1]) and os.getpid() != job:
         if how == "full":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if how == "memory":
+            numpy.empty(1 << 60, "u1")
         if how != "none":
             os.kill(job if how == "job" else os.getpid(), signal.SIGKILL)
 
@@ -97,6 +99,7 @@ def test_worker_processes_give_the_same_output_and_end_with_the_job(tmp_path):
     for how, code, cause in [
         ("worker", 1, "died"),
         ("full", 1, "No space"),
+        ("memory", 1, "memory ran out"),
         ("job", -signal.SIGKILL, ""),  # after the others, since the worker may get the window written first
         ("none", 0, ""),
     ]:

@@ -8,13 +8,13 @@ The folder may be that of a run, a backfill, a live stream, `sihd assign` or `si
 from __future__ import annotations
 
 import argparse
+import os
 
-from apache_beam.io.filesystem import CompressionTypes
-from apache_beam.io.filesystems import FileSystems
-
+from ...runners.terminal import display, say
 from ...transforms.reading.storage import absolute
+from ...transforms.stages.folder import Folder
 from ..errors import UsageError
-from ..ledger import PAGE
+from ..ledger import PAGE, Ledger
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,11 @@ def main(args: argparse.Namespace) -> None:
         raise UsageError("--last must be 1 or more")
     if args.output is not None and not args.output.lower().endswith((".html", ".htm")):
         raise UsageError(f"--output names the page, so it must end in .html: {args.output} does not")
-    print("report:", write_report(args.folder, args.output, args.last))
+    from .page import unfinished
+
+    display(f"report: {write_report(args.folder, args.output, args.last)}")
+    if warning := unfinished(Ledger(args.folder)):
+        say(warning)
 
 
 def write_report(root: str, path: str | None = None, last: int | None = None) -> str:
@@ -37,9 +41,8 @@ def write_report(root: str, path: str | None = None, last: int | None = None) ->
     from .page import page
 
     html = page(root, last)
-    path = absolute(path or FileSystems.join(root, PAGE))
-    # Not through Folder.write, whose drafts a running job clears away.
-    with FileSystems.create(draft := f"{path}.part", "text/html", CompressionTypes.UNCOMPRESSED) as file:
-        file.write(html.encode(errors="backslashreplace"))
-    FileSystems.rename([draft], [path])
+    path = absolute(path) if path else Folder(absolute(root)).path(PAGE)
+    parent, name = os.path.split(path)
+    # A running job clears away the drafts in the usual place.
+    Folder(parent).write(name, html.encode(errors="backslashreplace"), draft=f"{name}.part")
     return path

@@ -13,6 +13,7 @@ from plotly.offline import get_plotlyjs
 
 from ...algorithms.base import SihdError
 from ...algorithms.phrases import counted
+from ...transforms.stages.folder import NEXT
 from ...transforms.stages.settings import Settings
 from ..ledger import Ledger
 from . import changes, clusters, comparison, trust, wording
@@ -44,9 +45,29 @@ def _template() -> Template:
     return templates.get_template("page.html", globals={"scripts": scripts, "hashes": hashes})
 
 
+def unfinished(ledger: Ledger) -> str | None:
+    """What a reader of the folder must be told, if its last job has not reached its end."""
+    if ledger.replacement:
+        whole = ledger.folder.path(ledger.replacement)
+        return (
+            f"This folder is unfinished: a run was putting its tables in place. They are whole in {whole}, which this "
+            "page describes. Unless that run is still going, run it again."
+        )
+    if ledger.is_unfinished:
+        return (
+            f"This folder is unfinished: its {ledger.job} is still going or was stopped, so windows may be missing or "
+            "out of date. If it was stopped, run it again."
+        )
+    if ledger.folder.list(NEXT):
+        return (
+            "A later run is unfinished: it is still going or was stopped. This is the whole output of the one before."
+        )
+    return None
+
+
 def contents(root: str, last: int | None = None) -> dict[str, Any]:
     """What the page says. A part that the folder has nothing for is None."""
-    ledger = Ledger(root)
+    outer, ledger = Ledger(root), Ledger.reading(root)
     folder, snapshot = ledger.folder, Snapshot(ledger.folder, last)
     compared = snapshot.read(_COMPARISON) if folder.exists(_COMPARISON) else None
     has_run = ledger.job is not None or bool(snapshot.windows or folder.list("rejected"))
@@ -56,7 +77,8 @@ def contents(root: str, last: int | None = None) -> dict[str, Any]:
     run = run if run and run.tally.rows else None  # a new run may have cleared the folder meanwhile
     defaults = Settings().options()
     return {
-        "name": Path(folder.root).name,
+        "name": Path(outer.folder.root).name,
+        "unfinished": unfinished(outer),
         "options": {name: value for name, value in ledger.options.items() if value != defaults.get(name)},
         "notes": sorted({note for span in ledger.spans for note in span.notes}),
         "run": run,

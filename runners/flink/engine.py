@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from ...algorithms.base import SihdError
 from ...transforms.reading.storage import absolute
 from ...transforms.stages.codec import unpack
-from ...transforms.stages.folder import SCRATCH
+from ...transforms.stages.folder import NEXT, SCRATCH, Folder
 from ...transforms.stages.receipt import Receipt
 from ..engine import Slice, Task, Work, check_readable
 from ..terminal import stop_signal
@@ -27,13 +27,18 @@ _BATCH_DEFAULTS = {
 }
 
 
+def _output(task: Task) -> Folder:
+    """The user's folder, for which the job is named even while it writes aside."""
+    return Folder(task.folder.root.partition(f"/{NEXT}/")[0])
+
+
 @dataclass(frozen=True)
 class FlinkEngine:
     options: FlinkOptions
 
     def __call__(self, task: Task) -> Work:
         session = Session(self.options)
-        session.check_free(task.folder)
+        session.check_free(_output(task))
         check_readable(task)
         return Work(self._slices(session, task))
 
@@ -46,7 +51,7 @@ class FlinkEngine:
         files = [replace(file, path=absolute(file.path)) for file in task.files]
         build_batch(environment, replace(task, files=files), receipt_file)
         with stop_signal() as asked:
-            job = session.submit(environment, task.folder, needs_slots=1)  # its tasks can take turns
+            job = session.submit(environment, _output(task), needs_slots=1)  # its tasks can take turns
             if not job.follow(until=asked.is_set):
                 job.cancel()
                 raise KeyboardInterrupt

@@ -10,8 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from apache_beam.io.filesystem import FileMetadata, MatchResult
-from apache_beam.io.filesystems import FileSystems
 
 from sihd.algorithms.base import SihdError
 from sihd.transforms.reading import columnar, files
@@ -254,19 +252,6 @@ def test_a_folder_is_matched_by_name_and_keeps_the_first_spelling(save, tmp_path
     assert block.keys["source"].to_pylist() == ["x", "y"]
     with pytest.raises(SihdError, match=r"no file matches .*\*\.tsv"):
         find_files(str(tmp_path / "*.tsv"))
-
-
-def test_other_file_systems_go_through_beam(save, monkeypatch):
-    local = {f"gs://bucket/in/{name}": save(TWINS[name], name) for name in ("a.csv.gz", "a.parquet", "a.jsonl")}
-
-    def match(patterns):
-        found = [FileMetadata(url, path.stat().st_size, 1.0) for url, path in local.items()]
-        return [MatchResult(patterns[0], found if patterns == ["gs://bucket/in/**"] else [])]
-
-    monkeypatch.setattr(FileSystems, "match", match)
-    monkeypatch.setattr(FileSystems, "open", lambda url, compression_type: local[url].open("rb"))
-    block, _ = read("gs://bucket/in", **KEYED)
-    assert block.keys["id"].to_pylist()[::2] == ["a.csv.gz:0", "a.jsonl:0", "a.parquet:0"]
 
 
 @pytest.mark.parametrize("kind", [pa.timestamp("s"), pa.timestamp("ns", "Asia/Tokyo"), pa.date32(), pa.int64()])

@@ -8,8 +8,7 @@ import zlib
 from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from pathlib import Path
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,7 +23,9 @@ from . import columnar, times
 from .batch import TOO_WIDE, Batch, Places, decode, numbered, within
 from .json_files import json_batches
 from .layout import Layout
-from .storage import extensions, list_files, opened
+from .listing import list_files
+from .rejected import decode_rejects, holds_rejects
+from .storage import extensions, opened
 from .text import read_lines
 
 _CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 6_000_000, 200_000
@@ -34,7 +35,7 @@ _BY_EXTENSION = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "json
     ".arrow": "arrow",
     ".feather": "arrow",
 }
-_NOT_DATA = re.compile(r"/([._]|readme(\.\w+)?$)", re.IGNORECASE)
+_COLUMNAR = ("parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc")
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,8 @@ def find_files(pattern: str, layout: Layout | None = None) -> list[InputFile]:
     for path, size, modified in sorted(listed):
         name = path[len(root) :].lstrip("/")
         alone = len(listed) == 1 and pattern.rpartition("/")[2] == name and not root.endswith("/" + name)
-        if alone or not _NOT_DATA.search("/" + name):
-            name = name.encode(errors="backslashreplace").decode()
-            files.append(InputFile(path, name, len(files), size, float(modified), alone))
-    if not files and Path(pattern).is_fifo():
-        raise SihdError(f"{pattern} is a pipe, and the input is read more than once: save it to a file first")
+        name = name.encode(errors="backslashreplace").decode()
+        files.append(InputFile(path, name, len(files), size, float(modified), alone))
     if not files:
         raise SihdError(f"no file matches {pattern}")
     return files if layout is None else surveyed(files, layout)
@@ -89,6 +87,9 @@ def read_file(
     with closing(_pieces(file, layout, start, end)) as pieces:
         for piece in pieces:
             batch, rows = piece.batch, np.arange(piece.first, piece.first + piece.batch.size)
+            if holds_rejects(batch):
+                yield from decode_rejects(batch, layout, exact, start, end) if batch.size else ()
+                continue
             seen |= dict.fromkeys(batch.columns)
             if piece.has_header and not checked:
                 _check(layout.needed, seen, file.name)
@@ -109,6 +110,13 @@ def read_file(
         _check(layout.needed, seen, file.name)
 
 
+def is_rejected_table(file: InputFile) -> bool:
+    if extensions(file.path) != (".parquet", ""):
+        return False
+    with closing(_pieces(file, Layout(), glance=True)) as pieces:
+        return any(holds_rejects(piece.batch) for piece in islice(pieces, 1))
+
+
 def read_batches(file: InputFile, layout: Layout) -> Iterator[Batch]:
     """The file's records, parsed but not decoded."""
     return (piece.batch for piece in _pieces(file, layout) if piece.batch.size)
@@ -121,6 +129,9 @@ def _pieces(
     # A partitioned table keeps a column in its folders' names, as in device=7/part-0.parquet.
     folders = {key: unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)(?=/)", file.path)}
     constants = {tidy(name): folders[key] for name in layout.keys if (key := find(name, folders))}
+    extension, compression = extensions(file.path)
+    if not file.size and (compression or (layout.input_format or extension[1:]) in _COLUMNAR):
+        raise SihdError(f"cannot read {file.name}: it has no bytes, so writing it failed or has not finished")
     try:
         for piece in _parsed(file, layout, start, end, glance) if file.size else ():
             batch = piece.batch
@@ -133,6 +144,8 @@ def _pieces(
             yield piece
     except SihdError as error:
         raise SihdError(f"{file.name}: {error}") from None
+    except MemoryError:  # Arrow's is an ArrowException too, and no fault of the file
+        raise
     except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
         raise SihdError(f"cannot read {file.name}: {_brief(error)}") from None
 
@@ -214,6 +227,8 @@ def surveyed(files: list[InputFile], layout: Layout, *, strict: bool = True) -> 
     for file in files:
         with closing(_pieces(file, layout, glance=True)) as pieces:
             piece = next(pieces, None)
+        if piece and holds_rejects(piece.batch):
+            piece, complete = None, False
         headers.append(list(piece.batch.columns) if piece else [])
         if piece and piece.has_header:
             _check(layout.needed, piece.batch.columns, file.name)

@@ -5,19 +5,23 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from apache_beam.io.filesystem import CompressionTypes
-from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
 
 from ...algorithms.base import SihdError
+from ..reading.filesystems import bucket_options, file_system, use_bucket_options
+from ..reading.storage import is_local
 from .block import Rejects
 from .receipt import Receipt
 from .rejects import reject_counts
@@ -27,7 +31,9 @@ from .windows import Windows
 PRIVATE = "_sihd"
 SCRATCH = f"{PRIVATE}/scratch"
 UNDATED = "undated"
+NEXT = f"{PRIVATE}/next"  # runs that are to replace the folder's output, each in a folder of its own
 EMPTY = "empty"  # a file with no rows, so that a table can be read before it has any
+_AS_IT_IS = CompressionTypes.UNCOMPRESSED
 
 
 @dataclass(frozen=True)
@@ -40,18 +46,34 @@ class Folder:
         if re.search(r"://.*[*?\[]", self.root):
             raise SihdError(f"{self.root} cannot be a folder: Beam takes *, ? and [ as a pattern there")
 
+    def __reduce__(self) -> tuple[Callable[..., Folder], tuple[str, dict[str, PipelineOptions]]]:
+        """Whichever worker gets the folder gets the way to the job's buckets too."""
+        return _unpickled, (self.root, bucket_options())
+
     @property
     def is_local(self) -> bool:
-        return FileSystems.get_scheme(self.root) is None
+        return is_local(self.root)
 
     def path(self, name: str) -> str:
-        return FileSystems.join(self.root, name)
+        return os.path.join(self.root, name) if self.is_local else f"{self.root.rstrip('/')}/{name}"
+
+    def inside(self, name: str) -> Folder:
+        return Folder(self.path(name))
 
     def exists(self, name: str) -> bool:
-        return FileSystems.exists(self.path(name))
+        if self.is_local:
+            return os.path.exists(self.path(name))
+        with file_system(self.root) as system:
+            return system.exists(self.path(name))
 
-    def open(self, name: str) -> Any:
-        return FileSystems.open(self.path(name), compression_type=CompressionTypes.UNCOMPRESSED)
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        if self.is_local:
+            with open(self.path(name), "rb") as file:
+                yield file
+        else:
+            with file_system(self.root) as system, system.open(self.path(name), compression_type=_AS_IT_IS) as file:
+                yield file
 
     def read(self, name: str) -> bytes:
         with self.open(name) as file:
@@ -61,23 +83,52 @@ class Folder:
         """The files at any depth. This takes no pattern, since a folder may have `*` or `[` in its name."""
         root, start = self.path(""), self.path(f"{under}/" if under else "")
         if self.is_local:
-            paths = [os.path.join(folder, name) for folder, _, names in os.walk(start) for name in names]
+            walk = os.walk(start, onerror=_raise_unless_absent)
+            paths = [os.path.join(folder, name) for folder, _, names in walk for name in names]
         else:
-            paths = [file.path for file in FileSystems.get_filesystem(start)._list(start)]
+            with file_system(self.root) as system:
+                paths = [file.path for file in system._list(start) if not file.path.endswith("/")]
         return sorted(path[len(root) :].replace(os.sep, "/") for path in paths)
 
-    def write(self, name: str, data: bytes, *, durable: bool = False) -> None:
+    def write(self, name: str, data: bytes, *, durable: bool = False, draft: str | None = None) -> None:
         """Readers see the whole file or none of it. A file that already holds `data` is left alone."""
         if self.exists(name) and self.read(name) == data:
             return
-        draft = f"{SCRATCH}/{uuid.uuid4().hex}"
-        with FileSystems.create(self.path(draft), compression_type=CompressionTypes.UNCOMPRESSED) as file:
-            file.write(data)
-        if self.is_local:
-            os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
-        self.sync([draft] if durable else [])
-        FileSystems.rename([self.path(draft)], [self.path(name)])
+        if not self.is_local:  # an upload is atomic
+            kind = "text/html" if name.endswith((".html", ".htm")) else "application/octet-stream"
+            with file_system(self.root) as system, system.create(self.path(name), kind, _AS_IT_IS) as file:
+                file.write(data)
+            return
+        draft = draft or f"{SCRATCH}/{uuid.uuid4().hex}"
+        for path in (self.path(draft), self.path(name)):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        try:
+            with open(self.path(draft), "wb") as file:
+                file.write(data)
+            self.sync([draft] if durable else [])
+            os.replace(self.path(draft), self.path(name))
+        except BaseException:
+            with suppress(OSError):
+                os.remove(self.path(draft))
+            raise
         self.sync([name] if durable else [])
+
+    def copy_from(self, other: Folder, names: Sequence[str]) -> None:
+        """On a disk the copies are hard links, which take no room."""
+        sources, targets = [*map(other.path, names)], [*map(self.path, names)]
+        if self.is_local:
+            for source, target in zip(sources, targets, strict=True):
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                with suppress(FileNotFoundError):
+                    os.remove(target)
+                try:
+                    os.link(source, target)
+                except OSError:  # not every file system has them
+                    shutil.copyfile(source, target)
+            self.sync(names)
+        elif names:
+            with file_system(self.root) as system:
+                system.copy(sources, targets)
 
     def sync(self, names: Iterable[str]) -> None:
         """Make files survive a power cut. Object stores do that by themselves."""
@@ -96,7 +147,15 @@ class Folder:
             for path in paths:
                 os.remove(path)  # Beam would take the path as a pattern
         elif paths:
-            FileSystems.delete(paths)
+            with file_system(self.root) as system:
+                system.delete(paths)
+
+    def clear(self) -> None:
+        """Remove the folder, with all that is in it."""
+        if not self.is_local:
+            self.delete(self.list())
+        elif os.path.exists(self.root):
+            shutil.rmtree(self.root)
 
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         # An Arrow thread that lets go of Python's bytes while the interpreter exits aborts the process.
@@ -112,6 +171,16 @@ class Folder:
 
     def write_table(self, name: str, table: pa.Table) -> None:
         self.write(name, parquet_bytes(table))
+
+
+def _unpickled(root: str, options: Mapping[str, PipelineOptions]) -> Folder:
+    use_bucket_options(options)
+    return Folder(root)
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, (FileNotFoundError, NotADirectoryError)):
+        raise error
 
 
 def parquet_bytes(table: pa.Table) -> bytes:
