@@ -1,6 +1,7 @@
 """Output folders, usual and odd, for the report's quick tests and its browser tests."""
 
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -82,7 +83,8 @@ def constant(root):
 
 
 def no_features(root):
-    clustered(root, pd.DataFrame({"uuid": [f"abcdef{row:020x}" for row in range(40)]}))
+    with patch("sihd.pipelines.run.check_features"):  # a run is refused, but a stream can leave such a folder
+        clustered(root, pd.DataFrame({"uuid": [f"abcdef{row:020x}" for row in range(40)]}))
 
 
 def texts(root):
