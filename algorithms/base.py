@@ -51,11 +51,11 @@ class Offsets(Record):
 
     columns: Columns
     offset: np.ndarray  # float64 [column]
-    level: np.ndarray  # the column's median when it was last seen
+    level: np.ndarray  # a usual value of the column when it was last seen
     spread: np.ndarray  # and its range, less wild values
 
     def __bool__(self) -> bool:
-        return bool(self.offset.any())
+        return bool(np.count_nonzero(self.offset))
 
     def on(self, columns: Columns) -> np.ndarray:
         return align(self.offset, self.columns, columns, 0)
@@ -65,7 +65,7 @@ class Offsets(Record):
 class Rows(Record):
     """One window of one source, in time order. There is at least one row and one column.
 
-    `Model` takes float64 too. An algorithm gets float32 within ±1e30, less any offsets.
+    `Model` takes float64 too. An algorithm's `step` gets float32 within ±1e30, less any offsets.
     """
 
     source: str
@@ -115,7 +115,8 @@ class Algorithm(ABC):
     """The fields are the parameters. Methods are pure: they never change their arguments, which may be read-only.
 
     Columns differ between sources and between windows, and are matched by name. States, details and the like are
-    records that name their `LEVELS`, so that they can be moved when an offset changes.
+    records that name their `LEVELS`, so that they can be moved when an offset changes. Levels and rows reach `merge`,
+    `label` and `predict` in float64 if their source lies too far from the others for float32.
     """
 
     clusters: int | None = None

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .base import Offsets, Record, Rows, Summary
 from .columns import Columns, align, union
+from .jit import kernel
 from .medians import medians
 from .precision import LARGEST, bounded, compact, is_rounded, narrowed
 
@@ -21,6 +22,7 @@ _REACH = 2.0**13  # in spreads from the offset. Within it, a spread is 1,000 ste
 _COARSE = 2.0**19  # beyond this, it is 32 steps or fewer
 _MARGIN = 8  # an offset is given up only this far inside the reach, so that it does not come and go
 _JITTER = 2.0**-45  # relative error of a short computation in float64, such as 0.1 + 0.2
+_TRIM = 0.05  # of the cells at each end of a column, which may be wild
 _FEW_CELLS = 8
 _GLANCED_ROWS = 16
 
@@ -46,9 +48,8 @@ def unwrapped(held: Any) -> tuple[Any, Offsets | None]:
 def centred(state: Any, rows: Rows) -> tuple[Any, Rows, Offsets | None]:
     """A source's state and its next rows, both in float32 about the offsets that suit those rows; and the offsets."""
     state, old = unwrapped(state)
-    rows = replace(rows, values=compact(rows.values))
-    if old is None and rows.values.dtype == np.float32:
-        return state, rows, None
+    if old is None and (values := compact(rows.values)).dtype == np.float32:
+        return state, replace(rows, values=values), None
     new = _source_offsets(old, rows.columns, rows.values)
     return moved(state, old, new, forget=True), taken_out(rows, new), new
 
@@ -62,7 +63,7 @@ def taken_out(rows: Rows, offsets: Offsets | None, *, wide: bool = False) -> Row
         offset = offsets.on(rows.columns)
         places = np.flatnonzero(offset)
         values = values.copy() if values is rows.values else values
-        values[:, places] = narrowed(_gap(rows.values[:, places].clip(-LARGEST, LARGEST), offset[places]))
+        values[:, places] = narrowed(_gap(bounded(rows.values[:, places]), offset[places]))
     return replace(rows, values=values)
 
 
@@ -70,7 +71,7 @@ def fewest_digits(values: np.ndarray) -> np.ndarray:
     """float32, unless some column would need an offset."""
     if values.dtype == np.float32:
         return values
-    return values.clip(-LARGEST, LARGEST) if own_offsets(values).any() else narrowed(values)
+    return bounded(values) if own_offsets(values).any() else narrowed(values)
 
 
 def own_offsets(values: np.ndarray) -> np.ndarray:
@@ -86,9 +87,8 @@ def stream_offsets(old: Offsets | None, summaries: Sequence[Summary]) -> Offsets
     columns = union(offsets.columns for offsets in owners)
     places = np.flatnonzero(np.any([offsets.on(columns) for offsets in owners], axis=0))
     ends = np.vstack([_ends(summary, columns)[:, places] for summary in summaries])
-    bulk = _Bulk(*np.full((3, len(columns)), np.nan))
-    for whole, part in zip(bulk, _bulk(ends, np.repeat([s.size.sum() / 2 for s in summaries], 2)), strict=True):
-        whole[places] = part
+    bulk = np.full((3, len(columns)), np.nan)
+    bulk[:, places] = _bulk(ends, np.repeat([summary.size.sum() / 2 for summary in summaries], 2))
     return _chosen(old, columns, bulk)
 
 
@@ -144,62 +144,89 @@ def _is_lost(levels: np.ndarray, by: np.ndarray) -> np.ndarray:
     return (before > _COARSE * after) | ((after > _COARSE * before) & (before > 0))
 
 
-class _Bulk(NamedTuple):
-    """Where most of each column's cells lie. NaN for a column that has none."""
+def _source_offsets(old: Offsets | None, columns: Columns, values: np.ndarray) -> Offsets:
+    view = np.ascontiguousarray(values, np.float64).view()
+    view.flags.writeable = False  # so that the kernel is compiled only once
+    bulk, doubtful = _survey(view)
+    if doubtful.any():
+        bulk[:, doubtful] = _bulk(values[:, doubtful], np.ones(len(values)))
+    known = columns if old is None or old.columns == columns else union((old.columns, columns))
+    new = _chosen(old, known, align(bulk, columns, known))
+    if not new:
+        return new
+    first = (new.on(columns) != 0) & (old.on(columns) == 0 if old else True)
+    first[first] = _is_held(values[:, first])
+    return replace(new, offset=np.where(align(first, columns, known, False), 0, new.offset))
 
-    level: np.ndarray
-    spread: np.ndarray
-    cells: np.ndarray
+
+@kernel
+def _survey(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Like `_bulk` with no cell left out, and far quicker; and the columns in which leaving some out could matter."""
+    width = values.shape[1]
+    last, low, high = np.full(width, np.nan), np.full(width, np.inf), np.full(width, -np.inf)
+    cells, steps = np.zeros(width), np.zeros(width)
+    for row in range(len(values)):
+        for column in range(width):
+            cell, before = values[row, column], last[column]
+            steps[column] += _REACH * abs(cell - before) > abs(cell)
+            cells[column] += cell == cell
+            last[column] = cell if cell == cell else before
+            low[column] = cell if cell < low[column] else low[column]
+            high[column] = cell if cell > high[column] else high[column]
+    bulk, doubtful = np.full((3, width), np.nan), np.zeros(width, np.bool_)
+    for column in range(width):
+        count = cells[column]
+        if count > 0:
+            spread = _cell_gap(high[column], low[column])
+            bulk[0, column], bulk[1, column], bulk[2, column] = last[column], spread, count
+            # The cells that are left out make two steps each at most, so any more lie within the bulk.
+            is_tight = count > _FEW_CELLS and spread > 0 and steps[column] <= 4 * max(_TRIM * count, 1)
+            doubtful[column] = is_tight or max(-low[column], high[column]) > LARGEST
+    return bulk, doubtful
 
 
-def _bulk(values: np.ndarray, weights: np.ndarray, trim: float = 0.05) -> _Bulk:
-    """The median, and the range without its ends, so that wild values do not count. If that is 0, the whole range."""
+def _bulk(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[level, spread or cells, column]. The spread leaves out the ends of the range, unless that leaves nothing."""
     order = values.argsort(axis=0)
     ordered = np.take_along_axis(values, order, axis=0).astype(float).clip(-LARGEST, LARGEST)
     below = (weights[order] * ~np.isnan(ordered)).cumsum(axis=0)
     cells = below[-1]
-    cut = np.maximum(trim * cells, cells > _FEW_CELLS)
+    cut = np.maximum(_TRIM * cells, cells > _FEW_CELLS)
     ranks = [below > 0, below > cut, below >= cells / 2, below >= cells - cut, below >= cells]
     least, low, level, high, greatest = np.take_along_axis(ordered, np.argmax(ranks, axis=1), axis=0)
     spread = _gap(high, low)
-    return _Bulk(level, np.where(spread > 0, spread, _gap(greatest, least)), cells)
+    return np.array([level, np.where(spread > 0, spread, _gap(greatest, least)), cells])
 
 
-def _source_offsets(old: Offsets | None, columns: Columns, values: np.ndarray) -> Offsets:
-    glanced = values[:: -(-len(values) // _GLANCED_ROWS)]
-    bulk = _bulk(glanced, np.ones(len(glanced)))
-    if len(glanced) < len(values):  # a few rows clear most columns
-        far = np.abs(glanced.clip(-LARGEST, LARGEST) - bulk.level) * _REACH > _MARGIN * np.abs(bulk.level)
-        places = np.flatnonzero(far.sum(axis=0) < _GLANCED_ROWS // 3)
-        for whole, part in zip(bulk, _bulk(values[:, places], np.ones(len(values))), strict=True):
-            whole[places] = part
-    known = columns if old is None else union((old.columns, columns))
-    new = _chosen(old, known, _Bulk(*align(np.array(bulk), columns, known)))
-    offset, first = new.offset, new.on(columns) != 0
-    if old:
-        first &= old.on(columns) == 0
-    if first.any():
-        first[first] = _is_held(values[:, first])
-        offset = np.where(align(first, columns, known, False), 0, offset)
-    return replace(new, offset=offset)
-
-
-def _chosen(old: Offsets | None, columns: Columns, bulk: _Bulk) -> Offsets:
-    """The first of these that is within reach of the level: 0, the old offset, the nearest float32, the level."""
-    level, spread, before = bulk.level, bulk.spread, np.zeros(len(columns))
+def _chosen(old: Offsets | None, columns: Columns, bulk: np.ndarray) -> Offsets:
+    past = np.full((3, len(columns)), np.nan)
     if old is not None:
-        before = old.on(columns)
-        last_level, last_spread = align(np.array([old.level, old.spread]), old.columns, columns)
-        # A few cells do not show the spread, so the step from the last window counts, though not all of a wild one.
-        step = np.abs(_gap(level, last_level))
-        step = np.where(last_spread > 0, np.minimum(step, 64 * last_spread), step)
-        recent = np.where(step > 0, np.maximum(step, last_spread) / 4, last_spread)
-        spread = np.where(bulk.cells >= _FEW_CELLS, spread, np.fmax(spread, recent))
-        level = np.where(np.isnan(level), last_level, level)
-    reach, rounded = _REACH * spread, level.astype(np.float32).astype(float)
-    offset = np.where(np.abs(level - rounded) <= reach / _MARGIN, rounded, level)
-    offset = np.where(np.abs(_gap(level, before)) > reach, offset, before)
-    return Offsets(columns, np.where(np.abs(level) <= reach / _MARGIN, 0, offset), level, spread)
+        past = align(np.array([old.offset, old.level, old.spread]), old.columns, columns)
+    return Offsets(columns, *_choose(past, bulk))
+
+
+@kernel
+def _choose(past: np.ndarray, bulk: np.ndarray) -> np.ndarray:
+    """[offset, level or spread, column], from the same for the last window and from this one's bulk."""
+    chosen = np.empty_like(past)
+    for column in range(past.shape[1]):
+        offset, last_level, last_spread = past[0, column], past[1, column], past[2, column]
+        level, spread, cells = bulk[0, column], bulk[1, column], bulk[2, column]
+        offset = offset if offset == offset else 0.0
+        if level != level:
+            level, spread = last_level, last_spread
+        elif cells < _FEW_CELLS and last_level == last_level:
+            # A few cells do not show the spread, so the step from the last window counts, though not all of a wild one.
+            step = abs(_cell_gap(level, last_level))
+            step = min(step, 64 * last_spread) if last_spread else step
+            spread = max(spread, max(step, last_spread) / 4 if step else last_spread)
+        reach, rounded = _REACH * spread, np.float64(np.float32(level))
+        if abs(level) <= reach / _MARGIN:
+            offset = 0.0
+        elif abs(_cell_gap(level, offset)) > reach:
+            offset = rounded if abs(level - rounded) <= reach / _MARGIN else level
+        chosen[0, column], chosen[1, column], chosen[2, column] = offset, level, spread
+    return chosen
 
 
 def _is_held(values: np.ndarray) -> np.ndarray:
@@ -231,4 +258,7 @@ def _ends(summary: Summary, columns: Columns) -> np.ndarray:
 def _gap(values: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """The difference, or 0 where it is only float64's own rounding, which must not become a feature."""
     gap = values - origin
-    return np.where(np.abs(gap) <= np.minimum(_JITTER * np.abs(origin), 0.25), 0, gap)
+    return gap * (np.abs(gap) > np.minimum(_JITTER * np.abs(origin), 0.25))
+
+
+_cell_gap = kernel(_gap)
