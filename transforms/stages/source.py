@@ -14,7 +14,6 @@ from ...algorithms.columns import display, is_indicator
 from ...algorithms.impute import Donors, Imputed, impute, remember
 from ...algorithms.model import Verdict
 from ...algorithms.offsets import Centred
-from ...algorithms.precision import compact
 from ...algorithms.scores import Probe
 from .block import Block, Rejects
 from .diagnostics import Offer, offer
@@ -99,8 +98,6 @@ class SourceStage:
         """The window's features, before anything is learnt from them."""
         source, window = parts[0].source, parts[0].window
         block, counts, rejects, unjoined = Block.concat([part.block for part in parts]), {}, [], ()
-        if not self.settings.exact:  # a part may be float64 only for other rows that it was decoded with
-            block = replace(block, values=compact(block.values))
         if self.settings.layout.long_form:
             block, counts, rejects = _pivoted(block)
             unjoined = (_UNJOINED,) if is_unjoined(block) else ()
