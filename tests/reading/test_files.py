@@ -271,7 +271,7 @@ def test_a_range_reads_only_its_row_groups(save, monkeypatch, kind):
 def test_precision_extremes_and_sentinels(save):
     path = save("a,b,c,d,e\n0.1,1e300,-inf,-200.0,ERR\n")
     flags = {"missing_values": ("-200", "err")}
-    np.testing.assert_array_equal(read(path, **flags)[0].values, np.float32([[0.1, 1e30, NAN, NAN]]))
+    np.testing.assert_array_equal(read(path, **flags)[0].values, [[0.1, np.float32(1e30), NAN, NAN]])
     np.testing.assert_array_equal(read(path, exact=True, **flags)[0].values, [[0.1, 1e300, NAN, NAN]])
 
 

@@ -209,7 +209,7 @@ def _listed(entries: Entries, features: pa.Array, style: Notation, exact: bool) 
     if numbers is not None:
         numbers = to_matrix([numbers], len(entries.rows), style.sentinels, exact)[:, 0]
     cells = sparse.cell_list(entries.rows, entries.names, numbers, texts)
-    return cells.filter(pc.is_in(cells["name"], features))
+    return sparse.where(cells, pc.is_in(cells["name"], features))
 
 
 def _is_mostly_missing(block: Block) -> bool:

@@ -96,8 +96,8 @@ class Block(Record):
         if self.listed:
             entering = sparse.is_named(self.listed, names)
             lists.append(self.listed.filter(pc.invert(entering)))
-            cells = self.listed.filter(entering)
-            columns, values = _with_numbers(columns, values, cells.filter(cells["number"].is_valid()))
+            cells = sparse.where(self.listed, entering)
+            columns, values = _with_numbers(columns, values, sparse.where(cells, cells["number"].is_valid()))
             texts = _with_texts(texts, len(self), cells.filter(cells["text"].is_valid()))
         return Block(self.keys, self.times, columns, values, pa.table(texts), sparse.joined(lists))
 

@@ -81,9 +81,10 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: Suspect | Non
         return past
     cells, past = cells[present].astype(np.float64), past or Suspect(0, np.nan, 0.0, None)
     series = np.append(past.last, cells) if past.cells else cells
-    gaps = np.diff(np.unique(series))
-    step = past.step or (float(np.sort(gaps)[len(gaps) // 2]) if len(gaps) else 0.0)
-    signs = _signs(_words(name), cells, times[present], series, step, past.verdict is not None)
+    steps, gaps = np.diff(series), np.diff(np.sort(series))
+    rises = np.sort(gaps[gaps > 0])
+    step = past.step or (float(rises[len(rises) // 2]) if len(rises) else 0.0)
+    signs = _signs(_words(name), cells, times[present], steps, gaps, step, past.verdict is not None)
     sign = max(signs, key=lambda sign: sign.share - sign.support, default=_Sign(COUNTER, 0.0))
 
     count, earlier = past.cells + len(cells), min(past.cells, max(0, _RECENT - len(cells)))
@@ -96,10 +97,9 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: Suspect | Non
 
 
 def _signs(
-    words: str, cells: np.ndarray, times: np.ndarray, series: np.ndarray, step: float, left_out: bool
+    words: str, cells: np.ndarray, times: np.ndarray, steps: np.ndarray, gaps: np.ndarray, step: float, left_out: bool
 ) -> Iterator[_Sign]:
-    """`series` is the cells after the last window's greatest, and `step` the usual gap between its values."""
-    steps, gaps = np.diff(series), np.diff(np.sort(series))
+    """`steps` lie between consecutive cells and `gaps` between sorted ones. `step` is the usual gap."""
     if cells.max() > _UNIX_SECONDS[0]:
         seconds = cells / np.select([cells < 1e11, cells < 1e14, cells < 1e17], [1, 1e3, 1e6], 1e9)
         unix = _share((seconds > _UNIX_SECONDS[0]) & (seconds < _UNIX_SECONDS[1]))
@@ -114,7 +114,7 @@ def _signs(
     if _COUNTER_NAME.fullmatch(words):  # past 2**53, neighbouring ids are read as equal
         yield _Sign(COUNTER, max(_share(gaps > 0), _share(steps > 0), _share(cells > 2**53)))
     # Only even steps give a counter away, as a meter rises too. Once known, it may skip the rows that were lost.
-    even = max(_share((differences == step) & (step > 0)) for differences in (steps, gaps))
+    even = max(_share(steps == step), _share(gaps == step)) if step or not len(steps) else 0.0
     yield _Sign(COUNTER, max(even, left_out * _share(steps > 0)), ENOUGH, 0.98)
 
 

@@ -24,7 +24,7 @@ def spread(readings: Block, sensors: np.ndarray, names: Sequence[str | None]) ->
         readings.values[:, 0] if readings.columns else None,
         readings.texts.column(0) if readings.texts.num_columns else None,
     )
-    listed = sparse.joined([cells.filter(cells["name"].is_valid())])
+    listed = sparse.joined([sparse.where(cells, cells["name"].is_valid())])
     keys, none = _keys(readings, starts), np.empty((len(starts), 0), readings.values.dtype)
     return Block(keys, readings.times[starts], (), none, pa.table({}), listed).compacted()
 

@@ -30,7 +30,12 @@ def cell_list(
         ],
         schema=CELLS,
     )
-    return table.filter(pc.or_(table["number"].is_valid(), table["text"].is_valid()))
+    return where(table, pc.or_(table["number"].is_valid(), table["text"].is_valid()))
+
+
+def where(cells: pa.Table, mask: pa.ChunkedArray) -> pa.Table:
+    """A filter that copies nothing if all pass, as they mostly do."""
+    return cells if pc.all(mask).as_py() else cells.filter(mask)
 
 
 def joined(lists: Iterable[pa.Table | None]) -> pa.Table | None:
