@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-browser test-stores lint
+.PHONY: demo test test-browser test-stores test-stores-flink lint
 
 demo: .venv/installed
 	$(BIN)/sihd demo
@@ -18,6 +18,11 @@ test-browser: .venv/installed
 test-stores: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[stores]'
 	$(BIN)/python -m pytest tests/stores
+
+# S3 again, on Flink and the oldest Beam.
+test-stores-flink: .venv-flink/installed
+	$(FLINK_BIN)/python -m pip install --quiet --editable '.[aws]' 'moto[server]'
+	$(FLINK_BIN)/python -m pytest tests/stores -k 'flink or s3'
 
 lint: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'

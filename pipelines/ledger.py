@@ -121,7 +121,8 @@ class Ledger:
             with suppress(OSError):
                 if draft is self and self._manifest() == self._seen:  # or else the files are another writer's
                     written = [*table_files(self.folder), *self.folder.list(STATE), *self.folder.list(SCRATCH)]
-                    self.folder.delete([*written, *filter(self.folder.exists, [MANIFEST])])
+                    # On an object store the manifest stays, to own what a cluster's workers may still write.
+                    self.folder.delete([*written, MANIFEST] if self._seen and self.folder.is_local else written)
             raise
         finally:
             if draft is not self:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,7 +58,12 @@ class BeamEngine:
         with self.staging(self.options):
             build_batch(pipeline := beam.Pipeline(options=self.options), task, receipt_file)
             result = pipeline.run()
-        state = result.wait_until_finish()
+        try:
+            state = result.wait_until_finish()
+        except KeyboardInterrupt:
+            with suppress(Exception):  # not every runner can
+                result.cancel()  # nothing would commit what the job writes
+            raise
         if not task.folder.exists(receipt_file):
             raise SihdError(
                 f"the job ended ({state}) without finishing {task.folder.root}, which its workers must share"

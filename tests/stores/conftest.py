@@ -9,7 +9,6 @@ from contextlib import contextmanager
 
 import boto3
 import pytest
-from google.cloud import storage
 from support import TABLES
 
 
@@ -39,16 +38,21 @@ def endpoints():
     with (
         server("moto.server") as given,
         server("moto.server") as default,
-        server("gcp_storage_emulator", "start", "--in-memory") as gcs,
         pytest.MonkeyPatch.context() as patch,
     ):
-        variables = {"AWS_ENDPOINT_URL": default, "AWS_EC2_METADATA_DISABLED": "true", "STORAGE_EMULATOR_HOST": gcs}
-        variables |= dict.fromkeys(["GCE_METADATA_HOST", "GCE_METADATA_IP"], gcs.removeprefix("http://"))
+        variables = {"AWS_ENDPOINT_URL": default, "AWS_EC2_METADATA_DISABLED": "true"}
         variables |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_DEFAULT_REGION": "us-east-1"}
         for name, value in variables.items():
             patch.setenv(name, value)
-        patch.setattr("apache_beam.internal.gcp.auth.get_service_credentials", lambda options: None)  # look for none
         yield given, default
+
+
+@pytest.fixture(scope="session")
+def gcs():
+    with server("gcp_storage_emulator", "start", "--in-memory") as url, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STORAGE_EMULATOR_HOST", url)
+        patch.setattr("apache_beam.internal.gcp.auth.get_service_credentials", lambda options: None)  # look for none
+        yield pytest.importorskip("google.cloud.storage").Client.create_anonymous_client()
 
 
 class Bucket:
@@ -78,9 +82,9 @@ class S3Bucket(Bucket):
 
 
 class GcsBucket(Bucket):
-    def __init__(self):
+    def __init__(self, client):
         super().__init__("gs", [])
-        self.bucket = storage.Client.create_anonymous_client().create_bucket(self.name, project="test")
+        self.bucket = client.create_bucket(self.name, project="test")
 
     def names(self, prefix=""):
         return [blob.name for blob in self.bucket.list_blobs(prefix=prefix)]
@@ -101,5 +105,5 @@ def s3(endpoints):
 
 
 @pytest.fixture(params=["s3", "gs"])
-def bucket(request, endpoints):
-    return request.getfixturevalue("s3") if request.param == "s3" else GcsBucket()
+def bucket(request):
+    return request.getfixturevalue("s3") if request.param == "s3" else GcsBucket(request.getfixturevalue("gcs"))

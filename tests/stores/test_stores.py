@@ -108,6 +108,18 @@ def test_a_worker_that_gets_only_the_folder_uses_the_endpoint(s3):
     assert s3.get("out/b") == b"1"
 
 
+def test_flink_uses_the_endpoint(s3, tmp_path):
+    pytest.importorskip("pyflink", reason="run `make test-stores-flink`")
+    source = saved(small_fleet(windows=2), tmp_path / "in.parquet")
+    s3.put("in/a.parquet", source.read_bytes())
+    for start in (0, 1):  # the second reads saved states
+        flags = ["--input", f"{s3.url}/in", "--output", f"{s3.url}/out", *FLEET_FLAGS, *s3.flags, "--runner", "PyFlink"]
+        flags += ["--start", f"2026-01-01T00:{start}0", "--end", f"2026-01-01T00:{start + 1}0", "--parallelism", "1"]
+        subprocess.run([sys.executable, "-m", "sihd.pipelines", "backfill", *flags], check=True)
+    run(source, tmp_path / "out", *FLEET_FLAGS)
+    assert s3.tables("out") == files(tmp_path / "out")
+
+
 def test_a_missing_bucket_is_one_line(s3, tmp_path):
     flags = ["--input", saved(small_fleet(windows=1), tmp_path / "in.parquet"), "--output", "s3://nowhere/out"]
     command = [sys.executable, "-m", "sihd.pipelines", "run", *flags, *s3.flags]
