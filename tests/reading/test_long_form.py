@@ -24,7 +24,7 @@ def displaced(output):
 
 def test_the_lesser_of_two_readings_is_rejected_with_its_line(tmp_path):
     lines = ["a,1,x,0.1", "a,1,y,ERR", "a,1,x,5", "a,1,y,2", "a,1,m,idle", "a,1,m,run", "a,1,x,5", "a,2,x,3"]
-    summary = run(save(tmp_path / "in", lines), tmp_path / "out", *FLAGS, "--emit=imputed")
+    summary = run(save(tmp_path / "in", lines), tmp_path / "out", *FLAGS, "--emit=imputed", "--max_rejected=1")
     assert [summary[count] for count in ("rows_in", "assigned", "rejected", "joined")] == [6, 2, 3, 1]
     assert displaced(tmp_path / "out") == {("0.csv:2", "x", 0.1), ("0.csv:3", "y", "ERR"), ("0.csv:6", "m", "idle")}
     assert read(tmp_path / "out", "imputed").loc[0, ["x", "y", "m"]].tolist() == [5, 2, "run"]
@@ -32,7 +32,7 @@ def test_the_lesser_of_two_readings_is_rejected_with_its_line(tmp_path):
 
 def test_counts_add_up_when_files_displace_each_others_readings(tmp_path):
     source = save(tmp_path / "in", ["a,1,x,1", "a,1,y,4", "a,1,z,5"], ["a,1,x,2", "a,1,y,3", "a,1,z,6"])
-    summary = run(source, tmp_path / "out", *FLAGS)
+    summary = run(source, tmp_path / "out", *FLAGS, "--max_rejected=1")
     assert [summary[count] for count in ("rows_in", "assigned", "rejected", "joined")] == [4, 1, 3, 0]
     assert {reading[1:] for reading in displaced(tmp_path / "out")} == {("x", 1), ("y", 3), ("z", 5)}
     labelled = sihd("assign", "--json", "--state", tmp_path / "out", "--input", source, "--output", tmp_path / "new")
