@@ -14,6 +14,7 @@ from ..runners import dataflow
 from ..runners.engine import Engine, Task, Work, check_readable
 from ..runners.live import LiveOptions, LiveTask
 from ..runners.portable import BeamEngine
+from ..runners.terminal import display
 from ..transforms.stages.folder import EMPTY, Folder, window_of
 from ..transforms.stages.settings import Settings
 from .errors import UsageError
@@ -62,7 +63,7 @@ def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> N
         result = dataflow.submit_stream(task, options)
         ledger.folder.delete(filter(ledger.folder.exists, [dataflow.REFUSED]))
         ledger.commit()
-    print(f"submitted {result.job_id()}" if result.has_job else f"wrote the job to {cloud.template_location}")
+    display(f"submitted {result.job_id()}" if result.has_job else f"wrote the job to {cloud.template_location}")
 
 
 def _options(args: argparse.Namespace, **paths: str) -> PipelineOptions:

@@ -36,7 +36,7 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
             span, commit = ledger.spans[0], Committer(ledger, partial(copies.send, task))
             follower = Follower(task, span.journal, commit, int(args.slice_mb * 2**20))
             say(f"reading {args.input} into {ledger.folder.root}")
-            status = Status(lambda: span.counts | {"waiting": follower.waiting})
+            status = Status(lambda: span.counts | {"waiting": follower.waiting}, follower.position.watermark.holdup)
             follow(subscription, follower, stop, status, resumed=resumed, is_new=is_new)
         ledger.collect_garbage()
     return {"waiting": follower.waiting}

@@ -31,17 +31,18 @@ def say(text: str) -> None:
 
 
 class Status:
-    """Call it often. Now and then it says a stream's counts, if they have changed."""
+    """Call it often. Now and then it says a stream's counts, and what holds it up, if they have changed."""
 
-    def __init__(self, counts: Callable[[], Mapping[str, int]]) -> None:
-        self.counts, self.looked, self.line = counts, time.monotonic(), ""
+    def __init__(self, counts: Callable[[], Mapping[str, int]], holdup: Callable[[], str] = str) -> None:
+        self.counts, self.holdup, self.looked, self.line = counts, holdup, time.monotonic(), ""
 
     def __call__(self) -> None:
         if time.monotonic() - self.looked < _STATUS_SECONDS:
             return
         self.looked, counts = time.monotonic(), self.counts()
         rows = (f"{counts.get(name, 0):,} {name}" for name in _ROWS)
-        if (line := ", ".join([counted(counts.get("windows", 0), "window"), *rows])) != self.line:
+        line = ", ".join([counted(counts.get("windows", 0), "window"), *rows, *filter(None, [self.holdup()])])
+        if line != self.line:
             self.line = line
             say(line)
 

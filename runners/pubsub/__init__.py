@@ -1,1 +1,1 @@
-"""A Pub/Sub stream on one machine. Only `client` needs Google's libraries."""
+"""A Pub/Sub stream on one machine. Only `client` and `emulator` need Google's libraries."""

@@ -25,6 +25,8 @@ try:
     from google.cloud.pubsub_v1.subscriber.message import Message as Leased
     from google.cloud.pubsub_v1.subscriber.scheduler import Scheduler
     from google.cloud.pubsub_v1.types import FlowControl
+
+    from .emulator import is_googles_emulator, poll
 except ImportError:
     raise SihdError("Pub/Sub needs Google's libraries: in sihd's folder, pip install '.[gcp]'") from None
 
@@ -55,9 +57,13 @@ class Subscription:
             self.lease_seconds, self.redelivery_seconds = self._deadlines(timeout=20)
         self._inbox: queue.SimpleQueue[Leased] = queue.SimpleQueue()
         self._unacknowledged: set[str] = set()
+        self._is_emulated = is_googles_emulator()
         self._pull: Any = None
 
     def start(self) -> None:
+        if self._is_emulated:
+            self._pull = poll(self.client, self.name, self._inbox, 2 * _GATHER_BYTES)
+            return
         lease = self.lease_seconds  # the library would hold a killed job's messages for a minute or more
         limits = FlowControl(
             3 * _GATHER_BYTES,
@@ -109,10 +115,12 @@ class Subscription:
             self._pull.cancel()
             with suppress(Exception):
                 self._pull.result(timeout=5)
-            while self.gather(0).leases:
-                pass
-            self._tell(self.client.modify_ack_deadline, list(self._unacknowledged), ack_deadline_seconds=0)
-        self.client.close()
+        self.client.close()  # only this ends the pull for the broker, which would otherwise send it the messages again
+        while self.gather(0).leases:
+            pass
+        if self._unacknowledged:
+            with _client(SubscriberClient) as client:
+                self._tell(client.modify_ack_deadline, list(self._unacknowledged), ack_deadline_seconds=0)
 
     def _tell(self, call: Callable[..., object], ack_ids: list[str], **more: int) -> bool:
         try:
