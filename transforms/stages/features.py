@@ -73,13 +73,13 @@ def encode(
 
     block = _sent(replace(block, values=values), kinds.known)
     texts = dict(zip(block.texts.column_names, block.texts.columns, strict=True))
-    places = places_of(block.columns)
+    places, had_numbers = places_of(block.columns), places_of(kinds.numbers)
     numbers, worded = {*kinds.numbers, *block.columns}, dict(kinds.worded)
     coded: dict[str, Coded] = {}
     categories = 0
     for name in sorted({*texts, *worded}):
         cells = block.values[:, places[name]] if name in places else None
-        known = worded.get(name, Wording(numbers=kinds.rows if name in places_of(kinds.numbers) else 0))
+        known = worded.get(name, Wording(numbers=kinds.rows if name in had_numbers else 0))
         room = MAX_COLUMNS - len(numbers) - categories
         wording, columns = read_words(name, known, cells, texts.get(name), len(block), room, is_wanted(name), notes)
         if columns is None:
@@ -91,7 +91,7 @@ def encode(
         if columns is None and wording.numbers >= ENOUGH:
             del worded[name]
 
-    names = kinds.numbers if numbers == places_of(kinds.numbers).keys() else tuple(sorted(numbers))
+    names = kinds.numbers if numbers == had_numbers.keys() else tuple(sorted(numbers))
     suspects = _suspects(kinds, names, block)
     left_out = {name: suspect.verdict for name, suspect in suspects.items() if suspect.verdict and not is_wanted(name)}
     notes += [f"{name} is {verdict}, so it is not a feature" for name, verdict in left_out.items()]
@@ -125,10 +125,12 @@ def _without_ignored(kinds: Kinds, block: Block, layout: Layout, joined: bool) -
 
 @lru_cache(maxsize=16)
 def _ignored(known: Columns, sent: Columns, flags: Columns, joined: bool) -> frozenset[str]:
+    is_sent = set(sent).__contains__
+
     def covers(flag: str, name: str) -> bool:
         own = _as_in_flags(name, joined)
         # A T that is still sent when t is ignored is another column, which decoding saw beside it.
-        return within(own, flag) and (own == tidy(flag) or fold(own) != fold(flag) or name not in sent)
+        return within(own, flag) and (own == tidy(flag) or fold(own) != fold(flag) or not is_sent(name))
 
     return frozenset(name for name in (*known, *sent) if any(covers(flag, name) for flag in flags))
 
@@ -158,7 +160,7 @@ def _sent(block: Block, known: Columns) -> Block:
 
 def _suspects(kinds: Kinds, numbers: Columns, block: Block) -> dict[str, Suspect]:
     places, suspects = places_of(block.columns), {}
-    names = {name for name in kinds.suspects if name in places_of(numbers)}
+    names = kinds.suspects.keys() & places_of(numbers).keys()
     if numbers is not kinds.numbers:
         likely = {block.columns[place] for place in may_count(block.columns, block.values)}
         names |= likely.intersection(numbers).difference(kinds.numbers)

@@ -56,7 +56,8 @@ def places_of(columns: Columns) -> dict[str, int]:
 
 @lru_cache(maxsize=64)
 def index_in(have: Columns, want: Columns) -> np.ndarray:
-    return np.array([places_of(have).get(name, -1) for name in want], np.intp)
+    places = places_of(have)
+    return np.array([places.get(name, -1) for name in want], np.intp)
 
 
 def selected(values: np.ndarray, have: Columns, want: Columns) -> np.ndarray:
