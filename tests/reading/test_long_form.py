@@ -35,7 +35,8 @@ def test_counts_add_up_when_files_displace_each_others_readings(tmp_path):
     summary = run(source, tmp_path / "out", *FLAGS, "--max_rejected=1")
     assert [summary[count] for count in ("rows_in", "assigned", "rejected", "joined")] == [4, 1, 3, 0]
     assert {reading[1:] for reading in displaced(tmp_path / "out")} == {("x", 1), ("y", 3), ("z", 5)}
-    labelled = sihd("assign", "--json", "--state", tmp_path / "out", "--input", source, "--output", tmp_path / "new")
+    places = ["--state", tmp_path / "out", "--input", source, "--output", tmp_path / "new"]
+    labelled = sihd("assign", "--json", *places, "--max_rejected=1")
     assert labelled.summary["assigned"] == 1
     assert displaced(tmp_path / "new") == displaced(tmp_path / "out")
 
