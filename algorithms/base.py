@@ -53,6 +53,7 @@ class Offsets(Record):
     offset: np.ndarray  # float64 [column]
     level: np.ndarray  # a usual value of the column when it was last seen
     spread: np.ndarray  # and its range, less wild values
+    cells: np.ndarray  # the most that it has had in a window
 
     def __bool__(self) -> bool:
         return bool(np.count_nonzero(self.offset))

@@ -83,7 +83,7 @@ def stream_offsets(old: Offsets | None, summaries: Sequence[Summary]) -> Offsets
     """The offsets that suit all sources together. Only a column in which some source has had one can get one."""
     owners = [offsets for offsets in (old, *(summary.offsets for summary in summaries)) if offsets]
     if not owners:
-        return Offsets((), *np.empty((3, 0)))
+        return Offsets((), *np.empty((4, 0)))
     columns = union(offsets.columns for offsets in owners)
     places = np.flatnonzero(np.any([offsets.on(columns) for offsets in owners], axis=0))
     ends = np.vstack([_ends(summary, columns)[:, places] for summary in summaries])
@@ -108,8 +108,8 @@ def is_far(own: Offsets | None, common: Offsets | None) -> bool:
     """Whether levels about their own offsets would lose digits in float32 about the common ones."""
     if not own:
         return False
-    distance = np.abs(shift(own.columns, own, common))
-    return bool(((own.offset != 0) & (own.spread > 0) & (distance > _REACH * own.spread)).any())
+    varies = (own.offset != 0) & (own.spread > 0) & (own.cells >= _FEW_CELLS)
+    return bool(varies.any() and (np.abs(shift(own.columns, own, common)) > _REACH * own.spread)[varies].any())
 
 
 def moved(value: Value, old: Offsets | None, new: Offsets | None, *, forget: bool = False) -> Value:
@@ -125,17 +125,19 @@ def moved(value: Value, old: Offsets | None, new: Offsets | None, *, forget: boo
         members = {name: getattr(record, name) for name in record.LEVELS}
         arrays = {name: member for name, member in members.items() if isinstance(member, np.ndarray)}
         members = {name: move(member, columns) for name, member in members.items()}
-        if arrays and (by := shift(columns, old, new)).any():
+        if arrays:
+            by = common if columns == known else shift(columns, old, new)
             if forget:
-                by[_is_lost(np.vstack(list(arrays.values())), by)] = np.nan
+                by = np.where(_is_lost(np.vstack(list(arrays.values())), by), np.nan, by)
             for name, array in arrays.items():
                 members[name] = bounded(array + by) if wide else narrowed(array + by).astype(array.dtype)
         return replace(record, **members)  # pyright: ignore[reportArgumentType]
 
-    if not (old or new):
+    if value is None or not (old or new):
         return value
-    columns, wide = union(offsets.columns for offsets in (old, new) if offsets), not forget and is_far(old, new)
-    return move(value, ()) if shift(columns, old, new).any() else value
+    known, wide = union(offsets.columns for offsets in (old, new) if offsets), not forget and is_far(old, new)
+    common = shift(known, old, new)
+    return move(value, ()) if common.any() else value
 
 
 def _is_lost(levels: np.ndarray, by: np.ndarray) -> np.ndarray:
@@ -199,15 +201,15 @@ def _bulk(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _chosen(old: Offsets | None, columns: Columns, bulk: np.ndarray) -> Offsets:
-    past = np.full((3, len(columns)), np.nan)
+    past = np.full((4, len(columns)), np.nan)
     if old is not None:
-        past = align(np.array([old.offset, old.level, old.spread]), old.columns, columns)
+        past = align(np.array([old.offset, old.level, old.spread, old.cells]), old.columns, columns)
     return Offsets(columns, *_choose(past, bulk))
 
 
 @kernel
 def _choose(past: np.ndarray, bulk: np.ndarray) -> np.ndarray:
-    """[offset, level or spread, column], from the same for the last window and from this one's bulk."""
+    """[offset, level, spread or cells, column], from the same for the last window and from this one's bulk."""
     chosen = np.empty_like(past)
     for column in range(past.shape[1]):
         offset, last_level, last_spread = past[0, column], past[1, column], past[2, column]
@@ -226,6 +228,7 @@ def _choose(past: np.ndarray, bulk: np.ndarray) -> np.ndarray:
         elif abs(_cell_gap(level, offset)) > reach:
             offset = rounded if abs(level - rounded) <= reach / _MARGIN else level
         chosen[0, column], chosen[1, column], chosen[2, column] = offset, level, spread
+        chosen[3, column] = np.fmax(cells, past[3, column])
     return chosen
 
 
@@ -240,7 +243,8 @@ def _is_held(values: np.ndarray) -> np.ndarray:
         return np.asarray(kept.all(axis=0))
 
     held = is_kept(values[:_GLANCED_ROWS])
-    held[held] = is_kept(values[_GLANCED_ROWS:, held])
+    if len(values) > _GLANCED_ROWS and held.any():
+        held[held] = is_kept(values[_GLANCED_ROWS:, held])
     return held
 
 
@@ -255,7 +259,7 @@ def _ends(summary: Summary, columns: Columns) -> np.ndarray:
     return np.where(np.isnan(ends), np.nan, bulk)
 
 
-def _gap(values: np.ndarray, origin: np.ndarray) -> np.ndarray:
+def _gap(values: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
     """The difference, or 0 where it is only float64's own rounding, which must not become a feature."""
     gap = values - origin
     return gap * (np.abs(gap) > np.minimum(_JITTER * np.abs(origin), 0.25))

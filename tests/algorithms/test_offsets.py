@@ -1,5 +1,7 @@
 """A column that varies little beside its level is clustered as well as if it lay near 0."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from streams_in_memory import agreement, around, blobs, rows_of, trial_of
@@ -103,6 +105,15 @@ def test_clusters_return_after_the_level_has_been_far_away():
     numbers = [{*model.partial_fit(modes(300, 0, level)[0]).clusters_} for level in (1e9, 1e9, 3.0, 7e12, 1e9)]
     assert numbers[0] == numbers[-1] == {0, 1}
     assert {event.kind for event in model.events_ if event.cluster < 2} == {"returned"}
+
+
+def test_clusters_keep_their_numbers_when_a_coarse_column_of_format_1_gets_its_digits():
+    trial, (values, _) = trial_of("sihd"), blobs(300)
+    values[:, 0] += 1e9
+    before = [trial.advance([rows_of(values, window)])[0] for window in range(3)][-1]
+    trial.stream = replace(trial.stream, verdict=replace(trial.stream.verdict, offsets=None))
+    assert np.mean(trial.advance([exact(values, 3)])[0] == before) > 0.95
+    assert {event.kind for event in trial.stream.verdict.events} <= {"drifted"}
 
 
 def test_rounding_error_in_float64_is_no_feature():
