@@ -18,6 +18,7 @@ from sklearn.metrics import pairwise_distances_argmin
 
 import sihd.algorithms
 from sihd.algorithms.catalogue import ALGORITHMS
+from sihd.algorithms.offsets import unwrapped
 from sihd.algorithms.papers.micro import CORE, SLOT
 from sihd.algorithms.threads import one_blas_thread
 
@@ -48,7 +49,7 @@ class Ours:
         self.model.partial_fit(values)
 
     def centres(self):
-        state = self.model.source_states_[""]
+        state, _ = unwrapped(self.model.source_states_[""])
         kept = (state.model.table.view(SLOT)["kind"] == CORE) | (not self.dense)
         return state.scale.from_unit(state.model.centre[kept])
 

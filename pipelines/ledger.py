@@ -208,7 +208,8 @@ class Ledger:
 
     def record(self, span: Span, checkpoint: Checkpoint, receipt: Receipt, grace: float = 0) -> None:
         """Commit a slice: what it wrote, and the state after it. The state before stays `grace` seconds for readers."""
-        self._align_imputed([name for name in receipt.files if name.startswith("imputed/")])
+        for table in ("imputed", "clusters", "intervals", "diagnostics"):
+            self._align(table, [name for name in receipt.files if name.startswith(f"{table}/")])
         total = Receipt.total([Receipt(span.counts, tuple(span.notes)), receipt])
         span.counts, span.notes = total.counts, list(total.notes)
         superseded = self._needed()
@@ -244,16 +245,16 @@ class Ledger:
         }
         return set(self._checkpoint_files).union(*self._checkpoint_files.values())
 
-    def _align_imputed(self, new: list[str]) -> None:
-        """Give every file of `imputed` all the columns, because readers take the table's schema from one file."""
+    def _align(self, table: str, new: list[str]) -> None:
+        """Give every file of a table all its columns and widest types, since readers take the schema from one file."""
         if not new:
             return
-        marker = f"imputed/{EMPTY}.parquet"
+        marker = f"{table}/{EMPTY}.parquet"
         known = self.folder.read_schema(marker)
         schemas = {name: self.folder.read_schema(name) for name in new}
         schema = widest([known, *schemas.values()])
         if schema != known:
-            schemas = {name: self.folder.read_schema(name) for name in self.folder.list("imputed") if window_of(name)}
+            schemas = {name: self.folder.read_schema(name) for name in self.folder.list(table) if window_of(name)}
         for name in sorted(schemas, key=lambda name: name == marker):
             if schemas[name] != schema:
                 self.folder.write(name, parquet_bytes(conformed(self.folder.read_table(name), schema)), durable=True)

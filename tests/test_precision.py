@@ -120,3 +120,19 @@ def test_a_missing_value_does_not_match_its_neighbours():
     cells = np.array([999_999_999, 1e9, 1e9 + 20, -999.9, np.float32(-999.9)])
     missing = np.isnan(to_matrix([cells], 5, (999_999_999, -999.9), False))
     assert missing.ravel().tolist() == [True, False, False, True, True]
+
+
+def test_a_table_is_widened_whole_when_a_later_window_needs_the_digits(tmp_path):
+    table = readings(missing=0.1)
+    table.loc[:199, LEVELS.index] -= LEVELS
+    run(saved(table, tmp_path / "in.parquet"), tmp_path / "out", *FLAGS, "--emit=intervals")
+    centres = np.concatenate(read(tmp_path / "out", "clusters")["centre"])
+    assert {*centres[centres > 1e8].round(-1)} == {1e9, 1e9 + 20}
+    assert read(tmp_path / "out", "intervals")["value"].dtype == float
+
+
+def test_the_report_shows_the_digits_that_tell_the_clusters_apart(tmp_path):
+    run(saved(readings(), tmp_path / "in.parquet"), tmp_path / "out", *FLAGS)
+    assert sihd("report", tmp_path / "out").code == 0
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "1,000,000,020" in page and "10,000,000.2" in page

@@ -24,7 +24,7 @@ from .metrics import count_out
 from .reading.records import decode_records
 from .stages.block import Block, Rejects
 from .stages.settings import Settings
-from .stages.tables import SCHEMAS, WindowOutput
+from .stages.tables import WIDE_SCHEMAS, WindowOutput, conformed
 
 _LOG = logging.getLogger(__name__)
 _REASONS = Reasons()
@@ -46,7 +46,7 @@ class Clustered(NamedTuple):
         fixed = [name for name in Clustered._fields if name != "imputed"]  # whose columns are the input's
         if table not in fixed:
             raise SihdError(f"{table!r} has no fixed schema: choose from {', '.join(fixed)}")
-        return SCHEMAS[table]
+        return WIDE_SCHEMAS[table]
 
     def __or__(self, transform: Any) -> Any:
         if isinstance(getattr(transform, "transform", transform), beam.ParDo):  # a label wraps it
@@ -91,7 +91,8 @@ def _tables(record: Any, as_tables: bool):  # noqa: ANN202 (Beam would take it a
         _LOG.warning("ClusterStreams rejected an element: %s. Its output `rejected` has them all", reason)
     tables = {"rejected": record.table} if isinstance(record, Rejects) else record.tables
     for name in tables.keys() & Clustered._fields:
-        for element in [tables[name]] if as_tables else tables[name].to_pylist():
+        table = tables[name] if name == "imputed" else conformed(tables[name], Clustered.schema(name))
+        for element in [table] if as_tables else table.to_pylist():
             yield TaggedOutput(name, element)
 
 

@@ -25,10 +25,15 @@ def moves(snapshot: Snapshot, cluster: int, since: int, window: int) -> list[Mov
     found = []
     for column in before.keys() & after.keys():
         (old, old_spread), (new, new_spread) = before[column], after[column]
-        spread = float(np.hypot(old_spread, new_spread) / np.sqrt(2)) + 1e-6 * abs(old) + 1e-300
+        spread = float(np.hypot(old_spread, new_spread) / np.sqrt(2)) + _rounding(old) + 1e-300
         if (gap := abs(new - old)) >= _LEAST * spread:
             found.append((-gap / spread, Move(column, quantity(old, gap), quantity(new, gap))))
     return [move for _, move in sorted(found)[:_NAMED]]
+
+
+def _rounding(centre: float) -> float:
+    """A move smaller than this may be no more than the error of the type that held the centre."""
+    return abs(centre) * (1e-6 if float(np.float32(centre)) == centre else 1e-14)
 
 
 def _shape(snapshot: Snapshot, cluster: int, window: int) -> dict[str, tuple[float, float]]:

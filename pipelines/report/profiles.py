@@ -9,6 +9,7 @@ import numpy as np
 
 from ...algorithms.base import NOISE
 from ...algorithms.columns import align, display, parse
+from ...algorithms.offsets import own_offsets
 from ...transforms.stages.arrow import pc
 from .evidence import Points
 from .snapshot import Snapshot
@@ -49,14 +50,17 @@ class Profiles:
         self.numbers = list(numbers)
         features = points.columns if points else ()
         names = Names({display(feature): place for place, feature in enumerate(features)})
-        self.weight, listed, self.centre, self.spread = _from_clusters(snapshot, self.numbers, names)
+        # Sums of squares are taken about these, or a column far from 0 would lose its spread.
+        origin = own_offsets(points.values) if points else np.empty(0)
+        self.weight, listed, self.centre, self.spread = _from_clusters(snapshot, self.numbers, names, origin)
+        origin = np.pad(origin, (0, len(names) - len(origin)))
         self.features = (*features, *list(names)[len(features) :])
         self.values = align(points.values, features, self.features) if points else np.empty((0, len(names)))
         self._clusters = points.clusters if points else np.empty(0, np.int64)
         self.other_centre, self.other_spread = np.full((2, *self.weight.shape), np.nan)
         unrecorded = np.count_nonzero(self.weight > 0, axis=1) == 0  # `sihd assign` writes no clusters
         if points:
-            own, (self.other_centre, self.other_spread) = _from_sample(self.values, points, self.numbers)
+            own, (self.other_centre, self.other_spread) = _from_sample(self.values - origin, points, self.numbers)
             # A column is listed only in the windows where it stood out, and those alone would flatter it.
             partly = (listed > 0) & (listed < _MOSTLY * listed.max(axis=1, keepdims=True, initial=0))
             enough = (np.array(self.numbers)[:, None] == points.clusters).sum(axis=1, keepdims=True) >= _ENOUGH
@@ -66,6 +70,7 @@ class Profiles:
             pooled = np.hypot(self.spread, self.other_spread) / np.sqrt(2) + 1e-6 * np.abs(self.centre)
             self.gap = np.nan_to_num((self.centre - self.other_centre) / pooled).clip(-99, 99)
             tightness = np.nan_to_num(1 - self.spread / self.other_spread).clip(0, 1)
+        self.centre, self.other_centre = self.centre + origin, self.other_centre + origin
         contrast = (np.tanh(np.abs(self.gap) / 3) + tightness / 8 + 1e-3) * np.isfinite(self.centre)
         self.weight[unrecorded] = contrast[unrecorded] ** 2
         self.weight /= np.maximum(self.weight.sum(axis=1, keepdims=True), 1e-300)
@@ -109,11 +114,11 @@ def standardised(values: np.ndarray) -> np.ndarray:
     counts = np.maximum(seen.sum(axis=0), 1)
     centred = np.where(seen, values - np.nansum(values, axis=0) / counts, 0)
     deviation = np.sqrt((centred**2).sum(axis=0) / counts)
-    varies = deviation > 1e-9 * np.abs(np.nan_to_num(values)).max(axis=0, initial=0)
+    varies = deviation > 1e-14 * np.abs(np.nan_to_num(values)).max(axis=0, initial=0)
     return np.where(seen, centred / np.where(varies, deviation, np.inf), np.nan)
 
 
-def _from_clusters(snapshot: Snapshot, numbers: list[int], names: Names) -> tuple[np.ndarray, ...]:
+def _from_clusters(snapshot: Snapshot, numbers: list[int], names: Names, origin: np.ndarray) -> tuple[np.ndarray, ...]:
     """Weight, rows of the windows that list the column, centre, and a spread that takes in any drift between them."""
     place = {number: index for index, number in enumerate(numbers)}
     sums = np.zeros((4, len(numbers), len(names)))
@@ -128,6 +133,7 @@ def _from_clusters(snapshot: Snapshot, numbers: list[int], names: Names) -> tupl
             table[name].combine_chunks().flatten().to_numpy(zero_copy_only=False).astype(float)
             for name in ("weights", "centre", "spread")
         )
+        centre -= np.pad(origin, (0, len(names) - len(origin)))[column]
         terms = np.stack([weight, np.ones(len(row)), centre, centre**2 + np.nan_to_num(spread) ** 2])
         kept = (cluster >= 0) & np.isfinite(centre)
         sums[:, cluster[kept], column[kept]] += (terms * table["size"].to_numpy()[row])[:, kept]

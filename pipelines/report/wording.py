@@ -25,7 +25,7 @@ def quantity(value: float, spread: float = 0) -> str:
     size = max(abs(value), spread if spread > 0 else 0)
     if size == 0:
         return "0"
-    step = min(size / 100, spread / 5) if spread > 1e-7 * size else size / 100
+    step = min(size / 100, spread / 5) if spread > 1e-13 * size else size / 100
     decimals = -math.floor(math.log10(step))
     if 1e-3 <= size < 1e10:
         text = f"{value:z,.{max(decimals, 0)}f}"
