@@ -11,6 +11,9 @@ import numpy as np
 Columns = tuple[str, ...]
 
 MAX_CATEGORIES = 64
+MAX_COLUMNS = 10_000
+RARE = 32  # a column is rare if fewer than one row in this many has it
+MOST_RARE = 512  # rare features that are worth their room in every row
 _SEPARATOR = "\x1f"
 
 
@@ -51,6 +54,33 @@ def union(many: Iterable[Columns]) -> Columns:
         if category is None or taken[column] <= MAX_CATEGORIES:
             kept.append(feature)
     return tuple(sorted(kept))
+
+
+def shared(sources: Iterable[tuple[Columns, float]]) -> Columns:
+    """The `union` of sources, given as features and rows, less the rare features of any that has too many for its rows.
+
+    A source cannot tell that its few wide rows are strays, yet their columns would widen every other source's rows.
+    """
+    sources = list(sources)
+    columns, rows = union(own for own, _ in sources), Counter[Columns]()
+    if len(columns) <= MOST_RARE:
+        return columns
+    for own, count in sources:
+        rows[own] += count  # type: ignore[assignment]
+    if len(rows) == 1:
+        return columns
+    total, behind = rows.total(), Counter[str]()
+    for own, count in sorted(rows.items()):
+        behind.update(dict.fromkeys(map(str.casefold, own), count))
+    rare = {feature for feature, count in behind.items() if count * RARE < total}
+    if len(rare) <= MOST_RARE:
+        return columns
+    refused, heaviest = set(rare), max(sorted(rows), key=rows.__getitem__)
+    for own, count in rows.items():
+        its_rare = rare.intersection(map(str.casefold, own))
+        if own == heaviest or len(its_rare) <= MAX_COLUMNS * count / total:  # its share of the limit
+            refused -= its_rare
+    return tuple(feature for feature in columns if feature.casefold() not in refused)
 
 
 @lru_cache(maxsize=256)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .base import NOISE, Record, Rows
-from .columns import Columns, align, union
+from .columns import Columns, align, shared
 from .offsets import fewest_digits
 
 LABEL_MEASURES = (
@@ -80,7 +80,7 @@ def shape_scores(probes: Sequence[Probe], clusters: Sequence[np.ndarray]) -> dic
     """
     from sklearn.metrics import davies_bouldin_score, silhouette_score
 
-    columns = union(probe.columns for probe in probes)
+    columns = shared((probe.columns, len(own)) for probe, own in zip(probes, clusters, strict=True))
     cutoff = np.sort(np.concatenate([probe.priorities for probe in probes]))[:PROBED_ROWS][-1]
     kept = [probe.priorities <= cutoff for probe in probes]
     values = np.vstack([align(p.values[rows], p.columns, columns) for p, rows in zip(probes, kept, strict=True)])

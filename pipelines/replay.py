@@ -26,7 +26,7 @@ from ..transforms.reading.times import NO_TIME, read_times
 from .errors import UsageError
 from .options import add_flags, settings_from
 
-_UNUSED = ("label_column", "ignore_columns", "missing_values", "sensor_column", "value_column")
+_UNUSED = ("label_column", "ignore_columns", "feature_columns", "missing_values", "sensor_column", "value_column")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,7 +74,10 @@ def to_messages(batch: Batch, layout: Layout, size: int, form: str) -> Iterator[
         if verbatim or start in batch.faults:
             data = "\n".join(map(batch.record, range(start, stop))).encode(errors="surrogateescape")
         else:
-            data = _encoded(table[start:stop], form)
+            rows = table[start:stop]
+            for name, cells in batch.rare_columns(start, stop).items():
+                rows = rows.append_column(name, cells)
+            data = _encoded(rows, form)
         if len(data) > MESSAGE_BYTES and stop - start > 1:
             yield from fitted(start, (start + stop) // 2)
             yield from fitted((start + stop) // 2, stop)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..base import Algorithm, Clustering, Record, Rows, Summary
-from ..columns import union
+from ..columns import shared
 from . import displaced, outcome, routes
 from .displaced import Metric
 from .frames import RAW, Comparison, Units, agree_as_they_are, compare, keep_apart
@@ -59,7 +59,7 @@ class Sihd(Algorithm):
 
     def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[Any, Clustering]:
         lessons: Lessons = memory or Lessons()
-        columns = union(summary.columns for summary in summaries)
+        columns = shared((summary.columns, summary.size.sum()) for summary in summaries)
         empty = [summary.detail.empty for summary in summaries]
         pool = draw(summaries, columns, _POOL_ROWS, rng)
         too_few = lessons.last and len(pool.mass) < max(12, 3 * len(lessons.last.size))

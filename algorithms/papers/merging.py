@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import NOISE, Clustering, Record, Summary
-from ..columns import align, union
+from ..columns import align, shared
 from .geometry import distances, look_up, partial_assign
 from .partition import cut, ward
 from .scaling import UnitScale
@@ -148,7 +148,7 @@ def _most_typical_first(summaries: Sequence[Summary]) -> list[Summary]:
 def merge_pieces(summaries: Sequence[Summary], clusters: int | None, ranked: bool) -> Clustering:
     """If `ranked`, the algorithm's column weights stand as they are. Otherwise they only say which columns count."""
     summaries = _most_typical_first(summaries)
-    columns = union(summary.columns for summary in summaries) if summaries else ()
+    columns = shared((summary.columns, summary.size.sum()) for summary in summaries) if summaries else ()
     low = high = np.full(len(columns), np.nan)
     for summary in summaries:
         low = np.fmin(low, align(summary.detail.scale.low, summary.columns, columns))

@@ -210,5 +210,5 @@ class Journal:
 def _waiting(file: str, block: Block, mask: np.ndarray | None = None) -> Waiting:
     mask = np.ones(len(block), bool) if mask is None else mask
     times = block.times[mask]
-    size = len(times) * (block.values[0].nbytes + block.texts.nbytes // len(block) + _ROW_BYTES)
+    size = len(times) * (block.nbytes // len(block) + _ROW_BYTES)
     return Waiting(file, np.packbits(mask), len(times), size, int(times.min()), int(times.max()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -51,7 +52,7 @@ class Batch:
         """The column that a flag names. It is all null if these records lack it."""
         found = find(name, self.columns)
         if found is None and (found := find(name, self.rare_names)):
-            return self._rare_column(found)
+            return self.rare_columns(0, self.size, found)[found]
         cells = pa.nulls(self.size, pa.string()) if found is None else self.columns[found]
         return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
 
@@ -62,12 +63,18 @@ class Batch:
     def rare_names(self) -> Columns:
         return tuple(dict.fromkeys(name for entries in self.rare for name in entries.names.unique().to_pylist()))
 
-    def _rare_column(self, name: str) -> pa.Array:
-        columns = []
+    def rare_columns(self, start: int, stop: int, only: str | None = None) -> dict[str, pa.Array]:
+        """The rare columns that a range of rows has, in full."""
+        pieces = defaultdict(list)
         for rows, names, cells in self.rare:
-            if len(own := pc.indices_nonzero(pc.equal(names, name)).to_numpy()):
-                columns.append(at_rows(cells, own, rows[own], self.size))
-        return columns[0] if len(columns) == 1 else pc.coalesce(*map(strings, columns))
+            places = defaultdict(list)
+            inside = np.flatnonzero((rows >= start) & (rows < stop))
+            for place, name in zip(inside.tolist(), names.take(inside).to_pylist(), strict=True):
+                if only in (None, name):
+                    places[name].append(place)
+            for name, own in places.items():
+                pieces[name].append(at_rows(cells, np.array(own), rows[own] - start, stop - start))
+        return {name: own[0] if len(own) == 1 else pc.coalesce(*map(strings, own)) for name, own in pieces.items()}
 
 
 def at_rows(cells: pa.Array, chosen: np.ndarray, rows: np.ndarray, size: int) -> pa.Array:

@@ -18,9 +18,9 @@ import pyarrow as pa
 from ...algorithms.base import Record, SihdError
 from ...algorithms.phrases import suggestion
 from ..stages.block import Block, Rejects
-from ..stages.names import find, fold, tidy
+from ..stages.names import find, fold, tidy, within
 from . import columnar, times
-from .batch import TOO_WIDE, Batch, Places, decode, numbered, within
+from .batch import TOO_WIDE, Batch, Places, check_feature_columns, decode, numbered
 from .json_files import json_batches
 from .layout import Layout
 from .listing import list_files
@@ -239,6 +239,7 @@ def surveyed(files: list[InputFile], layout: Layout, *, strict: bool = True) -> 
         _check(
             filter(None, [*ignored, layout.label_column]), columns, files[0].name if len(files) == 1 else "the input"
         )
+        check_feature_columns(tuple(columns), layout)
 
     spelling: dict[str, str | None] = {}
     for header in dict.fromkeys(map(tuple, headers)):

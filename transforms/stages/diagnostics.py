@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import Record, Rows, stable_hash
-from ...algorithms.columns import Columns, align, indicator, parse, union
+from ...algorithms.columns import Columns, align, indicator, parse, shared
 from ...algorithms.offsets import fewest_digits
 from .block import TIME
 
@@ -84,7 +84,7 @@ def diagnostics(sources: Sequence[Closed], start: int, age: int) -> pa.Table | N
     offers = [(closed, closed.offer) for closed in sources if closed.offer is not None]
     if not offers:
         return None
-    window, columns = sources[0].window, union(offer.columns for _, offer in offers)
+    window, columns = sources[0].window, shared((offer.columns, len(closed.times)) for closed, offer in offers)
     sizes = np.array([len(offer.values) for _, offer in offers])
     owner = np.repeat(np.arange(len(offers)), sizes)
     firsts = sizes.cumsum() - sizes

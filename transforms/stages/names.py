@@ -9,9 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from ...algorithms.columns import MAX_COLUMNS as MAX_COLUMNS
 from ...algorithms.columns import Columns
-
-MAX_COLUMNS = 10_000
 
 
 def tidy(name: str) -> str:

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...algorithms.base import Record
-from ...algorithms.columns import Columns
+from ...algorithms.columns import MOST_RARE, Columns
 from .block import Block
 from .bookkeeping import ENOUGH
 from .names import MAX_COLUMNS, fold
 from .sparse import FEW_COLUMNS, RARE
 
 _PAST_ROWS = 256  # the most that all earlier windows weigh together
-_MOST_ESTABLISHED = 512  # rare columns that are features already, or have ENOUGH cells in the window
 _TOO_MANY = f"a source has more than {MAX_COLUMNS:,} columns, so only its commonest are features"
 
 
@@ -57,7 +56,7 @@ def too_rare(
         wanted = np.fromiter(map(is_wanted, names), bool, len(names))
         rare &= ~wanted
         established = is_known | (cells >= ENOUGH)
-        for group, room in (rare & established, _MOST_ESTABLISHED), (rare & ~established, FEW_COLUMNS):
+        for group, room in (rare & established, MOST_RARE), (rare & ~established, FEW_COLUMNS):
             kept[group] = _commonest(shares[group], room)
         if refused := [names[place] for place in np.flatnonzero(candidates & ~kept)]:
             notes.append(_note(refused))

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pyarrow as pa
 
+from ...algorithms.columns import RARE as RARE
 from ...algorithms.columns import Columns
 from .arrow import pc
 
 # In order of row. A cell has a number or a text, and the other is null.
 CELLS = pa.schema([("row", pa.int64()), ("name", pa.string()), ("number", pa.float64()), ("text", pa.string())])
 
-RARE = 32  # a column is rare if fewer than one row in this many has it
 FEW_COLUMNS = 64  # so many cost little, however rare they are
 
 

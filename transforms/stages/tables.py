@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import NOISE, Record
-from ...algorithms.columns import display
+from ...algorithms.columns import display, parse, shared, union
 from ...algorithms.model import Verdict
 from ...algorithms.scores import shape_scores
 from .block import REJECTED, TIME
@@ -19,6 +19,7 @@ from .receipt import Receipt
 from .settings import Settings
 from .source import Closed
 
+_STRAYS = "a source with few rows has many columns that the others lack, so those are not features"
 _WINDOW = [("window_start", TIME), ("window", pa.int64())]
 _NAMES, _NUMBERS = pa.list_(pa.string()), pa.list_(pa.float32())
 
@@ -80,8 +81,11 @@ def window_output(settings: Settings, sources: Iterable[Closed], verdict: Verdic
                 tables[name] = pa.Table.from_pylist([when | record for record in records], schema)
     if (table := diagnostics(sources, start, verdict.age if verdict else 0)) is not None:
         tables["diagnostics"] = table
+    strays = _stray_columns(sources)
     for name in settings.emit:
         if parts := [closed.extras[name] for closed in sources if name in closed.extras]:
+            if strays and name == "imputed":
+                parts = [part.select([c for c in part.column_names if c == "id" or c not in strays]) for part in parts]
             schema = widest([part.schema for part in parts])
             tables[name] = pa.concat_tables(conformed(part, schema) for part in parts)
     counts = {
@@ -93,8 +97,16 @@ def window_output(settings: Settings, sources: Iterable[Closed], verdict: Verdic
     probed = [(c.probe, c.cluster) for c in sources if c.probe is not None and c.cluster is not None]
     if probed and (shape := shape_scores(*zip(*probed, strict=True))):
         counts |= {"silhouette_rows": rows, "silhouette_millionths": round(1e6 * rows * shape["silhouette"])}
-    receipt = Receipt.total([Receipt(counts), *(Receipt(closed.counts, closed.notes) for closed in sources)])
+    own = Receipt(counts, (_STRAYS,) if strays else ())
+    receipt = Receipt.total([own, *(Receipt(closed.counts, closed.notes) for closed in sources)])
     return WindowOutput(window, tables, receipt)
+
+
+def _stray_columns(sources: Sequence[Closed]) -> set[str]:
+    """The columns that sources took for features, and that are too rare among them all."""
+    layouts = [(closed.offer.columns, len(closed.times)) for closed in sources if closed.offer]
+    kept, every = shared(layouts), union(columns for columns, _ in layouts)
+    return set() if kept == every else {parse(f)[0] for f in every} - {parse(f)[0] for f in kept}
 
 
 def _clusters(verdict: Verdict, sources: Sequence[Closed]) -> list[dict[str, object]]:
