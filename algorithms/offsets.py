@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .base import Offsets, Record, Rows, Summary
-from .columns import Columns, align, union
+from .columns import MOST_RARE, Columns, align, shared, union
 from .jit import kernel
 from .medians import medians
 from .precision import LARGEST, bounded, compact, is_rounded, narrowed
@@ -85,6 +85,10 @@ def stream_offsets(old: Offsets | None, summaries: Sequence[Summary]) -> Offsets
     if not owners:
         return Offsets((), *np.empty((4, 0)))
     columns = union(offsets.columns for offsets in owners)
+    if len(columns) > MOST_RARE:  # those of strays would pile up
+        sent = set(map(str.casefold, shared((summary.columns, summary.size.sum()) for summary in summaries)))
+        wanted = tuple(column for column in columns if column.casefold() in sent)
+        columns = wanted if len(columns) - len(wanted) > MOST_RARE else columns
     places = np.flatnonzero(np.any([offsets.on(columns) for offsets in owners], axis=0))
     ends = np.vstack([_ends(summary, columns)[:, places] for summary in summaries])
     bulk = np.full((3, len(columns)), np.nan)

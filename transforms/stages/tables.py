@@ -160,5 +160,6 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     if table.schema == schema:
         return table
     present = set(table.column_names)
-    columns = [table[c.name].cast(c.type) if c.name in present else pa.nulls(len(table), c.type) for c in schema]
+    nulls = {kind: pa.nulls(len(table), kind) for kind in set(schema.types)}  # shared, as thousands may be absent
+    columns = [table[c.name].cast(c.type) if c.name in present else nulls[c.type] for c in schema]
     return pa.table(columns, schema=schema)
