@@ -34,11 +34,6 @@ class Record:
         if Record.registry.setdefault(cls.__name__, cls).__module__ != cls.__module__:
             raise TypeError(f"two records are named {cls.__name__}")
 
-    @classmethod
-    def from_format_1(cls, members: dict[str, Any]) -> Record:
-        """Override it where the fields have changed."""
-        return cls(**members)
-
 
 def stable_hash(*parts: object) -> int:
     """63 bits that are the same in every process."""

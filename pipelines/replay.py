@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from ..runners import kafka
 from ..runners.live import Publisher, broker_of
+from ..runners.terminal import display
 from ..transforms.live.outbox import MESSAGE_BYTES, Outgoing, json_lines
 from ..transforms.reading.batch import Batch
 from ..transforms.reading.cells import clean, number
@@ -46,7 +47,7 @@ def main(args: argparse.Namespace) -> None:
     batches = (batch for file in find_files(args.file, layout) for batch in read_batches(file, layout))
     pace = _Pace(args.rate)
     _publisher(args).publish(pace(m for batch in batches for m in to_messages(batch, layout, size, args.format)))
-    print(f"{pace.rows:,} rows in {pace.messages:,} messages to {args.topic}")
+    display(f"{pace.rows:,} rows in {pace.messages:,} messages to {args.topic}")
 
 
 def _publisher(args: argparse.Namespace) -> Publisher:

@@ -88,7 +88,7 @@ class ClusterStreams(beam.PTransform):
 def _tables(record: Any, as_tables: bool):  # noqa: ANN202 (Beam would take it as each output's type)
     count_out(record)
     for reason in _REASONS.new(record.table["reason"].unique().to_pylist()) if isinstance(record, Rejects) else ():
-        _LOG.warning("ClusterStreams rejected an element: %s. Its output `rejected` has them all", reason)
+        _LOG.warning("ClusterStreams rejected an element: %r. Its output `rejected` has them all", reason)
     tables = {"rejected": record.table} if isinstance(record, Rejects) else record.tables
     for name in tables.keys() & Clustered._fields:
         table = tables[name] if name == "imputed" else conformed(tables[name], Clustered.schema(name))

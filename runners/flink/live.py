@@ -86,7 +86,7 @@ def _totals(folder: Folder) -> Receipt:
 
 
 def _holdup(folder: Folder) -> str:
-    return folder.read(HOLDUP).decode() if folder.exists(HOLDUP) else ""
+    return unpack(folder.read(HOLDUP)) if folder.exists(HOLDUP) else ""
 
 
 def _latest_snapshot(folder: Folder) -> str | None:

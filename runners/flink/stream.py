@@ -121,11 +121,11 @@ class _Plan(ProcessFunction):
             if round_ is not None:
                 yield from self._send(round_)
             if holdup != (holdup := planner.position.watermark.holdup()):
-                self.task.folder.write(HOLDUP, holdup.encode())
+                self.task.folder.write(HOLDUP, pack(holdup))
             # A second look, since the first one's silences are acted on only then.
             idle = idle + 1 if round_ is None and planner.is_quiet else 0
             if idle == 2 and self.task.options.stop_when_quiet:
-                self.task.folder.write(QUIET, b"")
+                self.task.folder.write(QUIET, b"quiet")
             is_behind = round_ is not None and (planner.is_replaying or any(planner.backlog.values()))
             while not is_behind:
                 time.sleep(_TICK_SECONDS)

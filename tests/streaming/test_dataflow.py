@@ -15,6 +15,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from apache_beam.portability import common_urns
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 from messaging import as_json
+from pubsub_emulator import wait_for
 from support import FLEET_FLAGS, saved, sihd, small_fleet
 
 from sihd.pipelines import cli
@@ -37,7 +38,8 @@ STREAM = ["--input", "projects/example/subscriptions/s", "--output", "gs://examp
 PARAMETERS = json.loads((INFRA / "metadata.json").read_text())["parameters"]
 EXAMPLES = {
     "input": STREAM[1], "output": STREAM[3], "window": "10m", "source_column": "device", "time_column": "at",
-    "id_column": "id", "ignore_columns": "mode,site", "missing_values": "-200,ERR", "allowed_lateness": "1h30m",
+    "id_column": "id", "ignore_columns": "mode,site", "feature_columns": "rpm,t*",
+    "missing_values": "-200,ERR", "allowed_lateness": "1h30m",
     "timestamp_attribute": "time", "clusters": "5", "algorithm": "sihd", "features": "spectrum",
     "emit": "imputed,intervals", "seed": "7", "state": "gs://example/past",
     "events_topic": "projects/example/topics/e", "assignments_topic": "projects/example/topics/a",
@@ -180,13 +182,13 @@ def test_an_update_keeps_the_lateness_and_fails_with_its_job(service, channel, t
     assert sihd(*argv, "--update").code == 0
 
 
-def test_a_backlog_that_would_all_be_rejected_stops_the_submission_once(service, channel, tmp_path):
-    channel.publish([as_json(small_fleet(windows=1))])
-    argv = ["run", "--input", channel.subscription, "--output", tmp_path, *FLEET_FLAGS, *OFFLINE]
+def test_a_backlog_that_would_all_be_rejected_stops_the_submission_once(service, emulator, tmp_path):
     for flags, why in ((["--source_column=dev"], "no source in dev"), ([], "`sihd backfill` for old data")):
-        outcome = sihd(*argv, *flags)
+        (channel := emulator.channel()).publish([as_json(small_fleet(windows=1))])
+        argv = ["run", "--input", channel.subscription, "--output", tmp_path, *FLEET_FLAGS, *OFFLINE, *flags]
+        outcome = sihd(*argv)
         assert outcome.code == 1 and why in outcome.err
-    assert sihd(*argv).out == "submitted job-1\n" and len(channel.drain()) == 1
+    assert sihd(*argv).out == "submitted job-1\n" and len(wait_for(channel.drain)) == 1
 
 
 def test_a_submitted_stream_claims_its_folder_and_a_second_job_may_not_reuse_it(tmp_path, monkeypatch):

@@ -46,7 +46,7 @@ def _kind(name: str) -> type[Record]:
 
 def _migrated(name: str, members: dict[str, Any]) -> Any:
     if name not in FROM_FORMAT_1:
-        return _kind(name).from_format_1(members)
+        return _kind(name)(**members)
     now = FROM_FORMAT_1[name](members)
     return now and _kind(now[0])(**now[1])
 
