@@ -1,8 +1,8 @@
-"""Installs the four top-level source folders under the one name `sihd`."""
+"""Installs the top-level source folders under the one name `sihd`."""
 
 from setuptools import find_packages, setup
 
-LAYERS = ("algorithms", "transforms", "runners", "pipelines")
+LAYERS = ("common", "algorithms", "transforms", "runners", "pipelines")
 
 setup(
     packages=[f"sihd.{name}" for name in find_packages(include=[f"{layer}*" for layer in LAYERS])],

@@ -15,24 +15,15 @@ from .columns import Columns, align
 NOISE = -1
 
 
-class SihdError(ValueError):
-    """A fault in the input or the settings. Its message is all that the user needs to see."""
-
-
 class Record:
-    """Base of the dataclasses that are saved or sent between workers, which is done by class name.
+    """Base of the dataclasses that are saved or sent between workers. Each is listed in state/stored_names.py.
 
     Fields hold arrays, JSON values, bytes, other records, and tuples, lists or str-keyed dicts of those.
     """
 
-    registry: ClassVar[dict[str, type[Record]]] = {}
     # The fields that change when a constant is added to a column, such as a mean but not a deviation. Each is a record,
     # or an array whose last axis is the `columns` of this record or of the one that holds it.
     LEVELS: ClassVar[tuple[str, ...]] = ()
-
-    def __init_subclass__(cls) -> None:
-        if Record.registry.setdefault(cls.__name__, cls).__module__ != cls.__module__:
-            raise TypeError(f"two records are named {cls.__name__}")
 
 
 def stable_hash(*parts: object) -> int:

@@ -9,8 +9,9 @@ from importlib import import_module
 from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from .base import Algorithm, SihdError
-from .phrases import suggestion
+from ..common.errors import SihdError
+from ..common.phrases import suggestion
+from .base import Algorithm
 
 ALGORITHMS: dict[str, str] = {
     "sihd": "default:Sihd",

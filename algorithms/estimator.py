@@ -12,13 +12,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .base import Rows, SihdError
+from ..common.errors import SihdError
+from .base import Rows
 from .catalogue import algorithm_class, make_algorithm
 from .columns import Columns, display
-from .frames import as_features
+from .data_frames import as_features
+from .in_memory import InMemoryRun
 from .model import Model
-from .threads import CORES, one_blas_thread
-from .trial import Trial
+from .numeric.threads import CORES, one_blas_thread
 
 _COMMON = {"n_clusters": None, "features": "raw", "half_life": None, "random_state": 0}
 
@@ -43,19 +44,24 @@ class Estimator(ClusterMixin, BaseEstimator):
         return self.partial_fit(X, y, sources)
 
     def partial_fit(self, X: Any, y: Any = None, sources: Sequence[Any] | None = None) -> Self:
-        trial = Trial(self._model(), dict(getattr(self, "source_states_", {})), getattr(self, "stream_state_", None))
+        run = InMemoryRun(
+            self._model(), dict(getattr(self, "source_states_", {})), getattr(self, "stream_state_", None)
+        )
         columns, values = self._features(X)
-        groups = _by_source(columns, values, sources, trial.stream.window + 1 if trial.stream else 0)
+        groups = _by_source(columns, values, sources, run.stream.window + 1 if run.stream else 0)
         with one_blas_thread():
-            labelled = trial.learn([rows for rows, _ in groups], _each)
-        stream = trial.stream
+            labelled = run.learn([rows for rows, _ in groups], _each)
+        stream = run.stream
         assert stream is not None
-        self.source_states_, self.stream_state_, self.n_features_in_ = trial.states, stream, np.shape(X)[1]
-        self.notes_ = sorted(trial.notes)
+        self.source_states_, self.stream_state_, self.n_features_in_ = run.states, stream, np.shape(X)[1]
+        self.notes_ = sorted(run.notes)
         self.labels_, self.outlier_scores_ = _gathered(groups, labelled)
-        found, order = stream.verdict.clustering, np.argsort(stream.verdict.numbers)
-        self.columns_, self.events_ = list(map(display, found.columns)), list(stream.verdict.events)
-        self.clusters_, self.cluster_centers_ = stream.verdict.numbers[order], stream.verdict.centres[order]
+        found, order = stream.latest.clustering, np.argsort(stream.latest.numbers)
+        self.columns_, self.events_ = list(map(display, found.columns)), list(stream.latest.events)
+        self.clusters_, self.cluster_centers_ = (
+            stream.latest.numbers[order],
+            stream.latest.centres[order],
+        )
         self.subspaces_ = [[self.columns_[column] for column in found.subspace(index)] for index in order]
         return self
 
@@ -74,10 +80,10 @@ class Estimator(ClusterMixin, BaseEstimator):
 
     def _predict(self, X: Any, sources: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
-        model, verdict = self._model(), self.stream_state_.verdict
-        groups = _by_source(*self._features(X), sources, verdict.window + 1)
+        model, merged = self._model(), self.stream_state_.latest
+        groups = _by_source(*self._features(X), sources, merged.window + 1)
         with one_blas_thread():
-            labelled = _each(lambda g: model.predict(verdict, self.source_states_.get(g[0].source), g[0]), groups)
+            labelled = _each(lambda g: model.predict(merged, self.source_states_.get(g[0].source), g[0]), groups)
         return _gathered(groups, labelled)
 
     def _features(self, X: Any) -> tuple[Columns, np.ndarray]:

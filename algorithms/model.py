@@ -23,7 +23,7 @@ _FAINTEST = 1 / 16  # a damped window forgets what has faded below this
 
 
 @dataclass(frozen=True)
-class Verdict(Record):
+class WindowClusters(Record):
     """A window's final clusters, their lasting numbers, and what changed."""
 
     window: int
@@ -47,18 +47,18 @@ class Verdict(Record):
 class StreamState(Record):
     """What the sources have in common, carried from window to window."""
 
-    verdict: Verdict
+    latest: WindowClusters
     memory: Any  # about the verdict's offsets, as is `history`
     history: History
     earlier: tuple[Summary, ...]  # each about its own
 
     @property
     def window(self) -> int:
-        return self.verdict.window
+        return self.latest.window
 
     def about(self, offsets: Offsets) -> StreamState:
         """With its memory and history moved to these offsets."""
-        old, state = self.verdict.offsets, self
+        old, state = self.latest.offsets, self
         if old is None and (coarse := coarse_columns(offsets)):  # what it holds of these columns is rounding error
             state = replace(self, memory=None, history=self.history.forgetting(coarse), earlier=())
         history = state.history.moved(shift(state.history.columns, old, offsets))
@@ -87,7 +87,7 @@ class Model:
     def conclude(self, state: StreamState | None, sample: Sample) -> StreamState:
         """One window of all sources."""
         window = sample.window
-        offsets = stream_offsets(state.verdict.offsets if state else None, self._summaries(state, sample))
+        offsets = stream_offsets(state.latest.offsets if state else None, self._summaries(state, sample))
         state = state and state.about(offsets)
         memory, history, earlier = (state.memory, state.history, state.earlier) if state else (None, None, ())
         summaries = [moved(summary, summary.offsets, offsets) for summary in self._summaries(state, sample)]
@@ -95,18 +95,18 @@ class Model:
         history, numbers, events = track(history, clustering)
         kept = [Sample.of(summary) for summary in (*sample.summaries, *earlier) if self._weight(summary, window + 1)]
         earlier = Sample.merge(kept, BUDGET_BYTES // 3).summaries if kept else ()
-        age = state.verdict.age + 1 if state else 0
-        return StreamState(Verdict(window, clustering, numbers, events, age, offsets), memory, history, earlier)
+        age = state.latest.age + 1 if state else 0
+        return StreamState(WindowClusters(window, clustering, numbers, events, age, offsets), memory, history, earlier)
 
-    def label(self, verdict: Verdict, local: Any) -> tuple[np.ndarray, np.ndarray]:
+    def label(self, merged: WindowClusters, local: Any) -> tuple[np.ndarray, np.ndarray]:
         """Cluster numbers and outlier scores of rows that were learnt from."""
-        return verdict.numbered(*self._method.label(verdict.clustering, moved(*unwrapped(local), verdict.offsets)))
+        return merged.numbered(*self._method.label(merged.clustering, moved(*unwrapped(local), merged.offsets)))
 
-    def predict(self, verdict: Verdict, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, merged: WindowClusters, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The same for new rows, which change nothing."""
-        (state, own), common = unwrapped(state), verdict.offsets
+        (state, own), common = unwrapped(state), merged.offsets
         rows = taken_out(self._mapped(rows), common, wide=is_far(own, common))
-        return verdict.numbered(*self._method.predict(verdict.clustering, moved(state, own, common), rows))
+        return merged.numbered(*self._method.predict(merged.clustering, moved(state, own, common), rows))
 
     def rng(self, *purpose: object) -> np.random.Generator:
         return np.random.default_rng(stable_hash(self.seed, *purpose))

@@ -14,9 +14,9 @@ import numpy as np
 
 from .base import Offsets, Record, Rows, Summary
 from .columns import MOST_RARE, Columns, align, shared, union
-from .jit import kernel
-from .medians import medians
-from .precision import LARGEST, bounded, compact, is_rounded, narrowed
+from .numeric.jit import kernel
+from .numeric.medians import medians
+from .numeric.precision import LARGEST, bounded, compact, is_rounded, narrowed
 
 _REACH = 2.0**13  # in spreads from the offset. Within it, a spread is 1,000 steps of float32 or more
 _COARSE = 2.0**19  # beyond this, it is 32 steps or fewer

@@ -8,10 +8,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from .base import Rows, SihdError
+from ..common.errors import SihdError
+from .base import Rows
 from .columns import Columns, is_indicator
+from .numeric.precision import bounded, narrowed
 from .offsets import own_offsets
-from .precision import bounded, narrowed
 
 _LEAST_SAMPLES = 12
 _TAPERS = 5

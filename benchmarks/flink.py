@@ -26,7 +26,7 @@ from support import FLEET_FLAGS, run, saved  # noqa: E402
 
 from sihd.pipelines.fleet import fleet  # noqa: E402
 from sihd.runners.memory import keep_freed_memory  # noqa: E402
-from sihd.transforms.live.outbox import json_lines  # noqa: E402
+from sihd.transforms.io.outbox import json_lines  # noqa: E402
 
 BATCH = 200
 JSON_SHARE = 4  # JSON is slow to write, so only the first quarter of the rows is sent that way

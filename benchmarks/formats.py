@@ -48,8 +48,8 @@ def write(table, path):
 
 
 def with_sihd(path):
-    from sihd.transforms.reading.files import find_files, read_file
-    from sihd.transforms.reading.layout import Layout
+    from sihd.transforms.io.readers.files import find_files, read_file
+    from sihd.transforms.settings.layout import Layout
 
     layout = Layout(source_column="device", time_column=("at",))
     return sum(len(block) for file in find_files(str(path), layout) for block in read_file(file, layout))

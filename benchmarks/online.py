@@ -18,9 +18,9 @@ from sklearn.metrics import pairwise_distances_argmin
 
 import sihd.algorithms
 from sihd.algorithms.catalogue import ALGORITHMS
+from sihd.algorithms.numeric.threads import one_blas_thread
 from sihd.algorithms.offsets import unwrapped
 from sihd.algorithms.papers.micro import CORE, SLOT
-from sihd.algorithms.threads import one_blas_thread
 
 PAIRED = ("denstream", "clustream")
 NOT_ONLINE = ("sihd", "sihd-paper", "mutual-kmedoids")

@@ -17,11 +17,11 @@ from sklearn.datasets import make_blobs, make_circles
 import sihd.algorithms
 from sihd.algorithms.base import Rows
 from sihd.algorithms.catalogue import ALGORITHMS, make_algorithm
-from sihd.algorithms.frames import as_features
+from sihd.algorithms.data_frames import as_features
+from sihd.algorithms.in_memory import InMemoryRun, hide
 from sihd.algorithms.model import Model
+from sihd.algorithms.numeric.threads import one_blas_thread
 from sihd.algorithms.scores import Probe, label_scores, shape_scores
-from sihd.algorithms.threads import one_blas_thread
-from sihd.algorithms.trial import Trial, hide
 
 
 def windows_of(frame, size, count=None, sources=False):
@@ -39,10 +39,10 @@ def windows_of(frame, size, count=None, sources=False):
 
 def run(name, windows, clusters=None, rate=0.0, pattern="uniform", shape=False, **params):
     """The mean figures over the windows."""
-    trial, figures = Trial(Model(make_algorithm(name, clusters, params))), []
+    in_memory, figures = InMemoryRun(Model(make_algorithm(name, clusters, params))), []
     for whole, labels in windows:
-        probes = [trial.model.probe(rows) for rows in whole] if shape else []
-        figures.append(trial.measure([hide(rows, rate, pattern, 0) for rows in whole], probes, labels))
+        probes = [in_memory.model.probe(rows) for rows in whole] if shape else []
+        figures.append(in_memory.measure([hide(rows, rate, pattern, 0) for rows in whole], probes, labels))
     table = pd.DataFrame(figures)
     return {"silhouette": np.nan, **table.mean(), "rate": table.rows.sum() / table.seconds.sum()}
 

@@ -19,9 +19,9 @@ from sklearn import cluster, decomposition, impute, metrics, mixture, pipeline, 
 from sihd.algorithms.base import NOISE, Rows
 from sihd.algorithms.columns import indicator
 from sihd.algorithms.default import Sihd
+from sihd.algorithms.in_memory import InMemoryRun
 from sihd.algorithms.model import Model
-from sihd.algorithms.threads import one_blas_thread
-from sihd.algorithms.trial import Trial
+from sihd.algorithms.numeric.threads import one_blas_thread
 
 PEER_ROWS = 4000  # of a window, since the peers' time grows with its square
 # No default was chosen on these. Rows a window, windows and sources.
@@ -137,11 +137,11 @@ def by_window(measure, case, found):
 
 
 def ours(case, count, seed):
-    trial, (columns, values) = Trial(Model(Sihd(count), seed, case.features)), case.matrix()
+    in_memory, (columns, values) = InMemoryRun(Model(Sihd(count), seed, case.features)), case.matrix()
     found = np.empty(len(values), int)
     for window, rows in enumerate(case.windows()):
         parts = {str(source): rows[case.source[rows] == source] for source in np.unique(case.source[rows])}
-        labels = trial.advance([Rows(source, window, columns, values[part]) for source, part in parts.items()])
+        labels = in_memory.advance([Rows(source, window, columns, values[part]) for source, part in parts.items()])
         found[np.concatenate(list(parts.values()))] = np.concatenate(labels)
     return found
 

@@ -10,18 +10,18 @@ from contextlib import contextmanager
 
 import pyarrow.parquet as pq
 
+from sihd.algorithms.numeric.threads import one_blas_thread
 from sihd.algorithms.sample import Sample
-from sihd.algorithms.threads import one_blas_thread
 from sihd.pipelines.fleet import fleet
 from sihd.runners.engine import Reader
 from sihd.runners.memory import keep_freed_memory
-from sihd.transforms.reading.files import find_files
-from sihd.transforms.stages.codec import pack, unpack
-from sihd.transforms.stages.folder import Folder, write_window
+from sihd.transforms.io.folder import Folder, write_window
+from sihd.transforms.io.readers.files import find_files
+from sihd.transforms.settings.job import Settings
 from sihd.transforms.stages.merge import MergeStage
-from sihd.transforms.stages.settings import Settings
-from sihd.transforms.stages.source import Closed, SourceStage, labelled
-from sihd.transforms.stages.tables import window_output
+from sihd.transforms.stages.relabel import labelled, window_output
+from sihd.transforms.stages.source import SourceStage, SourceWindow
+from sihd.transforms.state.codec import pack, unpack
 
 SETTINGS = Settings.of(source_column="device", time_column="at", id_column="id", ignore_columns="mode", window="10m")
 
@@ -54,16 +54,16 @@ def one_window(table, scratch):
         )
     shuffled("sources' state", states)
     samples = shuffled("summaries", [record for own in outputs for record in own if isinstance(record, Sample)])
-    closed = shuffled(
-        "rows, to be labelled", [record for own in outputs for record in own if isinstance(record, Closed)]
+    source_window = shuffled(
+        "rows, to be labelled", [record for own in outputs for record in own if isinstance(record, SourceWindow)]
     )
     with timed("merge and track"):
-        _, (verdict,) = MergeStage(SETTINGS).advance(None, samples)
+        _, (merged,) = MergeStage(SETTINGS).advance(None, samples)
     with timed("label"):
-        closed = [labelled(SETTINGS, source, verdict) for source in closed]
-    closed = shuffled("labels, to the writer", closed)
+        source_window = [labelled(SETTINGS, source, merged) for source in source_window]
+    source_window = shuffled("labels, to the writer", source_window)
     with timed("gather and write"):
-        write_window(Folder(f"{scratch}/out"), SETTINGS.windows, window_output(SETTINGS, closed, verdict, True))
+        write_window(Folder(f"{scratch}/out"), SETTINGS.windows, window_output(SETTINGS, source_window, merged, True))
     return seconds, sizes
 
 

@@ -24,7 +24,7 @@ from messaging import as_arrow
 from pubsub_emulator import MISSING, SIHD, Emulator, Job, find_emulator
 
 from sihd.pipelines.fleet import fleet
-from sihd.transforms.live.outbox import json_lines
+from sihd.transforms.io.outbox import json_lines
 
 
 def cpu_seconds(job):

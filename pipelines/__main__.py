@@ -32,7 +32,7 @@ def main() -> None:
             logging.disable()  # Beam warns of each optional library that it lacks
             if sys.argv[1] in ("run", "demo") and not any(map(_MAYBE_REMOTE.search, sys.argv)):
                 _import_lean_beam()
-            import_module(f".{sys.argv[1]}", "sihd.pipelines")
+            cli.command_parser(sys.argv[1])
             logging.disable(logging.NOTSET)
             _announce_compiling()
     except KeyboardInterrupt:

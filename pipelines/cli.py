@@ -16,12 +16,13 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 from typing import NoReturn
 
-from ..algorithms.phrases import suggestion
+from ..common.errors import UsageError
+from ..common.phrases import suggestion
 from ..runners.causes import known_cause
 from ..runners.terminal import say
-from .errors import UsageError
 
 COMMANDS = {
     "run": "cluster files, or a live stream",
@@ -70,15 +71,19 @@ def _dispatch(argv: list[str]) -> None:
     elif name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}{suggestion(name, list(COMMANDS))}")
     else:
-        from ..transforms.reading.filesystems import using_flags
+        from ..transforms.io.filesystems import using_flags
 
         args = parse(command_parser(name), argv[1:])
         with using_flags(args.rest):
-            import_module(f".{name}", __package__).main(args)
+            _command(name).main(args)
+
+
+def _command(name: str) -> ModuleType:
+    return import_module(f".commands.{name}", __package__)
 
 
 def command_parser(name: str) -> Parser:
-    command = import_module(f".{name}", __package__)
+    command = _command(name)
     parser = Parser(f"sihd {name}", command.__doc__)
     command.add_arguments(parser)
     parser.add_argument("--config", metavar="FILE.toml", help="options as `name = value`; flags override them")

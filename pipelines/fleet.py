@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from ..algorithms.base import SihdError
+from ..common.errors import SihdError
 
 FLEET_WINDOW = "10m"
 OUTLIER = "outlier"

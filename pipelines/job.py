@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from ..algorithms.base import SihdError, stable_hash
-from ..runners.engine import Engine, Reader, Task
-from ..transforms.reading.files import InputFile, find_files, surveyed
-from ..transforms.reading.layout import Layout
-from ..transforms.reading.storage import absolute
-from ..transforms.stages.folder import EMPTY, UNDATED, Folder, window_of
-from ..transforms.stages.receipt import outstanding
-from ..transforms.stages.settings import Settings
+from ..algorithms.base import stable_hash
+from ..common.errors import SihdError
+from ..runners.engine import BatchTask, Engine, Reader
+from ..transforms.io.folder import EMPTY, UNDATED, Folder, window_of
+from ..transforms.io.readers.files import InputFile, find_files, surveyed
+from ..transforms.io.receipt import outstanding
+from ..transforms.io.storage import absolute
+from ..transforms.settings.job import Settings
+from ..transforms.settings.layout import Layout
 from .ledger import Ledger, Span
 from .progress import Progress
 from .swap import table_files
@@ -52,7 +53,7 @@ def cluster_span(
     start, end = (None if window is None else window * windows.step for window in (since, span.end))
     checkpoint = ledger.checkpoint(span if resumed else previous)
     work = engine(
-        Task(Reader(settings, start, end, resumed), files, ledger.folder, checkpoint, may_be_empty or resumed)
+        BatchTask(Reader(settings, start, end, resumed), files, ledger.folder, checkpoint, may_be_empty or resumed)
     )
     begin()
     progress.clustering(work.rows)

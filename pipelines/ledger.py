@@ -16,15 +16,14 @@ from typing import Any
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from ..algorithms.base import SihdError
-from ..transforms.reading.storage import absolute
-from ..transforms.stages.codec import FORMAT, pack, unpack
-from ..transforms.stages.folder import EMPTY, NEXT, PRIVATE, SCRATCH, Folder, parquet_bytes, window_of
-from ..transforms.stages.receipt import Receipt
-from ..transforms.stages.settings import Settings
-from ..transforms.stages.state import STATE, Checkpoint
-from ..transforms.stages.tables import SCHEMAS, conformed, widest
-from .errors import FolderBusy, UsageError
+from ..common.errors import FolderBusy, SihdError, UsageError
+from ..transforms.io.folder import EMPTY, NEXT, PRIVATE, SCRATCH, Folder, parquet_bytes, window_of
+from ..transforms.io.receipt import Receipt
+from ..transforms.io.storage import absolute
+from ..transforms.io.tables import SCHEMAS, conformed, widest
+from ..transforms.settings.job import Settings
+from ..transforms.state.checkpoint import STATE, Checkpoint
+from ..transforms.state.codec import FORMAT, pack, unpack
 from .swap import swap_tables, table_files
 
 MANIFEST = f"{PRIVATE}/run.json"

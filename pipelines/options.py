@@ -9,16 +9,15 @@ from typing import Any
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.runner import create_runner
 
-from ..algorithms.base import SihdError
-from ..algorithms.phrases import suggestion
+from ..common.errors import SihdError, UsageError
+from ..common.phrases import suggestion
+from ..runners.beam.portable import BeamEngine
 from ..runners.engine import Engine
 from ..runners.flink.options import FlinkOptions
-from ..runners.intake import SLICE_MB
-from ..runners.local import LocalEngine
-from ..runners.portable import BeamEngine
-from ..transforms.reading.layout import Layout
-from ..transforms.stages.settings import Settings
-from .errors import UsageError
+from ..runners.local.decoded_input import SLICE_MB
+from ..runners.local.engine import LocalEngine
+from ..transforms.settings.job import Settings
+from ..transforms.settings.layout import Layout
 from .progress import Progress
 
 MAX_REJECTED = 0.1
@@ -132,7 +131,7 @@ def engine_from(args: argparse.Namespace, progress: Progress) -> Engine:
             raise UsageError(f"--{name} is for a Kafka stream, and {args.input} names files")
         return FlinkEngine(flink_options(args))
     if is_dataflow(args):
-        from . import dataflow
+        from .streams import dataflow
 
         return dataflow.engine(args)
     options = beam_options(args)

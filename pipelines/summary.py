@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ..algorithms.phrases import counted
+from ..common.errors import TooManyRejected
+from ..common.phrases import counted
 from ..runners.terminal import display
-from ..transforms.stages.folder import UNDATED, Folder, window_of
-from .errors import TooManyRejected
+from ..transforms.io.folder import UNDATED, Folder, window_of
 from .ledger import Ledger, Span
 from .scoring import scores
 
@@ -22,7 +22,7 @@ _THIN_WINDOW, _MUCH_NOISE = 100, 0.15
 def summarise(ledger: Ledger, span: Span, seconds: float) -> dict[str, Any]:
     stored = ledger.checkpoint(span).stored(ledger.folder.root, ())
     summary: dict[str, Any] = {name: span.counts.get(name, 0) for name in _COUNTS}
-    summary |= {"clusters": len(stored[0].load().verdict.numbers) if stored else None}
+    summary |= {"clusters": len(stored[0].load().latest.numbers) if stored else None}
     summary |= {"output": ledger.folder.root, "seconds": round(seconds, 2), "notes": list(span.notes)}
     if summary["rejected"]:
         dated = ledger.files_of("rejected", span)[-_SAMPLED_FILES:]

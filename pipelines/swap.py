@@ -11,8 +11,8 @@ import shutil
 import sys
 from functools import partial
 
-from ..transforms.stages.folder import PRIVATE, Folder, window_of
-from ..transforms.stages.tables import SCHEMAS
+from ..transforms.io.folder import PRIVATE, Folder, window_of
+from ..transforms.io.tables import SCHEMAS
 
 _WORK = f"{PRIVATE}/swap"
 _VIEW = f"{_WORK}/view"  # a link to `old` or `new` beside it

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..algorithms.base import SihdError
+from ..common.errors import SihdError
 
 # A runner's workers pass on only an error's text, and native code has words of its own.
 _NO_MEMORY = re.compile(r"MemoryError\b|std::bad_alloc|can't start new thread|failed to map segment")

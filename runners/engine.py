@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
-from ..algorithms.base import SihdError
-from ..transforms.graph import Wiring
-from ..transforms.reading.files import InputFile, read_file
-from ..transforms.stages.block import Block, Rejects
-from ..transforms.stages.folder import Folder
-from ..transforms.stages.receipt import Receipt
-from ..transforms.stages.settings import Settings
-from ..transforms.stages.state import Checkpoint
-from ..transforms.stages.windows import moment
+from ..common.errors import SihdError
+from ..transforms.graph import GraphOptions
+from ..transforms.io.folder import Folder
+from ..transforms.io.readers.files import InputFile, read_file
+from ..transforms.io.receipt import Receipt
+from ..transforms.rows.block import Block, Rejects
+from ..transforms.rows.windows import moment
+from ..transforms.settings.job import Settings
+from ..transforms.state.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class Reader:
             yield decoded
             yield Receipt({"rows_in": len(decoded)})
 
-    def wiring(self, **choices: int) -> Wiring:
+    def graph_options(self, **choices: int) -> GraphOptions:
         layout = self.settings.layout
-        return Wiring(False, bool(layout.time_column), "reject" if layout.id_column else "keep", **choices)
+        return GraphOptions(False, bool(layout.time_column), "reject" if layout.id_column else "keep", **choices)
 
 
 @dataclass(frozen=True)
-class Task:
+class BatchTask:
     reader: Reader
     files: list[InputFile]
     folder: Folder
@@ -68,10 +68,10 @@ class Work:
     rows: int | None = None  # records in the range, where the engine knows that beforehand
 
 
-Engine = Callable[[Task], Work]
+Engine = Callable[[BatchTask], Work]
 
 
-def check_readable(task: Task) -> None:
+def check_readable(task: BatchTask) -> None:
     """Read as far as the first usable row, so that a wrong call fails here and not on a cluster."""
     rejects = None
     for file in task.files:
@@ -83,7 +83,7 @@ def check_readable(task: Task) -> None:
         raise no_usable_row(task, rejects)
 
 
-def no_usable_row(task: Task, rejects: Rejects | None = None) -> SihdError:
+def no_usable_row(task: BatchTask, rejects: Rejects | None = None) -> SihdError:
     files, start, end = task.files, task.reader.start, task.reader.end
     message = f"no usable row in {files[0].path}" + (f" and {len(files) - 1} more files" if len(files) > 1 else "")
     if start is not None and end is not None:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Protocol
 
-from ..algorithms.base import SihdError
-from ..transforms.live.outbox import PUBLISHED, Outgoing
-from ..transforms.live.watermark import Watermark
-from ..transforms.stages.flags import flag
-from ..transforms.stages.folder import Folder
-from ..transforms.stages.settings import Settings
-from ..transforms.stages.state import Checkpoint
-from ..transforms.stages.windows import duration
+from ..common.errors import SihdError
+from ..transforms.io.folder import Folder
+from ..transforms.io.outbox import PUBLISHED, OutgoingMessage
+from ..transforms.rows.windows import duration
+from ..transforms.settings.flags import flag
+from ..transforms.settings.job import Settings
+from ..transforms.state.checkpoint import Checkpoint
+from ..transforms.streaming.watermark import Watermark
 
 Broker = Literal["pubsub", "kafka"]
 CHANGEABLE = ("allowed_lateness", "ignore_columns", "feature_columns")  # from one run of a stream to the next
@@ -53,7 +53,7 @@ class LiveOptions:
 
 
 @dataclass(frozen=True)
-class LiveTask:
+class StreamTask:
     input: str
     settings: Settings
     options: LiveOptions
@@ -70,5 +70,5 @@ class Publisher(Protocol):
     def check(self) -> None:
         """Raises if the topic cannot be used."""
 
-    def publish(self, messages: Iterable[Outgoing]) -> None:
+    def publish(self, messages: Iterable[OutgoingMessage]) -> None:
         """Returns once the broker has them all."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TextIO
 
-from ..algorithms.phrases import counted
+from ..common.phrases import counted
 
 _STATUS_SECONDS = 10
 _ROWS = ("assigned", "waiting", "rejected", "late")

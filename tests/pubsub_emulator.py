@@ -14,7 +14,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from sihd.transforms.live.outbox import Outgoing
+from sihd.transforms.io.outbox import OutgoingMessage
 
 SIHD = [sys.executable, "-m", "sihd.pipelines"]
 MISSING = "Google's Pub/Sub emulator is not installed: gcloud components install pubsub-emulator"
@@ -72,16 +72,16 @@ class Channel:
     """A new topic, and a subscription to it."""
 
     def __init__(self, emulator):
-        from sihd.runners.pubsub.client import Topic
+        from sihd.runners.local.pubsub.client import PubSubTopic
 
         name, self.subscriber = f"t{uuid.uuid4().hex}", emulator.subscriber
         self.topic, self.subscription = f"projects/example/topics/{name}", f"projects/example/subscriptions/{name}"
         emulator.publisher.create_topic(name=self.topic)
         self.subscriber.create_subscription(name=self.subscription, topic=self.topic, ack_deadline_seconds=10)
-        self.publisher = Topic(self.topic)
+        self.publisher = PubSubTopic(self.topic)
 
     def publish(self, messages):
-        self.publisher.publish(Outgoing(data, "test") for data in messages)
+        self.publisher.publish(OutgoingMessage(data, "test") for data in messages)
 
     def drain(self):
         messages, request = [], {"subscription": self.subscription, "max_messages": 1000, "return_immediately": True}

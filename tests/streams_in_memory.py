@@ -5,10 +5,10 @@ from sklearn.metrics import adjusted_rand_score as agreement
 
 from sihd.algorithms.base import Rows
 from sihd.algorithms.catalogue import make_algorithm
+from sihd.algorithms.in_memory import InMemoryRun
 from sihd.algorithms.model import Model
-from sihd.algorithms.trial import Trial
 
-__all__ = ["agreement", "around", "blobs", "cluster", "rings", "rows_of", "trial_of"]
+__all__ = ["agreement", "around", "blobs", "cluster", "rings", "rows_of", "run_of"]
 
 
 def rows_of(values, window=0, source="a", columns=None):
@@ -17,13 +17,13 @@ def rows_of(values, window=0, source="a", columns=None):
     return Rows(source, window, columns or tuple(f"x{index:03}" for index in range(values.shape[1])), values)
 
 
-def trial_of(name, clusters=None, seed=0, features="raw", **params):
-    return Trial(Model(make_algorithm(name, clusters, params), seed, features))
+def run_of(name, clusters=None, seed=0, features="raw", **params):
+    return InMemoryRun(Model(make_algorithm(name, clusters, params), seed, features))
 
 
-def cluster(trial, values, **where):
+def cluster(in_memory, values, **where):
     """The clusters of one more window from one source."""
-    return trial.advance([rows_of(values, trial.stream.window + 1 if trial.stream else 0, **where)])[0]
+    return in_memory.advance([rows_of(values, in_memory.stream.window + 1 if in_memory.stream else 0, **where)])[0]
 
 
 def around(centres, rows, seed=0, spread=1.0):

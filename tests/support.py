@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 from sihd.pipelines import cli
 from sihd.pipelines.fleet import fleet
 
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests/fixtures"
 KEYS = ["--source_column", "device", "--time_column", "at", "--id_column", "id", "--ignore_columns", "mode"]
 FLEET_FLAGS = [*KEYS, "--window", "10m"]
 TABLES = ("assignments", "clusters", "events", "imputed", "intervals", "rejected", "diagnostics")

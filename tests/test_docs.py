@@ -2,15 +2,13 @@
 
 import re
 import shlex
-from pathlib import Path
 
 import pytest
-from support import saved, sihd
+from support import ROOT, saved, sihd
 
 from sihd.pipelines import cli
 from sihd.pipelines.fleet import fleet
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SAMPLES = {"fleet.parquet", "sihd-demo"}  # what `sihd demo --save_input fleet.parquet` leaves
 

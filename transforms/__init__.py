@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .streams import Clustered, ClusterStreams
+    from .cluster_streams import Clustered, ClusterStreams
 
 __all__ = ["ClusterStreams", "Clustered"]
 
@@ -14,6 +14,7 @@ def __getattr__(name: str) -> Any:
     # On first use, so that the plain stages can be imported without the graph.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import streams
 
-    return getattr(streams, name)
+    from . import cluster_streams
+
+    return getattr(cluster_streams, name)

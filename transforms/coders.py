@@ -11,7 +11,7 @@ import apache_beam as beam
 
 from ..algorithms.base import Record
 from ..algorithms.sample import array_bytes
-from .stages.codec import pack, unpack
+from .state.codec import pack, unpack
 
 _SHELF: ContextVar[list[Record] | None] = ContextVar("shelf", default=None)
 

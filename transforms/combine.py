@@ -14,7 +14,7 @@ from .coders import RecordCoder
 
 
 @dataclass
-class Gathering(Record):
+class SampleAccumulator(Record):
     samples: list[Sample]
     cost: int = 0
 
@@ -24,30 +24,30 @@ class Gathering(Record):
 class SampleSummaries(beam.CombineFn):
     """Its result does not depend on the order of merging, and its accumulator is bounded."""
 
-    def create_accumulator(self) -> Gathering:
-        return Gathering([])
+    def create_accumulator(self) -> SampleAccumulator:
+        return SampleAccumulator([])
 
-    def add_input(self, gathering: Gathering, sample: Sample) -> Gathering:
-        gathering.samples.append(sample)
-        gathering.cost += sum(sample.costs)
-        return self.compact(gathering) if gathering.cost > 2 * BUDGET_BYTES else gathering
+    def add_input(self, accumulator: SampleAccumulator, sample: Sample) -> SampleAccumulator:
+        accumulator.samples.append(sample)
+        accumulator.cost += sum(sample.costs)
+        return self.compact(accumulator) if accumulator.cost > 2 * BUDGET_BYTES else accumulator
 
-    def merge_accumulators(self, gatherings: Iterable[Gathering]) -> Gathering:
+    def merge_accumulators(self, accumulators: Iterable[SampleAccumulator]) -> SampleAccumulator:
         merged = self.create_accumulator()
-        for gathering in gatherings:
-            for sample in gathering.samples:
+        for accumulator in accumulators:
+            for sample in accumulator.samples:
                 merged = self.add_input(merged, sample)
         return merged
 
-    def compact(self, gathering: Gathering) -> Gathering:
-        if len(gathering.samples) < 2:
-            return gathering
-        sample = Sample.merge(gathering.samples)
-        return Gathering([sample], sum(sample.costs))
+    def compact(self, accumulator: SampleAccumulator) -> SampleAccumulator:
+        if len(accumulator.samples) < 2:
+            return accumulator
+        sample = Sample.merge(accumulator.samples)
+        return SampleAccumulator([sample], sum(sample.costs))
 
-    def extract_output(self, gathering: Gathering) -> Record:
+    def extract_output(self, accumulator: SampleAccumulator) -> Record:
         # The direct runner may fire a window again, with nothing in it.
-        return Sample.merge(gathering.samples) if gathering.samples else gathering
+        return Sample.merge(accumulator.samples) if accumulator.samples else accumulator
 
     def get_accumulator_coder(self) -> beam.coders.Coder:
         return RecordCoder()

@@ -11,7 +11,7 @@ from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from .metrics import count_in
-from .stages.block import Block, Rejects
+from .rows.block import Block, Rejects
 
 Decoder = Callable[[list[Any], list[Timestamp]], Iterable[Block | Rejects]]
 

@@ -12,20 +12,21 @@ from apache_beam.transforms import trigger
 from apache_beam.transforms.window import GlobalWindows, TimestampedValue
 from apache_beam.utils.windowed_value import PaneInfoTiming
 
-from ..algorithms.base import Record, SihdError, stable_hash
-from ..algorithms.model import Verdict
+from ..algorithms.base import Record, stable_hash
+from ..algorithms.model import WindowClusters
 from ..algorithms.sample import Sample
+from ..common.errors import SihdError
 from .coders import Only
 from .combine import SampleSummaries
-from .ordered import Clock, InWindowOrder
 from .pieces import GroupInPieces
-from .stages.block import Block, Rejects
+from .rows.block import Block, Rejects
+from .rows.windows import Part
+from .settings.job import Settings
 from .stages.merge import MergeStage
-from .stages.settings import Settings
-from .stages.source import Closed, Repeats, SourceStage, labelled, separated
-from .stages.state import Saved, Stored
-from .stages.tables import window_output
-from .stages.windows import Part
+from .stages.relabel import labelled, separated, window_output
+from .stages.source import Repeats, SourceStage, SourceWindow
+from .state.checkpoint import StateRef, StateToSave
+from .stateful import InWindowOrder, WindowClock
 
 # Beam drops what is later than a window allows, and no row may be dropped. Prism can count to 292 years.
 _LONGEST_LATENESS = 250 * 365 * 86400
@@ -33,7 +34,7 @@ _YEAR_1900 = -70 * 365 * 86400 * 10**6
 
 
 @dataclass(frozen=True)
-class Wiring:
+class GraphOptions:
     """How the graph is run. None of this changes the clusters."""
 
     streaming: bool = False
@@ -50,27 +51,27 @@ class ClusterBlocks(beam.PTransform):
     They come in several collections, because the local runner would hold a flattened one in memory.
     """
 
-    def __init__(self, settings: Settings, wiring: Wiring) -> None:
-        if wiring.streaming and settings.windows.by_count:
+    def __init__(self, settings: Settings, options: GraphOptions) -> None:
+        if options.streaming and settings.windows.by_count:
             raise SihdError("this runner cuts a live stream by time, not by rows: give a window such as 10m")
-        self.settings, self.wiring = settings, wiring
-        self.clock = Clock(settings.windows.tick, settings.lateness if wiring.streaming else 0)
+        self.settings, self.options = settings, options
+        self.clock = WindowClock(settings.windows.tick, settings.lateness if options.streaming else 0)
 
     def expand(self, records: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        settings, wiring, clock = self.settings, self.wiring, self.clock
-        sources = SourceStage(settings, wiring.repeats)
-        stored = records | Only(Stored)
+        settings, options, clock = self.settings, self.options, self.clock
+        sources = SourceStage(settings, options.repeats)
+        stored = records | Only(StateRef)
         parts = records | Only(Block, Part) | Split(settings)
         outputs = []
-        if wiring.streaming:
-            gated = parts | _AwaitWindow(sources, clock, wiring)
+        if options.streaming:
+            gated = parts | _AwaitWindow(sources, clock, options)
             parts, outputs = gated | Only(Part), [gated | Only(Rejects)]
 
         by_source = (
             (parts, stored | "SourceStates" >> beam.Filter(lambda state: state.source is not None))
             | "WithSourceStates" >> beam.Flatten()
             | "KeyBySource" >> beam.Map(lambda record: (record.source, record)).with_output_types(tuple[str, Record])
-            | "ClusterSources" >> InWindowOrder(sources, clock, streaming=wiring.streaming, threads=wiring.threads)
+            | "ClusterSources" >> InWindowOrder(sources, clock, streaming=options.streaming, threads=options.threads)
         )
         samples = (
             by_source
@@ -84,10 +85,10 @@ class ClusterBlocks(beam.PTransform):
             (samples, stored | "StreamState" >> beam.Filter(lambda state: state.source is None))
             | "WithStreamState" >> beam.Flatten()
             | "OneKey" >> beam.Map(lambda record: ("", record)).with_output_types(tuple[str, Record])
-            | "MergeAndTrack" >> InWindowOrder(MergeStage(settings), clock, streaming=wiring.streaming)
+            | "MergeAndTrack" >> InWindowOrder(MergeStage(settings), clock, streaming=options.streaming)
         )
-        tables = (by_source | Only(Closed), merged | Only(Verdict)) | _Relabel(settings, wiring, clock)
-        return (tables, by_source | Only(Rejects, Saved), merged | Only(Saved), *outputs)
+        tables = (by_source | Only(SourceWindow), merged | Only(WindowClusters)) | _Relabel(settings, options, clock)
+        return (tables, by_source | Only(Rejects, StateToSave), merged | Only(StateToSave), *outputs)
 
 
 class Split(beam.PTransform):
@@ -117,9 +118,9 @@ class _AwaitWindow(beam.PTransform):
     A stateful DoFn cannot read the watermark, but a pane knows whether it is late.
     """
 
-    def __init__(self, stage: SourceStage, clock: Clock, wiring: Wiring) -> None:
-        self.stage, self.clock, self.shards = stage, clock, wiring.shards
-        self.since = _YEAR_1900 // clock.tick if wiring.since is None else wiring.since
+    def __init__(self, stage: SourceStage, clock: WindowClock, options: GraphOptions) -> None:
+        self.stage, self.clock, self.shards = stage, clock, options.shards
+        self.since = _YEAR_1900 // clock.tick if options.since is None else options.since
 
     def expand(self, parts: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         stage, clock, shards, since = self.stage, self.clock, self.shards, self.since
@@ -151,28 +152,28 @@ class _AwaitWindow(beam.PTransform):
 class _Relabel(beam.PTransform):
     """Joins each source's rows with their window's verdict, then gathers the window's tables."""
 
-    def __init__(self, settings: Settings, wiring: Wiring, clock: Clock) -> None:
-        self.settings, self.wiring, self.clock = settings, wiring, clock
+    def __init__(self, settings: Settings, options: GraphOptions, clock: WindowClock) -> None:
+        self.settings, self.options, self.clock = settings, options, clock
 
     def expand(self, inputs: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        settings, shards, timed = self.settings, self.wiring.shards, self.wiring.timed
+        settings, shards, timed = self.settings, self.options.shards, self.options.timed
 
         def sharded(record: Any) -> list[tuple[int, Record]]:
-            if isinstance(record, Closed):
+            if isinstance(record, SourceWindow):
                 return [(stable_hash(record.source) % shards, record)]
             return [(shard, record) for shard in range(shards)]
 
         def relabelled(shard: int, records: Iterable[Record]) -> Iterator[tuple[int, Record]]:
-            verdict, sources = separated(records)
-            yield from ((closed.window, labelled(settings, closed, verdict)) for closed in sources)
-            if verdict is not None and shard == 0:
-                yield verdict.window, verdict
+            merged, sources = separated(records)
+            yield from ((source_window.window, labelled(settings, source_window, merged)) for source_window in sources)
+            if merged is not None and shard == 0:
+                yield merged.window, merged
 
         def gathered(_: int, records: Iterable[Record]) -> list[Record]:
-            verdict, sources = separated(records)
-            return [window_output(settings, sources, verdict, timed)] if sources else []
+            merged, sources = separated(records)
+            return [window_output(settings, sources, merged, timed)] if sources else []
 
-        pairs, group = tuple[int, Record], GroupInPieces if self.wiring.streaming else beam.GroupByKey
+        pairs, group = tuple[int, Record], GroupInPieces if self.options.streaming else beam.GroupByKey
         return (
             inputs
             | beam.Flatten()

@@ -6,10 +6,10 @@ from typing import Any
 
 from apache_beam.metrics.metric import Metrics
 
-from .live import counters
-from .stages.block import Rejects
-from .stages.receipt import Receipt
-from .stages.tables import WindowOutput
+from .io.receipt import Receipt
+from .io.tables import WindowOutput
+from .rows.block import Rejects
+from .streaming import counters
 
 _COUNTERS = {name: Metrics.counter(counters.NAMESPACE, name) for name in counters.COUNTERS}
 _CLUSTERS = Metrics.gauge(counters.NAMESPACE, counters.CLUSTERS)

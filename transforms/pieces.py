@@ -10,7 +10,7 @@ from typing import Any
 import apache_beam as beam
 
 from ..algorithms.base import Record
-from .stages.codec import pack, unpack
+from .state.codec import pack, unpack
 
 PIECE_BYTES = 32 << 20
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..jit import kernel
+from ..numeric.jit import kernel
 from .projection import renumber, sums
 
 # Shares of a group's links.

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..base import Record, Summary
 from ..columns import Columns, align
-from ..medians import medians
-from ..precision import LARGEST
+from ..numeric.medians import medians
+from ..numeric.precision import LARGEST
 from .local import SourceFrame
 from .neighbours import squares
 from .scaling import Scale, moments, patched, some

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..jit import vector_kernel
+from ..numeric.jit import vector_kernel
 from .communities import Graph, graph
 from .neighbours import nearest
 from .projection import whitener

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..jit import kernel, vector_kernel
+from ..numeric.jit import kernel, vector_kernel
 from .projection import principal_axes, renumber
 from .scaling import frozen, patched
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import NOISE, Record
-from ..jit import vector_kernel
+from ..numeric.jit import vector_kernel
 from .projection import whitener
 from .scaling import frozen, moments, patched
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import Record
-from ..jit import vector_kernel
+from ..numeric.jit import vector_kernel
 
 _TRIM = 0.01
 _CAP = 4.0

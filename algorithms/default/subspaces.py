@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import NOISE, Record
-from ..jit import kernel
+from ..numeric.jit import kernel
 from .projection import renumber
 from .scaling import moments, patched
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..jit import kernel, vector_kernel
+from ..numeric.jit import kernel, vector_kernel
 from .communities import between
 from .projection import renumber, whitener, within
 

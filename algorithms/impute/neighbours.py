@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import kernel
+from ..numeric.jit import kernel
 
 NEIGHBOURS = 8
 WILD = 12.0  # standard deviations from a column's centre
@@ -20,7 +20,7 @@ _CONSTANT = 1e-30  # the scale of a constant column: any other value in it is wi
 _STRANGER = 1e6  # the distance of a donor that shares none of the compared columns
 
 
-class Pool(NamedTuple):
+class DonorPool(NamedTuple):
     """Rows that can lend each other values."""
 
     values: np.ndarray
@@ -30,16 +30,16 @@ class Pool(NamedTuple):
     subspaces: list[np.ndarray]  # groups of related columns. An empty column is in none
 
 
-def pooled(values: np.ndarray, subspaces: int) -> Pool:
+def pooled(values: np.ndarray, subspaces: int) -> DonorPool:
     step = -(-len(values) // _SAMPLE_ROWS)
     centre, scale, count = _moments(_sorted_columns(values[::step]))
     unsure = np.flatnonzero((count < _SAMPLE_ROWS // 8) | (scale <= _CONSTANT))
     centre[unsure], scale[unsure], count[unsure] = _moments(_sorted_columns(values[:, unsure]))
     standard = _standardised(values, centre, scale)
-    return Pool(values, centre, scale, standard, _related(standard[::step], np.flatnonzero(count), subspaces))
+    return DonorPool(values, centre, scale, standard, _related(standard[::step], np.flatnonzero(count), subspaces))
 
 
-def borrow(pool: Pool, out: np.ndarray, compared: int) -> None:
+def borrow(pool: DonorPool, out: np.ndarray, compared: int) -> None:
     """Write what the neighbours say at each hole of the pool's first rows, comparing so many columns a subspace.
 
     `out` [layer, row, column] receives their weighted mean and, if it has four layers, their lowest value, highest

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .neighbours import WILD, Pool
+from .neighbours import WILD, DonorPool
 
 _BLOCK_COLUMNS = 768  # wider tables are regressed in blocks of related columns, which keeps the cost linear
 _ROUNDS = 2
@@ -12,7 +12,7 @@ _STEPS = 2
 _TRUST = 1.8  # in the regression over the neighbours, when their variances are equal
 
 
-def refine(pool: Pool, estimate: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+def refine(pool: DonorPool, estimate: np.ndarray, deviation: np.ndarray) -> np.ndarray:
     """`estimate` and `deviation` are the neighbours' mean and standard deviation at the pool's holes."""
     refined = estimate.copy()
     columns = np.concatenate([np.empty(0, np.intp), *pool.subspaces])

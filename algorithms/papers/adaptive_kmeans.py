@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..base import Record
-from .base import Batch, Found, PaperAlgorithm, around_centres
+from .base import LocalClusters, PaperAlgorithm, ScaledRows, around_centres
 from .partition import best_of, centroids, kmeans, most_clusters, partition
 
 _BINS = 64
@@ -52,8 +52,8 @@ class AdaptiveKMeans(PaperAlgorithm):
     change: float = 0.3  # that move, in deviations
 
     def learn(
-        self, model: AdaptiveCentres | None, batch: Batch, rng: np.random.Generator
-    ) -> tuple[AdaptiveCentres, Found]:
+        self, model: AdaptiveCentres | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[AdaptiveCentres, LocalClusters]:
         sample, weight = batch.sample, np.ones(len(batch.sample))
         mean, deviation = sample.mean(axis=0), sample.std(axis=0)
         if model is None or self._changed(model.reference, mean, deviation):

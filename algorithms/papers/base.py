@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..base import NOISE, Algorithm, Clustering, Record, Rows, SihdError, Summary
+from ...common.errors import SihdError
+from ..base import NOISE, Algorithm, Clustering, Record, Rows, Summary
 from ..columns import Columns, align, union
 from ..impute import Donors, fill, with_rows
 from .geometry import assign, look_up, moments, partial_assign
@@ -22,7 +23,7 @@ _KEPT_CELLS = 1 << 20  # of the sample
 
 
 @dataclass(frozen=True)
-class Batch:
+class ScaledRows:
     """One window of one source, filled and scaled."""
 
     columns: Columns
@@ -44,7 +45,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Found:
+class LocalClusters:
     """A window's local clusters, each made of pieces."""
 
     piece: np.ndarray  # [row], or NOISE
@@ -84,15 +85,17 @@ def outlier_score(distance: np.ndarray, limit: np.ndarray | float) -> np.ndarray
     return 1 - limit / (distance + limit)
 
 
-def around_pieces(batch: Batch, centres: np.ndarray, cluster: np.ndarray, radius: float) -> Found:
+def around_pieces(batch: ScaledRows, centres: np.ndarray, cluster: np.ndarray, radius: float) -> LocalClusters:
     """Give each row to the nearest micro-cluster that is part of a cluster."""
     kept = cluster != NOISE
     nearest, distance = assign(batch.points, centres[kept])
     limit = RADII * radius
-    return Found(np.where(distance <= limit, nearest, NOISE), outlier_score(distance, limit), cluster[kept], radius)
+    return LocalClusters(
+        np.where(distance <= limit, nearest, NOISE), outlier_score(distance, limit), cluster[kept], radius
+    )
 
 
-def around_centres(batch: Batch, centres: np.ndarray) -> Found:
+def around_centres(batch: ScaledRows, centres: np.ndarray) -> LocalClusters:
     """Give each row to the nearest round cluster."""
     nearest, distance = assign(batch.sample, centres)
     count = len(centres) + 1
@@ -102,7 +105,7 @@ def around_centres(batch: Batch, centres: np.ndarray) -> Found:
     nearest, distance = assign(batch.points, centres)
     limit = np.maximum(DEVIATIONS * np.nan_to_num(deviation, posinf=0), RADII * batch.grain)[nearest + 1]
     piece = np.where(distance <= limit, nearest, NOISE)
-    return Found(piece, outlier_score(distance, limit), np.arange(len(centres)), batch.grain)
+    return LocalClusters(piece, outlier_score(distance, limit), np.arange(len(centres)), batch.grain)
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,7 @@ class PaperAlgorithm(Algorithm):
                 raise SihdError(f"{field.name} must be above 0 and below 1e15, not {value}")
 
     @abstractmethod
-    def learn(self, model: Any, batch: Batch, rng: np.random.Generator) -> tuple[Any, Found]:
+    def learn(self, model: Any, batch: ScaledRows, rng: np.random.Generator) -> tuple[Any, LocalClusters]:
         """The paper's method. `model` starts as None."""
 
     def step(self, state: Any, rows: Rows, rng: np.random.Generator) -> tuple[PaperState, Summary, PaperLocal]:
@@ -188,7 +191,7 @@ def _or_mean(values: np.ndarray, window: np.ndarray) -> np.ndarray:
 
 def _prepare(
     state: PaperState, donors: Donors, columns: Columns, values: np.ndarray, given: np.ndarray, rng: np.random.Generator
-) -> tuple[PaperState, Batch]:
+) -> tuple[PaperState, ScaledRows]:
     """Refresh the sample and the scale, and carry the model over to them."""
     recent, old, model = values[draw(len(values), SAMPLE, rng)], state.scale, state.model
     if old is not None and state.recent is not None and len(recent) < SAMPLE:
@@ -199,12 +202,12 @@ def _prepare(
         places = {name: align(old.from_unit(getattr(model, name)), old.columns, columns) for name in model.POINTS}
         model = replace(model, **{name: scale.to_unit(_or_mean(place, values)) for name, place in places.items()})
     grain, dimension, sample = measure_grain(scale.to_unit(recent), state.grain)
-    batch = Batch(columns, scale.to_unit(values), given, sample, grain, dimension)
+    batch = ScaledRows(columns, scale.to_unit(values), given, sample, grain, dimension)
     return PaperState(donors, scale, recent[-(_KEPT_CELLS // len(columns) + 1) :], grain, model), batch
 
 
 def _summarise(
-    rows: Rows, columns: Columns, scale: UnitScale, values: np.ndarray, found: Found
+    rows: Rows, columns: Columns, scale: UnitScale, values: np.ndarray, found: LocalClusters
 ) -> tuple[Summary, np.ndarray]:
     """The pieces that hold rows of this window, and each row's place among them."""
     size, mean, variance = moments(values, found.piece, len(found.cluster))

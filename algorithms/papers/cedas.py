@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..jit import kernel
-from .base import Batch, Found, around_pieces
+from ..numeric.jit import kernel
+from .base import LocalClusters, ScaledRows, around_pieces
 from .micro import (
     ANY,
     FREE,
@@ -49,7 +49,9 @@ class Cedas(MicroAlgorithm):
     radius: float | None = None
     lifetime: float | None = None  # the rows after which a micro-cluster that takes none has no energy left
 
-    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+    def learn(
+        self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[MicroClusters, LocalClusters]:
         radius = self.radius or batch.grain * batch.thinness
         centres, slots, now = unpack_slots(model, self.capacity, batch)
         now = _stream(centres, slots, batch.points, now, float(radius), 1 / (horizon(self.lifetime, batch) + 1))

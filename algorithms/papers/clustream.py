@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import NOISE
-from ..jit import kernel, vector_kernel
-from .base import Batch, Found, around_pieces
+from ..numeric.jit import kernel, vector_kernel
+from .base import LocalClusters, ScaledRows, around_pieces
 from .geometry import assign
 from .micro import (
     ANY,
@@ -106,7 +106,9 @@ class CluStream(MicroAlgorithm):
     horizon: float | None = None  # in rows: a micro-cluster that is older may be replaced
     last: int = 8  # a micro-cluster's age is that of this many of its latest rows
 
-    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+    def learn(
+        self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[MicroClusters, LocalClusters]:
         centres, slots, now = unpack_slots(model, self.capacity, batch)
         span = horizon(self.horizon, batch)
         now = _stream(centres, slots, batch.points, now, float(self.boundary), span, float(self.last))

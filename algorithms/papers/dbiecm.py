@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import NOISE
-from ..jit import kernel
-from .base import Batch, Found, around_pieces
+from ..numeric.jit import kernel
+from .base import LocalClusters, ScaledRows, around_pieces
 from .geometry import assign, distances, squared_distance
 from .micro import FREE, MicroAlgorithm, MicroClusters, absorb, pack_slots, refresh_gaps, start, unpack_slots
 from .partition import partition
@@ -74,7 +74,9 @@ class Dbiecm(MicroAlgorithm):
     capacity: int = 64
     radius: float | None = None  # the greatest radius of a cluster
 
-    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+    def learn(
+        self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[MicroClusters, LocalClusters]:
         radius = float(self.radius or self._radius(batch, rng))
         centres, slots, now = unpack_slots(model, self.capacity, batch)
         slots["radius"] = np.minimum(slots["radius"], radius)
@@ -82,7 +84,7 @@ class Dbiecm(MicroAlgorithm):
         cluster = np.where(slots["weight"] >= self.dense(batch), np.arange(len(slots)), NOISE)
         return model, around_pieces(batch, centres, cluster, radius / 2)
 
-    def _radius(self, batch: Batch, rng: np.random.Generator) -> float:
+    def _radius(self, batch: ScaledRows, rng: np.random.Generator) -> float:
         """The paper picks the radius that gives the right number of clusters. k-means on the sample stands in."""
         means = partition(batch.sample, np.ones(len(batch.sample)), self.clusters, rng)
         extent = np.quantile(assign(batch.sample, means)[1], 0.99)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import NOISE
-from ..jit import kernel
-from .base import Batch, Found, around_pieces
+from ..numeric.jit import kernel
+from .base import LocalClusters, ScaledRows, around_pieces
 from .micro import (
     CANDIDATE,
     CORE,
@@ -72,7 +72,7 @@ class FadingMicroAlgorithm(MicroAlgorithm):
     half_life_rows: float | None = None
 
     def summarise(
-        self, model: MicroClusters | None, batch: Batch, radius: float, potential: float
+        self, model: MicroClusters | None, batch: ScaledRows, radius: float, potential: float
     ) -> tuple[MicroClusters, np.ndarray, np.ndarray]:
         """The new model, and the centres and slots of the micro-clusters that reached the `potential` weight."""
         centres, slots, now = unpack_slots(model, self.capacity, batch)
@@ -88,7 +88,9 @@ class DenStream(FadingMicroAlgorithm):
     link: float | None = None  # micro-clusters within this many radii are neighbours
     beta: float = 0.6  # a potential micro-cluster has this share of `min_weight`, which makes a core one
 
-    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+    def learn(
+        self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[MicroClusters, LocalClusters]:
         radius, dense = float(self.radius or 0.8 * batch.grain), self.dense(batch)
         model, centres, slots = self.summarise(model, batch, radius, self.beta * dense)
         reach = (self.link or 1.15 * batch.diameter) * radius

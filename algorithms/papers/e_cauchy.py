@@ -9,8 +9,8 @@ import numpy as np
 
 from ..base import NOISE, Clustering, Rows
 from ..columns import align
-from ..jit import kernel
-from .base import Batch, Found, around_pieces
+from ..numeric.jit import kernel
+from .base import LocalClusters, ScaledRows, around_pieces
 from .geometry import assign, distances, partial_assign, squared_distance
 from .merging import Anchors
 from .micro import (
@@ -67,7 +67,9 @@ class ECauchy(MicroAlgorithm):
     density: float = 0.4  # a row with less in every cluster starts a new one
     half_life_rows: float | None = None
 
-    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+    def learn(
+        self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[MicroClusters, LocalClusters]:
         sigma, half_life = float(self.sigma or batch.grain), horizon(self.half_life_rows, batch)
         centres, slots, now = unpack_slots(model, self.capacity, batch)
         now = _stream(centres, slots, batch.points, now, sigma, float(self.density), half_life)

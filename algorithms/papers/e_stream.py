@@ -7,9 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..base import NOISE, SihdError
-from ..jit import kernel
-from .base import Batch, Found, around_pieces
+from ...common.errors import SihdError
+from ..base import NOISE
+from ..numeric.jit import kernel
+from .base import LocalClusters, ScaledRows, around_pieces
 from .entropy import SHARE, entropies, most_informative
 from .geometry import moments, squared_distance
 from .micro import (
@@ -98,7 +99,9 @@ class EStream(MicroAlgorithm):
         if self.min_radius and self.max_radius and self.min_radius > self.max_radius:
             raise SihdError(f"min_radius {self.min_radius} is above max_radius {self.max_radius}")
 
-    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+    def learn(
+        self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[MicroClusters, LocalClusters]:
         entropy = entropies(batch.sample)
         kept = most_informative(entropy, self.share)
         reduced = replace(batch, points=batch.points.take(kept, axis=1))

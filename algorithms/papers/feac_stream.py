@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from ..base import Record
-from ..jit import kernel
-from .base import Batch, Found, PaperAlgorithm, around_centres
+from ..numeric.jit import kernel
+from .base import LocalClusters, PaperAlgorithm, ScaledRows, around_centres
 from .geometry import assign, squared_distance
 from .micro import horizon, pull
 from .partition import kmeans, most_clusters, partition, seeds, silhouettes
@@ -85,7 +85,9 @@ class FeacStream(PaperAlgorithm):
     alarm: float = 50.0  # of the Page-Hinkley test, in mean distances
     generations: int = 20
 
-    def learn(self, model: FeacClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[FeacClusters, Found]:
+    def learn(
+        self, model: FeacClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[FeacClusters, LocalClusters]:
         points, row = batch.points, 0
         if model is None:
             model = self._search(batch.sample, [], batch.grain, rng)

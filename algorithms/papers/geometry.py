@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..base import NOISE
-from ..jit import kernel, vector_kernel
+from ..numeric.jit import kernel, vector_kernel
 
 
 @vector_kernel

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import NOISE
-from .base import Batch, Found, around_pieces
+from .base import LocalClusters, ScaledRows, around_pieces
 from .denstream import FadingMicroAlgorithm
 from .geometry import distances
 from .micro import MicroClusters, variances
@@ -82,7 +82,9 @@ class IHastream(FadingMicroAlgorithm):
 
     min_share: float = 0.02  # of the weight, that a cluster needs
 
-    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+    def learn(
+        self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[MicroClusters, LocalClusters]:
         # The hierarchy cannot part what one micro-cluster holds, so they are as fine as the dimension lets them be.
         radius = float(self.radius or 0.8 * batch.grain / batch.thinness)
         model, centres, slots = self.summarise(model, batch, radius, 0.6 * self.dense(batch))

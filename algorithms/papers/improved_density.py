@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import NOISE
-from ..jit import kernel
-from .base import Batch, Found, around_pieces
+from ..numeric.jit import kernel
+from .base import LocalClusters, ScaledRows, around_pieces
 from .geometry import components, distances
 from .micro import (
     CANDIDATE,
@@ -84,7 +84,9 @@ class ImprovedDensity(MicroAlgorithm):
     half_life_rows: float | None = None
     major: float = 0.1  # a major micro-cluster has this share of the mean weight, and at least `min_weight`
 
-    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+    def learn(
+        self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[MicroClusters, LocalClusters]:
         radius, points = float(self.radius or batch.grain * batch.thinness), batch.points
         centres, slots, now = unpack_slots(model, self.capacity, batch)
         settings = (

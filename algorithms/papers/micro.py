@@ -11,8 +11,8 @@ from typing import ClassVar
 import numpy as np
 
 from ..base import NOISE, Record
-from ..jit import kernel, vector_kernel
-from .base import Batch, PaperAlgorithm
+from ..numeric.jit import kernel, vector_kernel
+from .base import PaperAlgorithm, ScaledRows
 from .geometry import components, distances, squared_distance
 
 # A slot's kind is one bit, so that a search can ask for several. The papers have many names for these three.
@@ -34,7 +34,7 @@ class MicroClusters(Record):
     clock: float
 
 
-def unpack_slots(model: MicroClusters | None, capacity: int, batch: Batch) -> tuple[np.ndarray, np.ndarray, float]:
+def unpack_slots(model: MicroClusters | None, capacity: int, batch: ScaledRows) -> tuple[np.ndarray, np.ndarray, float]:
     """Writable centres and slots, and the time."""
     centres, slots = np.zeros((capacity, len(batch.columns)), np.float32), np.zeros(capacity, SLOT)
     if model is None:
@@ -62,11 +62,11 @@ class MicroAlgorithm(PaperAlgorithm):
     min_weight: float | None = None  # the rows that make a micro-cluster dense
     capacity: int = 256  # when all slots are taken, a new micro-cluster replaces the lightest
 
-    def dense(self, batch: Batch) -> float:
+    def dense(self, batch: ScaledRows) -> float:
         return float(self.min_weight or max(3.0, len(batch.points) / 250))
 
 
-def horizon(given: float | None, batch: Batch) -> float:
+def horizon(given: float | None, batch: ScaledRows) -> float:
     """Rows are labelled when their window closes, so by default nothing fades much within one."""
     return float(given or max(1000, len(batch.points)))
 

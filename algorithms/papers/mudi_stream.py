@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import NOISE
-from ..jit import kernel
-from .base import Batch, Found, around_pieces
+from ..numeric.jit import kernel
+from .base import LocalClusters, ScaledRows, around_pieces
 from .geometry import components, distances, squared_distance
 from .micro import (
     CANDIDATE,
@@ -95,7 +95,9 @@ class MuDiStream(MicroAlgorithm):
     half_life_rows: float | None = None
     link: float = 6.0  # mini-clusters are neighbours within this many radii of the smaller
 
-    def learn(self, model: MicroClusters | None, batch: Batch, rng: np.random.Generator) -> tuple[MicroClusters, Found]:
+    def learn(
+        self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[MicroClusters, LocalClusters]:
         axes = _leading_axes(batch.sample, rng)
         width = 1 / self.granularity if self.granularity else 1.5 * measure_grain(batch.sample @ axes, batch.grain)[0]
         dense, widest = self.dense(batch), max(batch.grain, width / 1.5)

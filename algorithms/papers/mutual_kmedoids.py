@@ -9,10 +9,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from ..base import NOISE, Record, SihdError
+from ...common.errors import SihdError
+from ..base import NOISE, Record
 from ..columns import Columns, parse
-from ..jit import vector_kernel
-from .base import DEVIATIONS, Batch, Found, PaperAlgorithm, outlier_score
+from ..numeric.jit import vector_kernel
+from .base import DEVIATIONS, LocalClusters, PaperAlgorithm, ScaledRows, outlier_score
 from .geometry import assign
 from .partition import partition
 
@@ -119,7 +120,9 @@ class MutualKMedoids(PaperAlgorithm):
         if self.views is not None and ";" not in self.views:
             raise SihdError(f"views needs two or more, as in 'clinical=age,weight;genes=g*', not {self.views!r}")
 
-    def learn(self, model: ViewsSeen | None, batch: Batch, rng: np.random.Generator) -> tuple[ViewsSeen, Found]:
+    def learn(
+        self, model: ViewsSeen | None, batch: ScaledRows, rng: np.random.Generator
+    ) -> tuple[ViewsSeen, LocalClusters]:
         groups = find_views(self.views, batch.columns, strict=model is None)
         used = np.isin(np.arange(len(batch.columns)), np.concatenate(groups))
         sample = batch.sample * used
@@ -147,7 +150,7 @@ class MutualKMedoids(PaperAlgorithm):
             before, signatures = votes, now
 
 
-def _label(views: list[_View], batch: Batch) -> Found:
+def _label(views: list[_View], batch: ScaledRows) -> LocalClusters:
     """A row joins the cluster that is nearest over all views, unless it lies outside that cluster in one of them."""
 
     def tables(points: np.ndarray) -> np.ndarray:
@@ -163,6 +166,6 @@ def _label(views: list[_View], batch: Batch) -> Found:
     subspace = np.zeros((count, len(batch.columns)))
     for view in views:
         subspace[:, view.columns] = view.signatures
-    return Found(
+    return LocalClusters(
         np.where(excess <= 1, labels, NOISE), outlier_score(excess, 1), np.arange(count), batch.grain, subspace
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..jit import kernel, vector_kernel
+from ..numeric.jit import kernel, vector_kernel
 from .geometry import assign, squared_distance
 
 MOST_CLUSTERS = 20

@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from ..base import NOISE
-from ..jit import kernel, vector_kernel
-from .base import Batch, Found, PaperAlgorithm, outlier_score
+from ..numeric.jit import kernel, vector_kernel
+from .base import LocalClusters, PaperAlgorithm, ScaledRows, outlier_score
 from .geometry import assign, components, partial_distances
 from .partition import seeds
 from .scaling import SAMPLE, draw, grain_of
@@ -97,7 +97,7 @@ class SihdPaper(PaperAlgorithm):
     budget: int = 1_000_000  # dense units for one source and window
     subspaces: int = 32  # the most that DBSCAN runs in
 
-    def learn(self, model: None, batch: Batch, rng: np.random.Generator) -> tuple[None, Found]:
+    def learn(self, model: None, batch: ScaledRows, rng: np.random.Generator) -> tuple[None, LocalClusters]:
         width, notes = len(batch.columns), []
         epsilon = float(self.epsilon or 2 * batch.grain / np.sqrt(width))
         missing = np.isnan(batch.given)
@@ -136,7 +136,9 @@ class SihdPaper(PaperAlgorithm):
         pieces = np.unique((labels * _ZONES + zone)[labels != NOISE])
         piece = np.where(labels == NOISE, NOISE, pieces.searchsorted(labels * _ZONES + zone))
         score, cluster = outlier_score(distance, self.radius * epsilon), pieces // _ZONES
-        return None, Found(piece, score, cluster, batch.grain, spaces[cluster], tuple(f"sihd-paper {n}" for n in notes))
+        return None, LocalClusters(
+            piece, score, cluster, batch.grain, spaces[cluster], tuple(f"sihd-paper {n}" for n in notes)
+        )
 
     def _cluster(
         self, points: np.ndarray, chosen: np.ndarray, units: np.ndarray, subspaces: np.ndarray, radius: float

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..medians import medians
+from ..numeric.medians import medians
 from .history import History, Tracks
 
 LARGEST_STEP = 1.0  # in squared standard deviations, as are the next two

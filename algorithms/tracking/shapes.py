@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import vector_kernel
-from ..medians import medians
+from ..numeric.jit import vector_kernel
+from ..numeric.medians import medians
 from .history import SPIKE, History, Tracks
 
 _SPREAD_FLOOR = 0.2  # in units

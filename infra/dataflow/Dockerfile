@@ -10,6 +10,7 @@ COPY --from=beam /opt/apache/beam /opt/apache/beam
 COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/dataflow/python_template_launcher
 
 COPY pyproject.toml setup.py README.md LICENSE /src/
+COPY common /src/common
 COPY algorithms /src/algorithms
 COPY transforms /src/transforms
 COPY runners /src/runners

@@ -7,6 +7,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends build-essential openjdk-17-jdk-headless \
     && rm -rf /var/lib/apt/lists/*
 COPY pyproject.toml setup.py README.md LICENSE /src/
+COPY common /src/common
 COPY algorithms /src/algorithms
 COPY transforms /src/transforms
 COPY runners /src/runners

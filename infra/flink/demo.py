@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from cluster import Flink, Kafka
 
-from sihd.pipelines.demo import FLEET_OPTIONS
+from sihd.pipelines.commands.demo import FLEET_OPTIONS
 from sihd.pipelines.fleet import fleet
 
 

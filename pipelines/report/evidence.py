@@ -11,7 +11,7 @@ import pyarrow as pa
 from ...algorithms.base import Rows, stable_hash
 from ...algorithms.columns import Columns, align, parse, union
 from ...algorithms.spectrum import log_spectrum
-from ...transforms.stages.diagnostics import Sampled, sampled
+from ...transforms.io.diagnostics import WindowSample, sampled
 from .snapshot import Snapshot
 from .timeline import Timeline
 
@@ -71,7 +71,7 @@ class Evidence:
             joined.append(Rows(source, parts[0].window, columns, np.ascontiguousarray(values[:, sent])))
         return joined
 
-    def _count(self, table: pa.Table, sample: Sampled, period: int) -> None:
+    def _count(self, table: pa.Table, sample: WindowSample, period: int) -> None:
         if sample.columns not in self._by_layout:
             firsts = np.unique([parse(feature)[0] for feature in sample.columns], return_index=True)[1]
             self._by_layout[sample.columns] = firsts, np.zeros((len(firsts), 3), np.int64)
@@ -84,7 +84,7 @@ class Evidence:
         sources, cells = (table[name][0].values.to_pylist() for name in ("lacking_sources", "lacking_cells"))
         self.lacking.update(dict(zip(sources, cells, strict=True)))
 
-    def _draw(self, sample: Sampled, window: int, rate: float, rng: np.random.Generator) -> None:
+    def _draw(self, sample: WindowSample, window: int, rate: float, rng: np.random.Generator) -> None:
         """Every window gives the same share of its rows, as far as it has them."""
         uniform = np.flatnonzero(sample.uniform)
         if count := min(len(uniform), int(rate * sample.rows + rng.random())):
@@ -94,7 +94,7 @@ class Evidence:
             drawn = sample.values[rows], weights, sample.clusters[rows], sources, np.full(count, window)
             self._drawn.append(Points(sample.columns, *drawn))
 
-    def _follow(self, sample: Sampled) -> None:
+    def _follow(self, sample: WindowSample) -> None:
         """The job keeps more rows of the sources of lowest hash."""
         wanted = sorted({*self._followed, *sample.sources}, key=stable_hash)[:_FOLLOWED]
         self._followed = {source: self._followed.get(source, []) for source in wanted}

@@ -11,10 +11,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from plotly.offline import get_plotlyjs
 
-from ...algorithms.base import SihdError
-from ...algorithms.phrases import counted
-from ...transforms.stages.folder import NEXT
-from ...transforms.stages.settings import Settings
+from ...common.errors import SihdError
+from ...common.phrases import counted
+from ...transforms.io.folder import NEXT
+from ...transforms.settings.job import Settings
 from ..ledger import Ledger
 from . import changes, clusters, comparison, trust, wording
 from .run import Run

@@ -10,7 +10,7 @@ import numpy as np
 from ...algorithms.base import NOISE
 from ...algorithms.columns import align, display, parse
 from ...algorithms.offsets import own_offsets
-from ...transforms.stages.arrow import pc
+from ...transforms.rows.arrow import pc
 from .evidence import Points
 from .snapshot import Snapshot
 from .tally import Names

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 
-from ...algorithms.base import SihdError
-from ...transforms.stages.folder import EMPTY, UNDATED, Folder, window_of
+from ...common.errors import SihdError
+from ...transforms.io.folder import EMPTY, UNDATED, Folder, window_of
 
 _AT_ONCE = 16
 

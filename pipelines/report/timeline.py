@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...transforms.stages.windows import SECOND, micros, moment
+from ...transforms.rows.windows import SECOND, micros, moment
 
 MOST_PERIODS = 240
 _EMPTIEST = 20  # a clock axis with more slots than this for each window would show little but gaps

@@ -6,12 +6,12 @@ import uuid
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
-from ...algorithms.base import SihdError
-from ...transforms.reading.storage import absolute
-from ...transforms.stages.codec import unpack
-from ...transforms.stages.folder import NEXT, SCRATCH, Folder
-from ...transforms.stages.receipt import Receipt
-from ..engine import Slice, Task, Work, check_readable
+from ...common.errors import SihdError
+from ...transforms.io.folder import NEXT, SCRATCH, Folder
+from ...transforms.io.receipt import Receipt
+from ...transforms.io.storage import absolute
+from ...transforms.state.codec import unpack
+from ..engine import BatchTask, Slice, Work, check_readable
 from ..terminal import stop_signal
 from .options import FlinkOptions
 from .session import Session
@@ -27,7 +27,7 @@ _BATCH_DEFAULTS = {
 }
 
 
-def _output(task: Task) -> Folder:
+def _output(task: BatchTask) -> Folder:
     """The user's folder, for which the job is named even while it writes aside."""
     return Folder(task.folder.root.partition(f"/{NEXT}/")[0])
 
@@ -36,13 +36,13 @@ def _output(task: Task) -> Folder:
 class FlinkEngine:
     options: FlinkOptions
 
-    def __call__(self, task: Task) -> Work:
+    def __call__(self, task: BatchTask) -> Work:
         session = Session(self.options)
         session.check_free(_output(task))
         check_readable(task)
         return Work(self._slices(session, task))
 
-    def _slices(self, session: Session, task: Task) -> Generator[Slice]:
+    def _slices(self, session: Session, task: BatchTask) -> Generator[Slice]:
         from .batch import build_batch
 
         receipt_file = f"{SCRATCH}/{uuid.uuid4().hex}.receipt"

@@ -17,7 +17,7 @@ from pyflink.datastream import DataStream, KeyedStream, OutputTag
 from pyflink.java_gateway import get_gateway
 
 from ...algorithms.base import Record
-from ...transforms.stages.codec import pack, unpack
+from ...transforms.state.codec import pack, unpack
 
 BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
 ELEMENT = Types.ROW([Types.STRING(), BYTES])

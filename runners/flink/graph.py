@@ -10,34 +10,35 @@ from typing import Any
 from pyflink.datastream import KeyedProcessFunction, ProcessFunction
 
 from ...algorithms.base import Record, stable_hash
-from ...algorithms.model import Verdict
+from ...algorithms.model import WindowClusters
 from ...algorithms.sample import Sample
-from ...transforms.graph import Wiring
-from ...transforms.live import counters
-from ...transforms.live.outbox import window_messages
-from ...transforms.stages.block import Rejects
-from ...transforms.stages.folder import Folder, write_rejects, write_window
+from ...transforms.graph import GraphOptions
+from ...transforms.io.folder import Folder, write_rejects, write_window
+from ...transforms.io.outbox import window_messages
+from ...transforms.io.receipt import Receipt
+from ...transforms.io.tables import WindowOutput
+from ...transforms.rows.block import Rejects
+from ...transforms.rows.windows import Windows
+from ...transforms.settings.job import Settings
 from ...transforms.stages.merge import MergeStage
-from ...transforms.stages.receipt import Receipt
-from ...transforms.stages.settings import Settings
-from ...transforms.stages.source import Closed, SourceStage, labelled, separated
-from ...transforms.stages.state import Saved, StateWriter, Stored
-from ...transforms.stages.tables import WindowOutput, window_output
-from ...transforms.stages.windows import Windows
-from ..kafka import Topic
+from ...transforms.stages.relabel import labelled, separated, window_output
+from ...transforms.stages.source import SourceStage, SourceWindow
+from ...transforms.state.checkpoint import StateRef, StateToSave, StateWriter
+from ...transforms.streaming import counters
 from .flow import Flow, aside, element, record_of
+from .kafka import KafkaTopic
 from .operators import END, InWindowOrder, PerWindow
-from .parcels import Post
+from .spill import SpillStore
 
 # Side outputs. The first two are also those of whatever feeds the graph.
 TO_MERGE, TO_WRITE, TO_LABEL = "merge", "write", "label"
 
 
-def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output: Write) -> Flow:
+def cluster(parts: Flow, rest: Flow, settings: Settings, options: GraphOptions, output: WriteRecords) -> Flow:
     """`parts` is keyed by source, and `rest` is the operator that has the side outputs. Gives the receipts."""
-    windows, bounded = settings.windows, not wiring.streaming
-    steps = _Steps(settings, wiring, Post(output.folder, keep=bounded))
-    learn = InWindowOrder(SourceStage(settings, wiring.repeats), windows, steps.open_parts, steps.route, bounded)
+    windows, bounded = settings.windows, not options.streaming
+    steps = _Steps(settings, options, SpillStore(output.folder, keep=bounded))
+    learn = InWindowOrder(SourceStage(settings, options.repeats), windows, steps.open_parts, steps.route, bounded)
     merge = InWindowOrder(MergeStage(settings), windows, steps.open_samples, steps.route, bounded)
     sources = parts.by_key("cluster-sources", learn)
     samples = sources.by_key("sample-summaries", PerWindow(windows, steps.sample))
@@ -50,11 +51,11 @@ def cluster(parts: Flow, rest: Flow, settings: Settings, wiring: Wiring, output:
     if not bounded:
         return receipts | (sources.side(TO_WRITE) | rest.side(TO_WRITE)).each("write-others", output)
     # States share a side output with rejects, because in batch mode each one takes 16 MB of network buffers.
-    saved = (sources.side(TO_WRITE) | merged.side(TO_WRITE)).by_key("save-states", _Save(steps.post, output))
+    saved = (sources.side(TO_WRITE) | merged.side(TO_WRITE)).by_key("save-states", _Save(steps.spill, output))
     return receipts | saved | rest.side(TO_WRITE).each("write-others", output, apart=True)
 
 
-def stored(state: Stored) -> Any:
+def stored(state: StateRef) -> Any:
     """A saved state, on its way into the graph."""
     return aside(TO_MERGE, None, state) if state.source is None else element(state.source, state)
 
@@ -64,52 +65,52 @@ class _Steps:
     """What lies between the stages with state. Their key is a source, or None for the merge."""
 
     settings: Settings
-    wiring: Wiring
-    post: Post
+    options: GraphOptions
+    spill: SpillStore
 
     def route(self, record: Any) -> list[Any]:
         match record:
             case Sample():
-                return [element(self._shard(record.window, record.summaries[0].source), self.post.send_sample(record))]
-            case Closed():
-                return [aside(TO_LABEL, self._shard(record.window, record.source), self.post.send(record))]
-            case Verdict():
-                return [aside(TO_LABEL, (record.window, shard), record) for shard in range(self.wiring.shards)]
-            case Saved():
-                return [aside(TO_WRITE, self._shard(0, record.source), self.post.send(record))]
+                return [element(self._shard(record.window, record.summaries[0].source), self.spill.send_sample(record))]
+            case SourceWindow():
+                return [aside(TO_LABEL, self._shard(record.window, record.source), self.spill.send(record))]
+            case WindowClusters():
+                return [aside(TO_LABEL, (record.window, shard), record) for shard in range(self.options.shards)]
+            case StateToSave():
+                return [aside(TO_WRITE, self._shard(0, record.source), self.spill.send(record))]
         return [aside(TO_WRITE, "", record)]
 
     def open_parts(self, parts: list[Any]) -> list[Any]:
-        return list(map(self.post.open, parts))
+        return list(map(self.spill.open, parts))
 
     def open_samples(self, samples: list[Sample]) -> list[Sample]:
-        return [self.post.open(self.post.merge(samples))]
+        return [self.spill.open(self.spill.merge(samples))]
 
     def sample(self, samples: list[Sample]) -> Iterator[Any]:
-        yield element(None, self.post.merge(samples))
+        yield element(None, self.spill.merge(samples))
 
     def relabel(self, records: list[Any]) -> Iterator[Any]:
-        verdict, sources = separated(map(self.post.open, records))
-        for closed in sources:
-            yield element((closed.window, 0), self.post.send(labelled(self.settings, closed, verdict)))
-        if verdict is not None and sources:
-            yield element((verdict.window, 0), verdict)
+        merged, sources = separated(map(self.spill.open, records))
+        for source_window in sources:
+            yield element((source_window.window, 0), self.spill.send(labelled(self.settings, source_window, merged)))
+        if merged is not None and sources:
+            yield element((merged.window, 0), merged)
 
     def gather(self, records: list[Any]) -> Iterator[Any]:
-        verdict, sources = separated(map(self.post.open, records))
-        yield window_output(self.settings, sources, verdict, self.wiring.timed)
+        merged, sources = separated(map(self.spill.open, records))
+        yield window_output(self.settings, sources, merged, self.options.timed)
 
     def _shard(self, window: int, source: str | None) -> tuple[int, int]:
-        return window, stable_hash(source) % self.wiring.shards
+        return window, stable_hash(source) % self.options.shards
 
 
 @dataclass
-class Write(ProcessFunction):
+class WriteRecords(ProcessFunction):
     """Gives a receipt for each record, once its files are durable and its messages are with the broker."""
 
     folder: Folder
     windows: Windows
-    topics: dict[str, Topic] = field(default_factory=dict)  # by table
+    topics: dict[str, KafkaTopic] = field(default_factory=dict)  # by table
     durable: bool = False  # a batch's files are synced together when it is committed
 
     def open(self, context: Any) -> None:
@@ -144,7 +145,7 @@ class Write(ProcessFunction):
 
 @dataclass
 class _WriteWindows(PerWindow):
-    output: Write
+    output: WriteRecords
 
     def open(self, context: Any) -> None:
         super().open(context)
@@ -156,15 +157,15 @@ class _WriteWindows(PerWindow):
 
 @dataclass
 class _Save(KeyedProcessFunction):
-    post: Post
-    output: Write
+    spill: SpillStore
+    output: WriteRecords
 
     def open(self, context: Any) -> None:
         self.output.open(context)
-        self.states = StateWriter(self.post.folder)
+        self.states = StateWriter(self.spill.folder)
 
     def process_element(self, data: bytes, context: Any) -> list[Any]:
-        if not isinstance(record := self.post.open(record_of(data)), Saved):
+        if not isinstance(record := self.spill.open(record_of(data)), StateToSave):
             return [self.output.write(record)]
         context.timer_service().register_event_time_timer(END)
         return [element("", receipt) for receipt in self.states.add(record)]

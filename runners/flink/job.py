@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...algorithms.base import SihdError
+from ...common.errors import SihdError
 from ..terminal import say
 from .failures import explain, is_lasting
 from .rest import Rest

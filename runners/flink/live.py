@@ -6,13 +6,13 @@ from pathlib import Path
 
 from apache_beam.io.filesystems import FileSystems
 
-from ...algorithms.base import SihdError
-from ...transforms.stages.codec import unpack
-from ...transforms.stages.folder import Folder
-from ...transforms.stages.receipt import Receipt, outstanding
-from ..kafka import Topic
-from ..live import LiveTask
+from ...common.errors import SihdError
+from ...transforms.io.folder import Folder
+from ...transforms.io.receipt import Receipt, outstanding
+from ...transforms.state.codec import unpack
+from ..live import StreamTask
 from ..terminal import Status, say, stop_signal
+from .kafka import KafkaTopic
 from .rounds import HOME
 from .session import Session, in_application
 
@@ -38,7 +38,7 @@ _DEFAULTS = {
 }
 
 
-def run_stream(session: Session, task: LiveTask, topic: Topic, outputs: dict[str, Topic]) -> Receipt | None:
+def run_stream(session: Session, task: StreamTask, topic: KafkaTopic, outputs: dict[str, KafkaTopic]) -> Receipt | None:
     """Until a signal comes, or the topic is quiet if so asked. Gives the stream's totals, unless it is left running."""
     from .stream import build_stream
 

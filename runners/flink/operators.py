@@ -15,17 +15,17 @@ from pyflink.datastream import KeyedProcessFunction
 from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
 
 from ...algorithms.base import Record
-from ...algorithms.threads import one_blas_thread
-from ...transforms.live.arrivals import STRAY
-from ...transforms.live.counters import NAMESPACE, WINDOW_MS
-from ...transforms.stages.codec import pack, unpack
-from ...transforms.stages.order import Stage, close
-from ...transforms.stages.rejects import reject
-from ...transforms.stages.state import Saved, Stored
-from ...transforms.stages.windows import Windows
+from ...algorithms.numeric.threads import one_blas_thread
+from ...transforms.rows.rejects import reject
+from ...transforms.rows.windows import Windows
+from ...transforms.stages.base import Stage, close
+from ...transforms.state.checkpoint import StateRef, StateToSave
+from ...transforms.state.codec import pack, unpack
+from ...transforms.streaming.arrivals import FAR_AHEAD
+from ...transforms.streaming.counters import NAMESPACE, WINDOW_MS
 from ..memory import keep_freed_memory
 from .flow import BYTES, key_of, raw, records_in
-from .rounds import Recall
+from .rounds import RejectRequest
 
 BEGINNING, END = -(2**62), 2**62  # on Flink's clock
 
@@ -44,10 +44,10 @@ def prepare_process() -> None:
 
 @dataclass
 class InWindowOrder(KeyedProcessFunction):
-    """Runs a stage for each key, starting from its `Stored` state if one comes.
+    """Runs a stage for each key, starting from its `StateRef` state if one comes.
 
     `opened` gives a window's items as the stage takes them, and `route` addresses each output.
-    On bounded input, which Flink sorts by key and time, each key's final state comes out too, as `Saved`.
+    On bounded input, which Flink sorts by key and time, each key's final state comes out too, as `StateToSave`.
     """
 
     stage: Stage
@@ -65,12 +65,12 @@ class InWindowOrder(KeyedProcessFunction):
 
     def process_element(self, data: bytes, context: Any) -> Iterator[Any]:
         item, timers = unpack(data), context.timer_service()
-        if isinstance(item, Stored):
+        if isinstance(item, StateRef):
             self._keep(item if self.bounded else item.load(), None, timers)
-        elif isinstance(item, Recall):
+        elif isinstance(item, RejectRequest):
             for part in self._take(item.window):
                 if item.covers(part):
-                    yield from self.route(reject(part.block, STRAY))
+                    yield from self.route(reject(part.block, FAR_AHEAD))
                 else:
                     self._hold(part.window, pack(part))
         elif self._hold(item.window, data) == 1:
@@ -83,7 +83,7 @@ class InWindowOrder(KeyedProcessFunction):
     def on_timer(self, now: int, context: Any) -> Iterator[Any]:
         closed = yield from self._close(now, context.timer_service())
         if self.bounded:
-            yield from self.route(Saved(key_of(context), self._state()))
+            yield from self.route(StateToSave(key_of(context), self._state()))
         elif not closed and self._expires(self._state()) == now:
             self.state.clear()
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from ...algorithms.base import SihdError
-from ...transforms.stages.flags import flag
+from ...common.errors import SihdError
+from ...transforms.settings.flags import flag
 
 MAX_PARALLELISM = 720  # fixed, because a savepoint can be restored only with the same; it divides evenly by most counts
 

@@ -12,22 +12,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...algorithms.base import Record, SihdError
-from ...transforms.live.arrivals import receive
-from ...transforms.live.time_summary import TimeSummary
-from ...transforms.live.watermark import Watermark
-from ...transforms.reading.messages import Message
-from ...transforms.stages.block import REJECTED, Block, Rejects
-from ...transforms.stages.codec import pack, unpack
-from ...transforms.stages.folder import PRIVATE, Folder
-from ...transforms.stages.receipt import Receipt
-from ...transforms.stages.rejects import LATE, reject
-from ...transforms.stages.settings import Settings
-from ...transforms.stages.windows import SECOND, Part
-from ..kafka import as_message
+from ...algorithms.base import Record
+from ...common.errors import SihdError
+from ...transforms.io.folder import PRIVATE, Folder
+from ...transforms.io.readers.messages import Message
+from ...transforms.io.receipt import Receipt
+from ...transforms.rows.block import REJECTED, Block, Rejects
+from ...transforms.rows.rejects import LATE, reject
+from ...transforms.rows.windows import SECOND, Part
+from ...transforms.settings.job import Settings
+from ...transforms.state.codec import pack, unpack
+from ...transforms.streaming.arrivals import receive
+from ...transforms.streaming.time_summary import TimeSummary
+from ...transforms.streaming.watermark import Watermark
+from .kafka import as_message
 
 HOME = f"{PRIVATE}/flink"
-JOURNAL_ROUNDS = 2048
+LOGGED_ROUNDS = 2048
 ROUND_BYTES = 16 << 20  # of messages, for each task
 HELD_BYTES = 64 << 20  # in open windows, for each task; past this, windows close within a backlog
 DELETED = "deleted: the broker dropped these offsets before they were read"
@@ -38,7 +39,7 @@ _BLIND_SPELL = 10 * SECOND  # a longer wait between two looks at the broker coun
 
 
 @dataclass(frozen=True)
-class Recall(Record):
+class RejectRequest(Record):
     """Asks a source to refuse the rows of a stray window that came from one partition."""
 
     source: str
@@ -55,11 +56,11 @@ class Round(Record):
     now: int
     until: int | None  # the windows before this one are closed
     ranges: tuple[tuple[int, int, int], ...]  # partition, first offset, and the offset after the last
-    recalls: tuple[Recall, ...]
+    recalls: tuple[RejectRequest, ...]
 
 
 @dataclass
-class Reading(Record):
+class RangeResult(Record):
     """What one range turned out to hold."""
 
     partition: int
@@ -67,7 +68,7 @@ class Reading(Record):
     size: int = 0
     rows: int = 0
     times: list[TimeSummary] = field(default_factory=list)
-    ahead: list[Recall] = field(default_factory=list)  # ready, should their windows turn out to be strays
+    ahead: list[RejectRequest] = field(default_factory=list)  # ready, should their windows turn out to be strays
 
 
 @dataclass
@@ -80,7 +81,7 @@ class TopicPosition(Record):
     offsets: dict[str, int] = field(default_factory=dict)
     message_bytes: dict[str, int] = field(default_factory=dict)  # lately, by partition
     row_bytes: int = 0
-    ahead: list[Recall] = field(default_factory=list)
+    ahead: list[RejectRequest] = field(default_factory=list)
     progress: dict[str, int] = field(default_factory=dict)  # the event time that each partition has reached
     published: dict[str, int] = field(default_factory=dict)  # the last message read from each
 
@@ -94,7 +95,7 @@ class TopicPosition(Record):
 
 
 @dataclass(frozen=True)
-class Journal:
+class RoundLog:
     """The latest rounds, each with the position that it leads to. It is a ring, and so never grows."""
 
     folder: Folder
@@ -114,7 +115,7 @@ class Journal:
         return (round_, position) if round_.number == number else None
 
     def _name(self, number: int) -> str:
-        return f"{HOME}/rounds/{number % JOURNAL_ROUNDS}"
+        return f"{HOME}/rounds/{number % LOGGED_ROUNDS}"
 
 
 class Planner:
@@ -126,13 +127,13 @@ class Planner:
     def __init__(
         self,
         position: TopicPosition,
-        journal: Journal,
+        round_log: RoundLog,
         look: Callable[[], dict[int, range]],
         tasks: int,
         *,
         finish: bool = False,
     ) -> None:
-        self.position, self.journal, self.look, self.tasks, self.finish = position, journal, look, tasks, finish
+        self.position, self.round_log, self.look, self.tasks, self.finish = position, round_log, look, tasks, finish
         self.is_replaying = True
         self.backlog: dict[str, int] = {}  # messages that were there at the last look, and are in no round
         self.silences: dict[str, int] = {}
@@ -144,7 +145,7 @@ class Planner:
 
     def plan(self, now: int) -> Round | None:
         """None when there is nothing to read and nothing to close."""
-        if self.is_replaying and (entry := self.journal.read(self.position.rounds)):
+        if self.is_replaying and (entry := self.round_log.read(self.position.rounds)):
             self.position = entry[1].under(self.position)
             return entry[0]
         self.is_replaying, position, watermark = False, self.position, self.position.watermark
@@ -155,8 +156,8 @@ class Planner:
             return None
         before, passed = watermark.until, 0 if self.looked is None else min(max(now - self.looked, 0), _BLIND_SPELL)
         # Judged by what was there at the look before, since all that was planned then has now been read.
-        strays = self._advance(now, passed, extents) if len(self.silences) == len(extents) else ()
-        recalls = tuple(recall for recall in position.ahead if recall.window in strays)
+        far_ahead = self._advance(now, passed, extents) if len(self.silences) == len(extents) else ()
+        recalls = tuple(recall for recall in position.ahead if recall.window in far_ahead)
         position.ahead = [r for r in position.ahead if r not in recalls and _is_ahead(r.window, watermark.until)]
         self._listen(extents, now, passed)
         ranges = tuple(self._take(name) for name in self._readable())
@@ -164,10 +165,10 @@ class Planner:
             return None
         round_ = Round(position.rounds, now, watermark.until, ranges, recalls)
         position.rounds += 1
-        self.journal.write(round_, position)
+        self.round_log.write(round_, position)
         return round_
 
-    def absorb(self, readings: Iterable[Reading]) -> None:
+    def absorb(self, readings: Iterable[RangeResult]) -> None:
         position, readings = self.position, sorted(readings, key=lambda reading: reading.partition)
         position.watermark.hear([times for reading in readings for times in reading.times])
         for reading in readings:
@@ -233,7 +234,7 @@ class Planner:
 
 
 def read_range(
-    round_: Round, reading: Reading, fetched: Iterable[Any], topic: str, settings: Settings
+    round_: Round, reading: RangeResult, fetched: Iterable[Any], topic: str, settings: Settings
 ) -> Iterator[Part | Rejects | Receipt]:
     """Fills in `reading` as it goes. The same round and messages give the same records, in the same groups."""
     for messages, refused in _batches(fetched, f"{topic}/{reading.partition}@", round_.now):
@@ -248,7 +249,7 @@ def read_range(
                 refused.append(reject(part.block, LATE))
                 continue
             if _is_ahead(part.window, round_.until):
-                reading.ahead.append(Recall(part.source, part.window, reading.partition))
+                reading.ahead.append(RejectRequest(part.source, part.window, reading.partition))
             yield part
         if refused:
             yield Rejects(pa.concat_tables(rejects.table for rejects in refused))

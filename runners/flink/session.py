@@ -16,8 +16,8 @@ from pathlib import Path
 from sysconfig import get_path
 from typing import Any
 
-from ...algorithms.base import SihdError
-from ...transforms.stages.folder import Folder
+from ...common.errors import FolderBusy, SihdError
+from ...transforms.io.folder import Folder
 from .job import Job, explained
 from .options import MAX_PARALLELISM, FlinkOptions
 from .rest import Rest
@@ -62,7 +62,7 @@ class Session:
         """A job outlives the command that submitted it, and so does not hold the folder's lock."""
         for job in self.rest("jobs/overview")["jobs"] if self.options.master else ():
             if job["name"] == _job_name(folder) and job["state"] not in _ENDED:
-                raise JobRunning(f"the Flink job {job['jid']} is writing to {folder.root}: stop that first")
+                raise FolderBusy(f"the Flink job {job['jid']} is writing to {folder.root}: stop that first")
 
     def environment(self, required: dict[str, str], defaults: dict[str, str]) -> Any:
         """The cluster's own settings override `defaults`, and --flink_conf overrides those."""
@@ -131,10 +131,6 @@ class Session:
             return {}
         hosts = ("rest.address", "rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host")
         return dict.fromkeys(hosts, host) | {"rest.bind-port": port} | SMALL_RECORDS
-
-
-class JobRunning(SihdError):
-    exit_code = 4
 
 
 def _job_name(folder: Folder) -> str:

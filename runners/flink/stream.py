@@ -21,46 +21,48 @@ from pyflink.datastream.connectors.number_seq import NumberSequenceSource
 from pyflink.datastream.state import ValueStateDescriptor
 
 from ...algorithms.base import Record
-from ...transforms.graph import Wiring
-from ...transforms.live.arrivals import REPEATS
-from ...transforms.live.counters import NAMESPACE
-from ...transforms.stages.codec import pack, unpack
-from ...transforms.stages.folder import Folder
-from ...transforms.stages.receipt import Receipt
-from ...transforms.stages.windows import Part
-from ..kafka import PartitionReader, Topic
-from ..live import CHANGEABLE, LiveTask
+from ...transforms.graph import GraphOptions
+from ...transforms.io.folder import Folder
+from ...transforms.io.receipt import Receipt
+from ...transforms.rows.windows import Part
+from ...transforms.state.codec import pack, unpack
+from ...transforms.streaming.arrivals import REPEATS
+from ...transforms.streaming.counters import NAMESPACE
+from ..live import CHANGEABLE, StreamTask
 from .flow import BYTES, Flow, aside, element, named, raw, record_of
-from .graph import TO_WRITE, Write, cluster, stored
+from .graph import TO_WRITE, WriteRecords, cluster, stored
+from .kafka import KafkaTopic, PartitionReader
 from .live import HOLDUP, QUIET, TOTALS
 from .operators import BEGINNING, END, last_instant, prepare_process
-from .rounds import Journal, Planner, Reading, Round, TopicPosition, read_range
+from .rounds import Planner, RangeResult, Round, RoundLog, TopicPosition, read_range
 
 _TO_KEEP = "keep"
 _TICK_SECONDS = 0.025  # the longest that the planner keeps Flink from a checkpoint or a watermark
 _LOOK_SECONDS = 0.25  # between looks at a topic that has no backlog
 
 
-def build_stream(environment: Any, task: LiveTask, topic: Topic, outputs: dict[str, Topic]) -> None:
+def build_stream(environment: Any, task: StreamTask, topic: KafkaTopic, outputs: dict[str, KafkaTopic]) -> None:
     ticks = environment.from_source(
         NumberSequenceSource(0, END), WatermarkStrategy.no_watermarks(), "ticks", Types.LONG()
     )
     tasks = environment.get_parallelism()
     planned = Flow(named(ticks, "ticks")).single("rounds").each("plan", _Plan(task, topic, tasks), stamps=True)
     read = planned.single().clocked().broadcast().each("read", _Read(task, topic))
-    read.side(_TO_KEEP).by_key("position", _Keep()).single("rounds").end()
-    wiring = Wiring(streaming=True, repeats=REPEATS, shards=tasks)
-    receipts = cluster(read, read, task.settings, wiring, Write(task.folder, task.settings.windows, outputs, True))
+    read.side(_TO_KEEP).by_key("position", _KeepPosition()).single("rounds").end()
+    options = GraphOptions(streaming=True, repeats=REPEATS, shards=tasks)
+    receipts = cluster(
+        read, read, task.settings, options, WriteRecords(task.folder, task.settings.windows, outputs, True)
+    )
     receipts.by_key("totals", _Totals(task.folder)).single().end()
 
 
 @dataclass(frozen=True)
-class Errand(Record):
+class RoundMessage(Record):
     """On its way from the planner, through every reader, to the keeper. With no round, it asks for the position."""
 
     planner: str
     round: Round | None = None
-    readings: tuple[Reading, ...] = ()
+    readings: tuple[RangeResult, ...] = ()
 
 
 # PyFlink never closes the functions of a job that is stopped or fails. It only lets go of them.
@@ -71,8 +73,8 @@ _PLANS: WeakValueDictionary[str, _Plan] = WeakValueDictionary()
 class _Plan(ProcessFunction):
     """It has no state: by the time that a checkpoint reaches the keeper, every round planned before it has too."""
 
-    task: LiveTask
-    topic: Topic
+    task: StreamTask
+    topic: KafkaTopic
     tasks: int
 
     def open(self, context: Any) -> None:
@@ -84,10 +86,10 @@ class _Plan(ProcessFunction):
         _PLANS[self.name] = self
 
     def process_element(self, tick: int, context: Any) -> Iterator[Any]:
-        if (errand := next(self.steps)) is not None:
+        if (round_message := next(self.steps)) is not None:
             until = self.planner.position.watermark.until if self.planner else None
             stamp = BEGINNING if until is None else last_instant(self.task.settings.windows, until - 1) + 1
-            yield element("", errand), stamp
+            yield element("", round_message), stamp
 
     def resume(self, position: TopicPosition | None) -> Planner:
         options = self.task.settings.options() | {"input": self.topic.name}
@@ -95,7 +97,7 @@ class _Plan(ProcessFunction):
         fresh = TopicPosition(self.task.watermark(), basis)
         position = fresh if position is None else position.under(fresh)
         finish = self.task.options.stop_when_quiet
-        self.planner = Planner(position, Journal(self.task.folder), self._look, self.tasks, finish=finish)
+        self.planner = Planner(position, RoundLog(self.task.folder), self._look, self.tasks, finish=finish)
         return self.planner
 
     def _look(self) -> dict[int, range]:
@@ -107,7 +109,7 @@ class _Plan(ProcessFunction):
             self.checked = extents
         return extents
 
-    def _steps(self) -> Iterator[Errand | None]:
+    def _steps(self) -> Iterator[RoundMessage | None]:
         """One short step for each tick."""
         yield from self._send(None)
         yield from self._send(None)  # now with the watermark, which a checkpoint does not hold
@@ -132,17 +134,17 @@ class _Plan(ProcessFunction):
                 yield None
                 is_behind = time.monotonic() > started + _LOOK_SECONDS
 
-    def _send(self, round_: Round | None) -> Iterator[Errand | None]:
+    def _send(self, round_: Round | None) -> Iterator[RoundMessage | None]:
         self.is_back.clear()
-        yield Errand(self.name, round_)
+        yield RoundMessage(self.name, round_)
         while not self.is_back.wait(_TICK_SECONDS):
             yield None
 
 
 @dataclass
 class _Read(ProcessFunction):
-    task: LiveTask
-    topic: Topic
+    task: StreamTask
+    topic: KafkaTopic
 
     def open(self, context: Any) -> None:
         prepare_process()
@@ -151,19 +153,19 @@ class _Read(ProcessFunction):
         self.readers: dict[int, PartitionReader] = {}
 
     def process_element(self, value: Any, context: Any) -> Iterator[Any]:
-        errand, readings = record_of(value), []
-        if (round_ := errand.round) is not None:
+        round_message, readings = record_of(value), []
+        if (round_ := round_message.round) is not None:
             if round_.number == 0 and self.index == 0:
                 yield from map(stored, self.task.checkpoint.stored(self.task.folder.root))
             # A partition's recalls take the same path as its rows did, and so cannot overtake them.
             yield from (element(r.source, r) for r in round_.recalls if r.partition % self.tasks == self.index)
             for partition, first, stop in round_.ranges:
                 if partition % self.tasks == self.index:
-                    readings.append(Reading(partition))
+                    readings.append(RangeResult(partition))
                     yield from self._read(round_, readings[-1], range(first, stop))
-        yield aside(_TO_KEEP, "", Errand(errand.planner, None, tuple(readings)))
+        yield aside(_TO_KEEP, "", RoundMessage(round_message.planner, None, tuple(readings)))
 
-    def _read(self, round_: Round, reading: Reading, offsets: range) -> Iterator[Any]:
+    def _read(self, round_: Round, reading: RangeResult, offsets: range) -> Iterator[Any]:
         if reading.partition not in self.readers:
             self.readers[reading.partition] = PartitionReader(self.topic, reading.partition)
         fetched = self.readers[reading.partition].read(offsets)
@@ -171,22 +173,22 @@ class _Read(ProcessFunction):
             yield element(record.source, record) if isinstance(record, Part) else aside(TO_WRITE, "", record)
 
 
-class _Keep(KeyedProcessFunction):
+class _KeepPosition(KeyedProcessFunction):
     def open(self, context: Any) -> None:
         self.position = raw(context.get_state(ValueStateDescriptor("position", BYTES)))
-        self.errands: list[Errand] = []
+        self.round_messages: list[RoundMessage] = []
 
     def process_element(self, data: bytes, context: Any) -> None:
-        self.errands.append(unpack(data))
-        if (plan := _PLANS.get(self.errands[0].planner)) is None:
+        self.round_messages.append(unpack(data))
+        if (plan := _PLANS.get(self.round_messages[0].planner)) is None:
             raise RuntimeError("the planner has stopped, or Flink did not place it beside its position")
-        if len(self.errands) < plan.tasks:
+        if len(self.round_messages) < plan.tasks:
             return
         saved = self.position.value()
         planner = plan.planner or plan.resume(saved and unpack(saved))
-        planner.absorb(reading for errand in self.errands for reading in errand.readings)
+        planner.absorb(reading for round_message in self.round_messages for reading in round_message.readings)
         self.position.update(pack(planner.position))
-        self.errands = []
+        self.round_messages = []
         plan.is_back.set()
 
 

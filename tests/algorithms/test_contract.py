@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from streams_in_memory import agreement, around, blobs, cluster, rows_of, trial_of
+from streams_in_memory import agreement, around, blobs, cluster, rows_of, run_of
 
 import sihd.algorithms
-from sihd.algorithms.base import NOISE, SihdError
+from sihd.algorithms.base import NOISE
 from sihd.algorithms.catalogue import ALGORITHMS, make_algorithm, parameters
 from sihd.algorithms.columns import indicator
-from sihd.algorithms.threads import one_blas_thread
-from sihd.transforms.stages.codec import pack, unpack
+from sihd.algorithms.numeric.threads import one_blas_thread
+from sihd.common.errors import SihdError
+from sihd.transforms.state.codec import pack, unpack
 
 pytestmark = pytest.mark.parametrize("name", ALGORITHMS)
 
@@ -26,31 +27,31 @@ def estimator(name):
     return getattr(sihd.algorithms, "SIHD" if name == "sihd" else ALGORITHMS[name].partition(":")[2])()
 
 
-def assert_sound(trial, rows):
+def assert_sound(in_memory, rows):
     """The last window's clusters, and its predictions, are well formed."""
-    verdict = trial.stream.verdict
-    found = verdict.clustering
+    merged = in_memory.stream.latest
+    found = merged.clustering
     assert found.centre.shape == found.spread.shape == found.weight.shape == (len(found.size), len(found.columns))
     assert np.isfinite(found.size).all() and not np.isinf(found.centre).any()
     assert (found.weight >= 0).all() and np.allclose(found.weight.sum(axis=1), 1, atol=1e-3)
-    labels, scores = trial.model.predict(verdict, trial.states.get(rows.source), rows)
-    assert set(labels) <= {NOISE, *verdict.numbers} and ((scores >= 0) & (scores <= 1)).all()
+    labels, scores = in_memory.model.predict(merged, in_memory.states.get(rows.source), rows)
+    assert set(labels) <= {NOISE, *merged.numbers} and ((scores >= 0) & (scores <= 1)).all()
 
 
 @pytest.mark.parametrize("columns", [5, 100])
 def test_finds_blobs_with_a_tenth_of_the_cells_missing(name, columns):
     values, classes = blobs(600, columns, missing=0.1)
-    assert agreement(classes, cluster(trial_of(name), values)) >= 0.9
+    assert agreement(classes, cluster(run_of(name), values)) >= 0.9
 
 
 def test_gives_the_number_of_clusters_asked_for(name):
     values, classes = blobs(count=4)
-    assert agreement(classes, cluster(trial_of(name, clusters=4), values)) >= 0.9
-    assert len(set(cluster(trial_of(name, clusters=2), values)) - {NOISE}) == 2
+    assert agreement(classes, cluster(run_of(name, clusters=4), values)) >= 0.9
+    assert len(set(cluster(run_of(name, clusters=2), values)) - {NOISE}) == 2
 
 
 def test_the_seed_decides_everything_and_saved_state_continues_alike(name):
-    straight, restored = trial_of(name, seed=7), trial_of(name, seed=7)
+    straight, restored = run_of(name, seed=7), run_of(name, seed=7)
     for window in range(3):
         values = blobs(120, seed=window, missing=0.1)[0] + window
         assert np.array_equal(cluster(straight, values), cluster(restored, values))
@@ -60,16 +61,16 @@ def test_the_seed_decides_everything_and_saved_state_continues_alike(name):
 
 
 def test_state_and_summary_do_not_grow_with_the_stream(name):
-    trial, rng, sizes = (
-        trial_of(name, **({"budget": 10_000} if name == "sihd-paper" else {})),
+    in_memory, rng, sizes = (
+        run_of(name, **({"budget": 10_000} if name == "sihd-paper" else {})),
         np.random.default_rng(0),
         [],
     )
     for _ in range(16):  # new clusters in every window
-        cluster(trial, around(rng.uniform(0, 100, (4, 4)), 400, rng.integers(99))[0])
-        sizes.append(len(pack(trial.states)))
+        cluster(in_memory, around(rng.uniform(0, 100, (4, 4)), 400, rng.integers(99))[0])
+        sizes.append(len(pack(in_memory.states)))
     assert max(sizes[8:]) <= 1.5 * max(sizes[:8])
-    summary = trial.model.learn(None, rows_of(blobs(50_000)[0]))[1]
+    summary = in_memory.model.learn(None, rows_of(blobs(50_000)[0]))[1]
     assert len(pack(summary)) < 100_000  # the rows take a million bytes
 
 
@@ -81,26 +82,26 @@ def test_sources_are_merged_by_column_name_in_any_order(name):
         rows_of(values[200:400, 1:], source="q", columns=names[1:]),
         rows_of(values[400:, :5], source="r", columns=names[:5]),
     ]
-    forwards, backwards = trial_of(name).advance(window), trial_of(name).advance(window[::-1])[::-1]
+    forwards, backwards = run_of(name).advance(window), run_of(name).advance(window[::-1])[::-1]
     assert agreement(classes, np.concatenate(forwards)) >= 0.9
     assert all(map(np.array_equal, forwards, backwards))
 
 
 def test_a_source_outside_the_sample_is_labelled(name):
-    trial = trial_of(name)
-    cluster(trial, blobs()[0])
+    in_memory = run_of(name)
+    cluster(in_memory, blobs()[0])
     values, classes = blobs(seed=5)
-    local = trial.model.learn(None, rows_of(values, source="other"))[2]
-    assert agreement(classes, trial.model.label(trial.stream.verdict, local)[0]) >= 0.9
+    local = in_memory.model.learn(None, rows_of(values, source="other"))[2]
+    assert agreement(classes, in_memory.model.label(in_memory.stream.latest, local)[0]) >= 0.9
 
 
 def test_faded_summaries_and_changing_columns(name):
-    trial = trial_of(name)
-    trial.model = replace(trial.model, half_life=2.0)
+    in_memory = run_of(name)
+    in_memory.model = replace(in_memory.model, half_life=2.0)
     for window, names in enumerate(["abcde", "bcdef", "abdef"]):
         values, classes = blobs(200, 6, seed=window)
         values = values[:, ["abcdef".index(column) for column in names]]
-        assert agreement(classes, cluster(trial, values, columns=tuple(names))) >= 0.9
+        assert agreement(classes, cluster(in_memory, values, columns=tuple(names))) >= 0.9
 
 
 def test_predicting_needs_learning_and_changes_nothing(name):
@@ -117,11 +118,11 @@ def test_predicting_needs_learning_and_changes_nothing(name):
 
 
 def test_old_clusters_end_and_live_ones_keep_their_numbers(name):
-    trial, centres = trial_of(name), 20 * np.array([[0, 1, 2, 3], [1, 3, 0, 2], [2, 0, 3, 1], [3, 2, 1, 0]])
+    in_memory, centres = run_of(name), 20 * np.array([[0, 1, 2, 3], [1, 3, 0, 2], [2, 0, 3, 1], [3, 2, 1, 0]])
     kept = set()
     for window in range(8):
         values, classes = around(centres[[0, 1, 2 if window < 2 else 3]], 200, window)
-        labels = cluster(trial, values)
+        labels = cluster(in_memory, values)
         kept.add(np.bincount(labels[classes == 0] + 1).argmax())
     assert len(kept) == 1 and agreement(classes, labels) >= 0.9
     assert len(set(labels) - {NOISE}) == 3
@@ -130,7 +131,7 @@ def test_old_clusters_end_and_live_ones_keep_their_numbers(name):
 def test_isolated_rows_are_noise(name):
     values, classes = blobs(400)
     values[[0, 150, 399]] = [[90, -70, 80, 60, -90], [-80, 90, -60, 70, 80], [1e6, 1e6, -1e6, 1e6, 1e6]]
-    labels = cluster(trial_of(name), values)
+    labels = cluster(run_of(name), values)
     assert (labels[[0, 150, 399]] == NOISE).all() and agreement(classes, labels) >= 0.9
 
 
@@ -144,12 +145,12 @@ def test_constant_empty_and_unevenly_scaled_columns_do_no_harm(name):
     values, classes = blobs(columns=8)
     values[:, 1], values[:, 2] = 7, np.nan
     values[:, 3], values[:, 4] = values[:, 3] * 1e20, values[:, 4] * 1e-9
-    trial = trial_of(name)
-    assert agreement(classes, cluster(trial, values)) >= 0.9
-    found = trial.stream.verdict.clustering
+    in_memory = run_of(name)
+    assert agreement(classes, cluster(in_memory, values)) >= 0.9
+    found = in_memory.stream.latest.clustering
     assert len(found.columns) == 8 and np.isnan(found.centre[:, 2]).all()
     assert np.allclose(np.sort(found.centre[:, 0]), [0, 8, 16], atol=0.5)
-    assert_sound(trial, rows_of(values))
+    assert_sound(in_memory, rows_of(values))
 
 
 def test_a_row_with_nothing_observed_is_noise(name):
@@ -160,36 +161,36 @@ def test_a_row_with_nothing_observed_is_noise(name):
 
 
 def test_a_source_with_no_column_in_common_is_no_neighbour(name):
-    trial = trial_of(name)
-    cluster(trial, blobs()[0])
+    in_memory = run_of(name)
+    cluster(in_memory, blobs()[0])
     strange = rows_of(blobs()[0], source="other", columns=tuple("vwxyz"))
-    assert (trial.model.predict(trial.stream.verdict, None, strange)[0] == NOISE).all()
+    assert (in_memory.model.predict(in_memory.stream.latest, None, strange)[0] == NOISE).all()
 
 
 def test_categories(name):
     values, classes = blobs(columns=4)
     columns = ("a", "b", "c", "d", *(indicator("kind", kind) for kind in "pqr"))
-    assert agreement(classes, cluster(trial_of(name), np.hstack([values, np.eye(3)[classes]]), columns=columns)) >= 0.9
+    assert agreement(classes, cluster(run_of(name), np.hstack([values, np.eye(3)[classes]]), columns=columns)) >= 0.9
 
 
 @pytest.mark.parametrize("clusters", [None, 3])
 def test_tiny_and_empty_windows(name, clusters):
     rng = np.random.default_rng(0)
     for columns in (1, 3):
-        trial = trial_of(name, clusters)
+        in_memory = run_of(name, clusters)
         for rows, missing in [(2, 1), (1, 0), (2, 0.5), (5, 1), (3, 0), (20, 0.8), (1, 0.3)]:
             values = np.where(rng.random((rows, columns)) < missing, np.nan, rng.normal(size=(rows, columns)))
-            assert len(cluster(trial, values)) == rows
-            assert_sound(trial, rows_of(values))
+            assert len(cluster(in_memory, values)) == rows
+            assert_sound(in_memory, rows_of(values))
 
 
 def test_a_large_dense_window_needs_no_table_of_all_pairs(name):
     import tracemalloc
 
-    trial, (values, classes) = trial_of(name), blobs(30_000)
-    cluster(trial, values[:200])
+    in_memory, (values, classes) = run_of(name), blobs(30_000)
+    cluster(in_memory, values[:200])
     tracemalloc.start()
-    labels = cluster(trial, values)
+    labels = cluster(in_memory, values)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 150e6  # one bit for each pair, twice over, would be more
@@ -199,10 +200,10 @@ def test_a_large_dense_window_needs_no_table_of_all_pairs(name):
 def test_behind_entropy_features(name):
     values, classes = blobs(columns=20)
     values[:, [3, 11]] = 0
-    trial = trial_of(name, features="entropy")
-    assert agreement(classes, cluster(trial, values)) >= 0.9
-    assert len(trial.stream.verdict.clustering.columns) == 18
-    assert not {"x003", "x011"} & set(trial.stream.verdict.clustering.columns)
+    in_memory = run_of(name, features="entropy")
+    assert agreement(classes, cluster(in_memory, values)) >= 0.9
+    assert len(in_memory.stream.latest.clustering.columns) == 18
+    assert not {"x003", "x011"} & set(in_memory.stream.latest.clustering.columns)
 
 
 def test_bad_parameters_are_refused(name):

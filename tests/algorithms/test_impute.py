@@ -6,7 +6,7 @@ from sihd.algorithms.base import Rows
 from sihd.algorithms.columns import indicator
 from sihd.algorithms.impute import fill, impute, remember
 from sihd.algorithms.impute.regression import _conditional_means
-from sihd.transforms.stages.codec import pack, unpack
+from sihd.transforms.state.codec import pack, unpack
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 nan = np.nan

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from streams_in_memory import agreement, around, blobs, rows_of, trial_of
+from streams_in_memory import agreement, around, blobs, rows_of, run_of
 
 from sihd.algorithms import SIHD
 from sihd.algorithms.base import Rows
 from sihd.algorithms.catalogue import ALGORITHMS
 from sihd.algorithms.impute import impute, remember
+from sihd.algorithms.numeric.threads import one_blas_thread
 from sihd.algorithms.spectrum import log_spectrum
-from sihd.algorithms.threads import one_blas_thread
-from sihd.transforms.stages.codec import pack, unpack
+from sihd.transforms.state.codec import pack, unpack
 
 every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 
@@ -47,7 +47,7 @@ def test_the_estimator_fits_and_predicts_in_the_users_units(level, gap):
 @pytest.mark.parametrize("features", ["raw", "entropy"])
 def test_levels_change_nothing_though_offsets_differ_between_sources_and_windows(name, features):
 
-    plain, high = (trial_of(name, features=features) for _ in range(2))
+    plain, high = (run_of(name, features=features) for _ in range(2))
     levels = np.array([1e9, -3e12, 0, 123456789.5, 5e10])
     for window, sources in enumerate(["ab", "ab", "bc"]):
         cells = {s: blobs(120, seed=10 * window + ord(s), missing=0.05)[0] for s in sources}
@@ -55,34 +55,34 @@ def test_levels_change_nothing_though_offsets_differ_between_sources_and_windows
         found = high.advance([exact(values + levels, window, source) for source, values in cells.items()])
         assert agreement(np.concatenate(expected), np.concatenate(found)) > 0.95
         high.states, high.stream = unpack(pack((high.states, high.stream)))
-    assert high.stream.verdict.events == plain.stream.verdict.events
+    assert high.stream.latest.events == plain.stream.latest.events
     new = blobs(100, seed=99)[0]
     for source in "ac?":
-        expected = plain.model.predict(plain.stream.verdict, plain.states.get(source), rows_of(new))[0]
-        found = high.model.predict(high.stream.verdict, high.states.get(source), exact(new + levels))[0]
+        expected = plain.model.predict(plain.stream.latest, plain.states.get(source), rows_of(new))[0]
+        found = high.model.predict(high.stream.latest, high.states.get(source), exact(new + levels))[0]
         assert agreement(expected, found) > 0.95
 
 
 @every_algorithm
 @pytest.mark.parametrize("noise", [0, 1])
 def test_sources_that_each_sit_in_one_mode_are_told_apart(name, noise):
-    rng, plain, trial = np.random.default_rng(0), trial_of(name), trial_of(name)
+    rng, plain, in_memory = np.random.default_rng(0), run_of(name), run_of(name)
     places = {"a": 0, "b": 20, "c": 100, "d": 20}
     for window, sources in enumerate(["ab", "abcd"]):
         cells = {source: places[source] + noise * rng.normal(size=(80, 3)) for source in sources}
         expected = plain.advance([rows_of(values, window, source) for source, values in cells.items()])
-        found = trial.advance([exact(1e9 + values, window, source) for source, values in cells.items()])
+        found = in_memory.advance([exact(1e9 + values, window, source) for source, values in cells.items()])
     assert agreement(np.concatenate(expected), np.concatenate(found)) > 0.95
-    assert {*np.rint((trial.stream.verdict.centres[:, 0] - 1e9) / 10)} == {0, 2, 10}
+    assert {*np.rint((in_memory.stream.latest.centres[:, 0] - 1e9) / 10)} == {0, 2, 10}
 
 
 @pytest.mark.parametrize("rows", [1, 3])
 def test_many_sources_with_few_rows_and_a_dropout(rows):
-    rng, trial, classes = np.random.default_rng(0), trial_of("sihd"), np.arange(80) % 2
+    rng, in_memory, classes = np.random.default_rng(0), run_of("sihd"), np.arange(80) % 2
     for window in range(4):
         cells = 1e9 + 20 * classes[:, None, None] + rng.normal(size=(80, rows, 2))
         cells[0] *= window != 1
-        found = trial.advance([exact(own, window, str(source)) for source, own in enumerate(cells)])
+        found = in_memory.advance([exact(own, window, str(source)) for source, own in enumerate(cells)])
     assert agreement(classes.repeat(rows), np.concatenate(found)) > 0.95
     assert found[0][0] == found[2][0]
 
@@ -108,12 +108,12 @@ def test_clusters_return_after_the_level_has_been_far_away():
 
 
 def test_clusters_keep_their_numbers_when_a_coarse_column_of_format_1_gets_its_digits():
-    trial, (values, _) = trial_of("sihd"), blobs(300)
+    in_memory, (values, _) = run_of("sihd"), blobs(300)
     values[:, 0] += 1e9
-    before = [trial.advance([rows_of(values, window)])[0] for window in range(3)][-1]
-    trial.stream = replace(trial.stream, verdict=replace(trial.stream.verdict, offsets=None))
-    assert np.mean(trial.advance([exact(values, 3)])[0] == before) > 0.95
-    assert {event.kind for event in trial.stream.verdict.events} <= {"drifted"}
+    before = [in_memory.advance([rows_of(values, window)])[0] for window in range(3)][-1]
+    in_memory.stream = replace(in_memory.stream, latest=replace(in_memory.stream.latest, offsets=None))
+    assert np.mean(in_memory.advance([exact(values, 3)])[0] == before) > 0.95
+    assert {event.kind for event in in_memory.stream.latest.events} <= {"drifted"}
 
 
 def test_rounding_error_in_float64_is_no_feature():
@@ -125,12 +125,12 @@ def test_rounding_error_in_float64_is_no_feature():
 
 @pytest.mark.parametrize("name", ["sihd", "denstream"])
 def test_ordinary_float64_is_clustered_exactly_as_its_float32(name):
-    narrow, wide = trial_of(name), trial_of(name)
+    narrow, wide = run_of(name), run_of(name)
     for window, rows in enumerate([200, 1, 1, 30, 200]):
         values = np.column_stack([blobs(rows, seed=window, missing=0.1)[0] + 100, np.full(rows, 0.3 + window // 3)])
         results = narrow.learn([rows_of(values, window)]), wide.learn([exact(values, window)])
         assert pack(results[0]) == pack(results[1])
-        assert pack(narrow.stream.verdict.centres) == pack(wide.stream.verdict.centres)
+        assert pack(narrow.stream.latest.centres) == pack(wide.stream.latest.centres)
 
 
 def test_holes_are_filled_from_donors_that_had_another_offset():
@@ -153,9 +153,9 @@ def test_a_spectrum_is_that_of_the_ripple():
 @pytest.mark.parametrize(("name", "classes_are_found"), [("sihd", True), ("denstream", False)])
 def test_sources_that_lie_far_from_each_other_keep_their_digits(name, classes_are_found):
     """Only the default algorithm compares sources about their own means. To the others, each is a cluster."""
-    (values, classes), trial, source = blobs(1200, 8), trial_of(name), np.arange(1200) // 300 % 2
+    (values, classes), in_memory, source = blobs(1200, 8), run_of(name), np.arange(1200) // 300 % 2
     parts = np.split(values + 1e9 * (1 + source[:, None]), 4)
-    found = trial.advance([exact(parts[0], 0, "a"), exact(parts[1], 0, "b")])
+    found = in_memory.advance([exact(parts[0], 0, "a"), exact(parts[1], 0, "b")])
     for part, own in zip(parts[2:], "ab", strict=True):
-        found.append(trial.model.predict(trial.stream.verdict, trial.states[own], exact(part))[0])
+        found.append(in_memory.model.predict(in_memory.stream.latest, in_memory.states[own], exact(part))[0])
     assert agreement(classes if classes_are_found else source, np.concatenate(found)) > 0.95

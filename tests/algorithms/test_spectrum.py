@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from sihd.algorithms.base import Rows, SihdError
+from sihd.algorithms.base import Rows
 from sihd.algorithms.columns import indicator
 from sihd.algorithms.spectrum import log_spectrum
+from sihd.common.errors import SihdError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,7 +8,7 @@ from sihd.algorithms.base import Clustering
 from sihd.algorithms.columns import align
 from sihd.algorithms.tracking import Event, track
 from sihd.algorithms.tracking.pairing import cheapest_pairs
-from sihd.transforms.stages.codec import pack, unpack
+from sihd.transforms.state.codec import pack, unpack
 
 
 def names(width, prefix="x"):

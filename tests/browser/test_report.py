@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
+import report_folders as folders
 from playwright.sync_api import expect, sync_playwright
-from report import folders
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 WIDE, NARROW = 1280, 390

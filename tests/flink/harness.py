@@ -10,7 +10,7 @@ from cluster import wait_for
 from messaging import as_arrow, shuffled
 from support import files, sihd
 
-from sihd.transforms.live.outbox import json_lines
+from sihd.transforms.io.outbox import json_lines
 
 PASSWORD = "made-up-for-this-test"
 RESULTS = ("assignments", "clusters", "events")
@@ -47,9 +47,9 @@ def deny(url, operation):
 
 
 def consume(url):
-    from sihd.runners.kafka import PartitionReader, Topic
+    from sihd.runners.flink.kafka import KafkaTopic, PartitionReader
 
-    topic = Topic.parse(url)
+    topic = KafkaTopic.parse(url)
     return [m for number, held in topic.extents().items() for m in PartitionReader(topic, number).read(held)]
 
 

@@ -12,7 +12,7 @@ from flink.harness import on
 from support import FLEET_FLAGS, KEYS, files, read, run, saved, sihd, small_fleet
 
 from sihd.pipelines.fleet import fleet
-from sihd.runners.flink.parcels import LARGEST_ELSEWHERE
+from sihd.runners.flink.spill import LARGEST_ELSEWHERE
 
 COUNTS = ("rows_in", "assigned", "rejected", "noise", "windows", "clusters")
 

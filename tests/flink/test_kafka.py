@@ -3,9 +3,9 @@
 import pytest
 from flink.harness import new_topic, publish
 
-from sihd.algorithms.base import SihdError
-from sihd.runners.kafka import PartitionReader, Topic
-from sihd.transforms.live.outbox import Outgoing
+from sihd.common.errors import SihdError
+from sihd.runners.flink.kafka import KafkaTopic, PartitionReader
+from sihd.transforms.io.outbox import OutgoingMessage
 
 
 def values(reader, offsets):
@@ -13,8 +13,8 @@ def values(reader, offsets):
 
 
 def test_ranges_may_be_read_in_any_order(kafka):
-    topic, data = Topic.parse(new_topic(kafka, 1)), [b"%d" % index for index in range(3000)]
-    topic.publish(Outgoing(item, "key") for item in data)
+    topic, data = KafkaTopic.parse(new_topic(kafka, 1)), [b"%d" % index for index in range(3000)]
+    topic.publish(OutgoingMessage(item, "key") for item in data)
     reader = PartitionReader(topic, 0)
     assert topic.extents() == {0: range(3000)}
     for first, stop in ((0, 7), (7, 2500), (3, 5), (2999, 3000)):
@@ -24,7 +24,7 @@ def test_ranges_may_be_read_in_any_order(kafka):
 def test_only_committed_transactions_are_read(kafka):
     from confluent_kafka import Producer
 
-    topic = Topic.parse(new_topic(kafka, 1))
+    topic = KafkaTopic.parse(new_topic(kafka, 1))
     producer = Producer({"bootstrap.servers": kafka.address, "transactional.id": topic.name, "log_level": 0})
     producer.init_transactions(60)
     ends = {b"kept": producer.commit_transaction, b"also": producer.commit_transaction}
@@ -43,7 +43,7 @@ def test_only_committed_transactions_are_read(kafka):
 def test_offsets_that_the_broker_deleted_are_reported(kafka):
     from confluent_kafka import TopicPartition
 
-    topic = Topic.parse(new_topic(kafka, 1))
+    topic = KafkaTopic.parse(new_topic(kafka, 1))
     publish(str(topic), [(0, b"%d" % index) for index in range(10)])
     admin = topic.client("AdminClient", {})
     for future in admin.delete_records([TopicPartition(topic.name, 0, 7)]).values():
@@ -55,10 +55,10 @@ def test_offsets_that_the_broker_deleted_are_reported(kafka):
 
 def test_a_missing_topic_and_wrong_settings_are_named(kafka, tmp_path):
     with pytest.raises(SihdError, match="Unknown topic"):
-        Topic.parse(f"kafka://{kafka.address}/absent").check()
+        KafkaTopic.parse(f"kafka://{kafka.address}/absent").check()
     config = tmp_path / "client.properties"
     for text, message in (("# note\nsasl.pasword=hidden", "sasl.pasword"), ("acks=all\nhidden", "line 2")):
         config.write_text(text)
         with pytest.raises(SihdError, match=message) as error:
-            Topic.parse(f"kafka://{kafka.address}/absent", str(config)).check()
+            KafkaTopic.parse(f"kafka://{kafka.address}/absent", str(config)).check()
         assert "hidden" not in str(error.value)

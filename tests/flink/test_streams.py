@@ -26,10 +26,10 @@ from flink.harness import (
 )
 from messaging import as_arrow
 from pubsub_emulator import SIHD
-from support import FLEET_FLAGS, files, read, run, saved, sihd, small_fleet
+from support import FIXTURES, FLEET_FLAGS, files, read, run, saved, sihd, small_fleet
 
 from sihd.pipelines.fleet import fleet
-from sihd.transforms.live.outbox import json_lines
+from sihd.transforms.io.outbox import json_lines
 
 FLAGS = [*FLEET_FLAGS, "--allowed_lateness", "5m"]
 
@@ -144,7 +144,7 @@ def test_a_savepoint_moves_a_stream_to_another_folder(flink, kafka, tmp_path):
 
 def test_a_savepoint_of_format_1_goes_on(flink, kafka, tmp_path):
     """It had read the first six messages, and written one window."""
-    stored, output = Path(__file__).parents[1] / "fixtures/format-1", tmp_path / "savepoint"
+    stored, output = FIXTURES / "format-1", tmp_path / "savepoint"
     shutil.unpack_archive(stored / "savepoint.tar.xz", tmp_path, filter="data")
     table, url, before = pq.read_table(stored / "readings.parquet"), kafka.create_topic("stored", 1), files(output)
     publish(url, [(0, as_arrow(table[row : row + 40])) for row in range(0, len(table), 40)])

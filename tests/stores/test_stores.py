@@ -8,10 +8,10 @@ from unittest.mock import Mock
 import pytest
 from support import FLEET_FLAGS, KEYS, files, run, saved, sihd, small_fleet
 
-from sihd.pipelines import replay
-from sihd.runners import local
-from sihd.transforms.reading.files import find_files
-from sihd.transforms.stages.folder import Folder
+from sihd.pipelines.commands import replay
+from sihd.runners.local import engine as local
+from sihd.transforms.io.folder import Folder
+from sihd.transforms.io.readers.files import find_files
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_forked_workers_use_the_endpoint(s3, tmp_path):
 
 def test_a_worker_that_gets_only_the_folder_uses_the_endpoint(s3):
     """As a Flink operator does."""
-    from sihd.transforms.reading.filesystems import using_flags
+    from sihd.transforms.io.filesystems import using_flags
 
     with using_flags(s3.flags):
         (folder := Folder(f"{s3.url}/out")).write("a", b"1")

@@ -2,9 +2,9 @@ import pyarrow as pa
 import pytest
 from messaging import BigQueryMock
 
-from sihd.algorithms.base import SihdError
-from sihd.transforms.live.bigquery import Dataset
-from sihd.transforms.stages.block import REJECTED
+from sihd.common.errors import SihdError
+from sihd.transforms.io.bigquery import Dataset
+from sihd.transforms.rows.block import REJECTED
 
 
 def test_a_row_that_fails_for_a_passing_reason_is_sent_again(monkeypatch):

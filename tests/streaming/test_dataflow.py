@@ -7,7 +7,6 @@ import runpy
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,14 +15,13 @@ from apache_beam.portability import common_urns
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 from messaging import as_json
 from pubsub_emulator import wait_for
-from support import FLEET_FLAGS, saved, sihd, small_fleet
+from support import FLEET_FLAGS, ROOT, saved, sihd, small_fleet
 
 from sihd.pipelines import cli
-from sihd.runners import dataflow
+from sihd.runners.beam import dataflow
 
 pytest.importorskip("google.cloud.pubsub_v1", reason="needs sihd[gcp]")
 
-ROOT = Path(__file__).parents[2]
 INFRA = ROOT / "infra/dataflow"
 OFFLINE = [
     "--runner=DataflowRunner",
@@ -137,7 +135,7 @@ def test_the_missing_extra_is_named(monkeypatch):
 def test_the_shipped_wheel_installs_and_holds_every_module(tmp_path):
     install = ["install", "--quiet", "--no-index", "--no-deps", "--no-compile", "--target", tmp_path / "site"]
     subprocess.run([sys.executable, "-m", "pip", *install, dataflow.write_wheel(tmp_path)], check=True)
-    for layer in ("algorithms", "transforms", "runners", "pipelines"):
+    for layer in ("common", "algorithms", "transforms", "runners", "pipelines"):
         for path in (ROOT / layer).rglob("*.py"):
             assert (tmp_path / "site/sihd" / path.relative_to(ROOT)).read_bytes() == path.read_bytes()
     assert "Requires-Dist: numba" in next(tmp_path.glob("site/sihd-*/METADATA")).read_text()

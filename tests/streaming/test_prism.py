@@ -26,11 +26,11 @@ from messaging import (
 from support import FLEET_FLAGS, KEYS, files, read, run, sihd, small_fleet
 
 from sihd.pipelines.ledger import Ledger
-from sihd.pipelines.stream import open_stream
-from sihd.runners import dataflow
+from sihd.pipelines.streams.folder import open_stream
+from sihd.runners.beam import dataflow
 from sihd.runners.live import LiveOptions
 from sihd.transforms import pieces as pieces_module
-from sihd.transforms.stages.settings import Settings
+from sihd.transforms.settings.job import Settings
 
 
 def events(table, extra=()):

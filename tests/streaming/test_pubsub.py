@@ -155,7 +155,7 @@ def test_a_forgotten_emulator_is_suggested(monkeypatch, tmp_path):
     def no_credentials(kind):
         raise errors.DefaultCredentialsError("none were found")
 
-    monkeypatch.setattr("sihd.runners.pubsub.client._client", no_credentials)
+    monkeypatch.setattr("sihd.runners.local.pubsub.client._client", no_credentials)
     outcome = sihd("run", "--input", "projects/test/subscriptions/any", "--output", tmp_path / "out")
     assert outcome.code == 1 and outcome.err.endswith("none were found\nFor an emulator, set PUBSUB_EMULATOR_HOST.\n")
 

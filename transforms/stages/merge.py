@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...algorithms.model import StreamState, Verdict
+from ...algorithms.model import StreamState, WindowClusters
 from ...algorithms.sample import Sample
-from .settings import Settings
+from ..settings.job import Settings
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,9 @@ class MergeStage:
     settings: Settings
     expiry = None  # cluster numbers outlast any silence
 
-    def advance(self, state: StreamState | None, samples: Sequence[Sample]) -> tuple[StreamState, list[Verdict]]:
+    def advance(self, state: StreamState | None, samples: Sequence[Sample]) -> tuple[StreamState, list[WindowClusters]]:
         state = self.settings.model.conclude(state, Sample.merge(samples))
-        return state, [state.verdict]
+        return state, [state.latest]
 
     def late(self, sample: Sample) -> list[Any]:
         return []  # a summary holds no rows: its source's rows are labelled without it

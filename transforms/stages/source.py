@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ...algorithms.base import NOISE, Record, Rows
+from ...algorithms.base import Record, Rows
 from ...algorithms.columns import display, is_indicator
 from ...algorithms.impute import Donors, Imputed, impute, remember
-from ...algorithms.model import Verdict
 from ...algorithms.offsets import Centred
 from ...algorithms.scores import Probe
-from .block import Block, Rejects
-from .diagnostics import Offer, offer
-from .features import Kinds, count_missing, encode, filled_table
-from .pivot import is_unjoined, pivot
-from .rejects import LATE, reject
-from .settings import Settings
-from .sorting import sort_rows
-from .views import join_views
-from .windows import Part
+from ..features.encoding import ColumnTypes, count_missing, encode, filled_table
+from ..features.long_form import is_unjoined, pivot
+from ..features.views import join_views
+from ..io.diagnostics import DiagnosticSample, diagnostic_sample
+from ..rows.block import Block, Rejects
+from ..rows.rejects import LATE, reject
+from ..rows.sorting import sort_rows
+from ..rows.windows import Part
+from ..settings.job import Settings
 
 # What becomes of a row that equals another in id, source, time and every cell.
 Repeats = Literal["keep", "reject", "drop"]
@@ -35,14 +34,14 @@ _UNJOINED = "most rows hold one reading, since readings join only where their ti
 @dataclass(frozen=True)
 class SourceState(Record):
     window: int  # the last one closed
-    kinds: Kinds | None = None
+    kinds: ColumnTypes | None = None
     model: Any = None
     donors: Donors | Centred | None = None
     age: int = 0  # windows closed
 
 
 @dataclass(frozen=True)
-class Closed(Record):
+class SourceWindow(Record):
     """A source's window on its way to the output. `labelled` trades `local` for clusters and scores."""
 
     source: str
@@ -54,17 +53,17 @@ class Closed(Record):
     notes: tuple[str, ...]
     local: Any = None  # None too when no column is a feature
     extras: dict[str, pa.Table] = field(default_factory=dict)
-    offer: Offer | None = None
+    diagnostic_sample: DiagnosticSample | None = None
     cluster: np.ndarray | None = None
     score: np.ndarray | None = None
     probe: Probe | None = None  # for the silhouette, when there are labels
 
 
-class Prepared(NamedTuple):
+class PreparedRows(NamedTuple):
     block: Block
-    kinds: Kinds
+    kinds: ColumnTypes
     rows: Rows
-    closed: Closed
+    source_window: SourceWindow
     rejects: list[Rejects]
 
 
@@ -82,19 +81,19 @@ class SourceStage:
         source, window, model = parts[0].source, parts[0].window, self.settings.model
         if state is None or window - state.window > self.expiry:
             state = SourceState(window)
-        block, kinds, rows, closed, rejects = self.prepare(state, parts)
+        block, kinds, rows, source_window, rejects = self.prepare(state, parts)
         state = replace(state, window=window, kinds=kinds, age=state.age + 1)
         if not rows.columns:
-            return state, [*rejects, closed]
+            return state, [*rejects, source_window]
         learnt, summary, local = model.learn(state.model, rows)
         state, probe = replace(state, model=learnt), model.probe(rows) if self.settings.layout.label_column else None
-        closed = replace(closed, local=local, notes=closed.notes + summary.notes, probe=probe)
+        source_window = replace(source_window, local=local, notes=source_window.notes + summary.notes, probe=probe)
         if self.settings.emit:
-            closed = replace(closed, extras=self._extras(block, rows, impute(state.donors, rows)))
+            source_window = replace(source_window, extras=self._extras(block, rows, impute(state.donors, rows)))
             state = replace(state, donors=remember(state.donors, rows, model.rng("donors", source, window)))
-        return state, [*rejects, closed, model.sample(summary)]
+        return state, [*rejects, source_window, model.sample(summary)]
 
-    def prepare(self, state: SourceState, parts: Sequence[Part]) -> Prepared:
+    def prepare(self, state: SourceState, parts: Sequence[Part]) -> PreparedRows:
         """The window's features, before anything is learnt from them."""
         source, window = parts[0].source, parts[0].window
         block, counts, rejects, unjoined = Block.concat([part.block for part in parts]), {}, [], ()
@@ -109,9 +108,13 @@ class SourceStage:
         kinds, columns, values, notes = encode(state.kinds, block, self.settings.layout)
         notes += unjoined
         rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
-        offered = offer(rows, state.age, missing, not self.settings.layout.source_column) if columns else None
-        closed = Closed(source, window, block.keys, block.times, missing, counts, notes, offer=offered)
-        return Prepared(block, kinds, rows, closed, rejects)
+        offered = (
+            diagnostic_sample(rows, state.age, missing, not self.settings.layout.source_column) if columns else None
+        )
+        source_window = SourceWindow(
+            source, window, block.keys, block.times, missing, counts, notes, diagnostic_sample=offered
+        )
+        return PreparedRows(block, kinds, rows, source_window, rejects)
 
     def late(self, part: Part) -> list[Rejects]:
         return [reject(part.block, LATE)]
@@ -154,18 +157,3 @@ def _pivoted(partial: Block) -> tuple[Block, dict[str, int], list[Rejects]]:
     spare = len(partial) - len(block) - len(displaced)
     counts = {"joined": max(spare, 0), "rows_in": max(-spare, 0)}
     return block, counts, [reject(sort_rows(displaced)[0], _DISPLACED)]
-
-
-def separated(records: Iterable[Record]) -> tuple[Verdict | None, list[Closed]]:
-    records = list(records)
-    verdict = next((record for record in records if isinstance(record, Verdict)), None)
-    return verdict, [record for record in records if isinstance(record, Closed)]
-
-
-def labelled(settings: Settings, closed: Closed, verdict: Verdict | None) -> Closed:
-    """The rows with their final clusters. There is no verdict for a window in which no source had a feature."""
-    if verdict is None or closed.local is None:
-        cluster, score = np.full(len(closed.times), NOISE), np.ones(len(closed.times), np.float32)
-    else:
-        cluster, score = settings.model.label(verdict, closed.local)
-    return replace(closed, local=None, cluster=cluster, score=score)

@@ -1,0 +1,1 @@
+"""Kernels and settings that several algorithms share."""

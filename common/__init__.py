@@ -1,0 +1,1 @@
+"""Errors, and the phrases of messages, which every layer uses."""

@@ -1,0 +1,256 @@
+"""Cluster a range of time, continuing from the state saved in the output folder.
+
+  sihd backfill --start 2026-03-01 --end 2026-03-02 --input readings --output out \\
+      --source_column device --time_column at --window 1h
+
+The summary goes to standard output as JSON.
+Exit codes: 0 done, 1 failed, 2 wrong call, 3 too many rejects, 4 folder busy.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from itertools import pairwise
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from ...common.errors import SihdError, UsageError
+from ...runners.engine import Engine, Reader
+from ...runners.terminal import display
+from ...transforms.io.folder import UNDATED, window_of, write_rejects
+from ...transforms.io.storage import absolute
+from ...transforms.rows.block import Rejects
+from ...transforms.rows.windows import micros, moment
+from ...transforms.settings.job import Settings
+from ...transforms.stages.source import SourceStage, SourceState
+from ...transforms.state.checkpoint import Checkpoint
+from ..job import check_features, cluster_span, fingerprint, input_files, no_feature
+from ..ledger import FAILED, Ledger, Span
+from ..options import MAX_REJECTED, add_job_arguments, engine_from, settings_from
+from ..progress import Progress
+from ..summary import check_rejected, describe, rejected_share, summarise
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--start", required=True, metavar="TIME", help="the range's first instant, in ISO 8601")
+    parser.add_argument("--end", required=True, metavar="TIME", help="the first instant after it")
+    parser.add_argument("--allow_gap", action="store_true", help="go on although time before --start was left out")
+    parser.add_argument(
+        "--keep_states",
+        type=int,
+        default=14,
+        metavar="N",
+        help="the latest ranges whose states are kept, to make redoing them quick (default: %(default)s)",
+    )
+    add_job_arguments(parser, "a file, folder or glob on any Beam file system")
+    parser.set_defaults(max_rejected=MAX_REJECTED)
+
+
+def main(args: argparse.Namespace) -> None:
+    started, settings = time.perf_counter(), settings_from(args)
+    if settings.windows.by_count or not settings.layout.time_column:
+        raise UsageError("a backfill needs --time_column, and a length of time as --window")
+    start, end = (_window_at(getattr(args, name), name, settings) for name in ("start", "end"))
+    if end <= start:
+        raise UsageError("--end must be after --start")
+    with Progress() as progress, Ledger.writing(args.output) as ledger:
+        if ledger.job not in (None, "backfill"):
+            raise UsageError(
+                f"{args.output} holds the output of a {ledger.job}, not of a backfill: choose another folder"
+            )
+        ledger.check_settings(settings)
+        backfill = Backfill(ledger, settings, engine_from(args, progress), progress)
+        span = backfill.plan(start, end, args.input, allow_gap=args.allow_gap)
+        backfill.check_replacement(span, args.max_rejected)
+        done = backfill.run(span)
+        backfill.tidy(max(args.keep_states, 1))
+        check_features(ledger, span)
+        summary = backfill.summary(span, done, time.perf_counter() - started)
+    display(describe(summary), sys.stderr)
+    display(json.dumps(summary))
+    check_rejected(summary, args.max_rejected)
+
+
+def _window_at(text: str, flag: str, settings: Settings) -> int:
+    try:
+        when = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"--{flag} {text!r} is not a time such as 2026-03-01 or 2026-03-01T06:00+01:00") from None
+    zone, step = settings.layout.time_zone, settings.windows.step
+    window, rest = divmod(micros(when.replace(tzinfo=ZoneInfo(zone)) if zone and not when.tzinfo else when), step)
+    if rest:
+        before, after = (moment(edge * step).isoformat() for edge in (window, window + 1))
+        raise UsageError(
+            f"--{flag} {text} would cut a window in two: use {before} or {after}\n"
+            "Windows are counted from midnight UTC on Thursday 1 January 1970."
+        )
+    return window
+
+
+@dataclass
+class Backfill:
+    """A folder's spans form a chain: each stands while it starts from the state that the one before ends with."""
+
+    ledger: Ledger
+    settings: Settings
+    engine: Engine
+    progress: Progress
+    spans: list[Span] = field(default_factory=list)
+
+    def plan(self, start: int, end: int, pattern: str, *, allow_gap: bool) -> Span:
+        """Lay the range over the spans that the folder has."""
+        old = self.spans = list(self.ledger.spans)
+        new = Span(start, end, absolute(pattern), fingerprint(input_files(pattern, self.ledger.folder)))
+        if same := [s for s in old if (s.start, s.end, s.fingerprint) == (start, end, new.fingerprint)]:
+            return same[0]
+        before = [_cut(span, span.start, start) for span in old if _bounds(span)[0] < start]
+        after = [_cut(span, end, span.end) for span in old if _bounds(span)[1] > end]
+        self.spans = [*before, new, *after]
+        is_inside = old and _bounds(old[0])[0] <= start and end <= _bounds(old[-1])[1]
+        for left, right in pairwise([*before[-1:], new, *after[:1]]):
+            if left.end != right.start and not (allow_gap or is_inside):
+                gap = self._when(Span(left.end, right.start, ""))
+                raise UsageError(f"this would leave a gap {gap}: backfill that first, or give --allow_gap")
+        return new
+
+    def check_replacement(self, span: Span, max_rejected: float) -> None:
+        """A range that has output is read through first, so that input which has gone bad cannot replace it."""
+        ledger, settings = self.ledger, self.settings
+        failed = ledger.folder.inside(FAILED)
+        failed.clear()
+        if any(span is old for old in ledger.spans) or not ledger.spans or not (had := self._assigned(span)):
+            return
+        files, reader = input_files(span.input, ledger.folder, settings.layout), self._reader(span)
+        stage, counts, notes, has_feature = SourceStage(settings, "keep"), Counter[str](), set[str](), False
+        for decoded in (decoded for file in files for decoded in reader(file)):
+            counts["rows_in"] += len(decoded)
+            if isinstance(decoded, Rejects):
+                counts["rejected"] += len(decoded)
+                continue
+            for part in () if has_feature else settings.windows.split(decoded):
+                prepared = stage.prepare(SourceState(part.window), [part])
+                notes.update(prepared.source_window.notes)
+                if has_feature := bool(prepared.rows.columns):
+                    break
+        usable = counts["rows_in"] - counts["rejected"]
+        # In long form several records make a row, so that the two numbers cannot be compared.
+        if usable and rejected_share(counts) > max_rejected and (usable < had or settings.layout.long_form):
+            for rejects in (decoded for file in files for decoded in reader(file) if isinstance(decoded, Rejects)):
+                write_rejects(failed, settings.windows, rejects)
+            check_rejected({**counts, "rejects": failed.path("rejected")}, max_rejected)
+        if usable and not has_feature:
+            raise no_feature(sorted(notes))
+
+    def run(self, asked: Span) -> list[Span]:
+        """Bring every span up to date. Returns those that had to be clustered."""
+        indices, done = range(len(self.spans)), []
+        if (first := next((index for index in indices if not self._stands(index)), None)) is None:
+            return done
+        for span in self.spans[self._restart(first) :]:
+            if span is not asked:
+                self._check_input(span)
+        for index in indices:
+            if not self._stands(index):
+                for step in range(self._restart(index), index + 1):
+                    self._cluster(step, is_asked=self.spans[step] is asked)
+                    done.append(self.spans[step])
+        return done
+
+    def tidy(self, keep_states: int) -> None:
+        ledger = self.ledger
+        for span in ledger.spans[:-keep_states]:
+            span.checkpoint = None
+        ledger.commit()
+        wanted = {name for span in ledger.spans for name in span.undated}
+        ledger.folder.delete(n for n in ledger.folder.list("rejected") if window_of(n) == UNDATED and n not in wanted)
+        ledger.collect_garbage()
+
+    def summary(self, span: Span, done: list[Span], seconds: float) -> dict[str, Any]:
+        summary = {
+            "status": "done" if done else "unchanged",
+            **self._range(span),
+            **summarise(self.ledger, span, seconds),
+        }
+        later = self.spans[self.spans.index(span) + 1 :]
+        redone = [other for other in later if other in done]
+        if not done:
+            summary["notes"].append("this range was already done, from the same files")
+        elif redone:
+            stretch = self._when(Span(redone[0].start, redone[-1].end, ""))
+            summary["notes"].append(f"the later windows {stretch} follow from these, so they were clustered again")
+        elif later:
+            summary["notes"].append("the later windows stand, since the state that they started from has not changed")
+        return summary | {"later_redone": [self._range(other) for other in redone]}
+
+    def _basis(self, index: int) -> int | None:
+        return self.spans[index - 1].digest if index else Checkpoint().digest()
+
+    def _stands(self, index: int) -> bool:
+        return self.spans[index].digest is not None and self.spans[index].basis == self._basis(index)
+
+    def _restart(self, index: int) -> int:
+        """The nearest span whose starting state is still kept."""
+        while index and self.spans[index - 1].checkpoint is None:
+            index -= 1
+        return index
+
+    def _check_input(self, span: Span) -> None:
+        """Windows that nobody asked to redo must not be replaced by less than they hold."""
+        had, reader = self._assigned(span), self._reader(span)
+        try:
+            files = input_files(span.input, self.ledger.folder, self.settings.layout)
+            has = sum(len(decoded) for file in files for decoded in reader(file) if not isinstance(decoded, Rejects))
+            fault = f"they hold {had:,} rows and {span.input} now has {has:,}" if has < had else None
+        except SihdError as error:
+            fault = str(error)
+        if fault:
+            raise SihdError(
+                f"the windows {self._when(span)} may have to be clustered again, but {fault}\n"
+                "Put that input back, or widen --start and --end to take those windows in."
+            )
+
+    def _assigned(self, span: Span) -> int:
+        return sum(self.ledger.folder.read_metadata(n).num_rows for n in self.ledger.files_of("assignments", span))
+
+    def _reader(self, span: Span) -> Reader:
+        start, end = (window * self.settings.windows.step for window in _bounds(span))
+        return Reader(self.settings, start, end)
+
+    def _cluster(self, index: int, *, is_asked: bool) -> None:
+        span, ledger = self.spans[index], self.ledger
+        files = input_files(span.input, ledger.folder, self.settings.layout)
+        if span.reached is None or (span.basis, span.fingerprint) != (self._basis(index), fingerprint(files)):
+            span.reached, span.digest, span.checkpoint = None, None, None
+            span.basis, span.fingerprint = self._basis(index), fingerprint(files)
+            span.counts, span.notes, span.undated = {}, [], []
+        begin = partial(ledger.begin, "backfill", self.settings, self.spans)
+        previous = self.spans[index - 1] if index else None
+        cluster_span(
+            ledger, self.settings, self.engine, span, previous, files, begin, self.progress, may_be_empty=not is_asked
+        )
+
+    def _range(self, span: Span) -> dict[str, str]:
+        start, end = (moment(window * self.settings.windows.step).isoformat() for window in _bounds(span))
+        return {"start": start, "end": end}
+
+    def _when(self, span: Span) -> str:
+        return "from {start} to {end}".format(**self._range(span))
+
+
+def _bounds(span: Span) -> tuple[int, int]:
+    assert span.start is not None and span.end is not None
+    return span.start, span.end
+
+
+def _cut(span: Span, start: int | None, end: int | None) -> Span:
+    """The part of a span inside these bounds. A true part has no state of its own yet."""
+    assert start is not None and end is not None
+    bounds = max(start, _bounds(span)[0]), min(end, _bounds(span)[1])
+    return span if bounds == _bounds(span) else Span(*bounds, span.input)

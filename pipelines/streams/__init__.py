@@ -1,0 +1,1 @@
+"""`sihd run` on a live stream, for each engine."""

@@ -1,7 +1,0 @@
-import pytest
-from report.folders import made
-
-
-@pytest.fixture
-def folder(tmp_path_factory):
-    return lambda kind: made(kind, tmp_path_factory)

@@ -1,0 +1,207 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from sihd.algorithms.columns import MAX_CATEGORIES, display
+from sihd.common.errors import SihdError
+from sihd.transforms.features.encoding import ColumnTypes, count_missing, encode, filled_table
+from sihd.transforms.features.id_columns import IdColumnEvidence
+from sihd.transforms.io.readers.elements import decode_records
+from sihd.transforms.rows.block import Block
+from sihd.transforms.settings.layout import Layout
+from sihd.transforms.state.codec import pack, unpack
+
+NAN = np.nan
+START = 1_767_225_600
+UNORDERED = np.random.default_rng(0).integers(10**9, 10**9 + 10**7, 200).tolist()
+
+
+def block(exact=False, **columns):
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    times = [(START + row) * 10**6 for row in range(len(records))]
+    return Block.concat(list(decode_records(records, times, Layout(), exact=exact)))
+
+
+def windows(*blocks, kinds=None, **flags):
+    """The last window's features, values and notes, with the memory saved and loaded on the way."""
+    for window in blocks:
+        kinds, columns, values, notes = encode(unpack(pack(kinds)), unpack(pack(window)), Layout(**flags))
+    return list(map(display, columns)), values, notes
+
+
+def test_numbers_are_not_copied():
+    rows = block(a=[0.5, 1.5], b=[2.5, None])
+    kinds, _, first, _ = encode(None, rows)
+    assert first is rows.values is encode(kinds, rows)[2]
+
+
+def test_one_bad_cell_is_a_missing_cell():
+    names, values, notes = windows(block(a=[0.5, "approx 3", 1.5]))
+    assert (names, notes) == (["a"], ("a is a number column, so its cells of other text count as missing",))
+    np.testing.assert_array_equal(values[:, 0], [0.5, NAN, 1.5])
+
+
+def test_a_sensor_stays_a_number_through_an_outage_and_recovers_from_a_bad_start():
+    working, broken = block(a=np.arange(30) / 7), block(a=["OFFLINE"] * 50)
+    assert windows(working, broken, broken)[0] == ["a"]
+    assert windows(block(a=["OFFLINE"]), working)[0] == ["a"]
+
+
+def test_text_becomes_indicators_that_last():
+    names, values, _ = windows(block(m=["a", "b", "b", 3]), block(m=["a", None], x=[0.5, 0.5]))
+    assert names == ["m=3", "m=a", "m=b", "x"]
+    np.testing.assert_array_equal(values, [[0, 1, 0, 0.5], [NAN, NAN, NAN, 0.5]])
+
+
+def test_categories_are_capped():
+    names, _, notes = windows(block(m=[f"c{row % 100}" for row in range(500)] + ["c99"]))
+    assert (len(names), "m=c99" in names) == (MAX_CATEGORIES, True)
+    assert notes == ("m has more than 64 categories, so its rarer ones are not told apart",)
+
+
+def test_many_text_columns_keep_their_commonest_categories_alike_in_every_source():
+    def source(seed):
+        rng = np.random.default_rng(seed)
+        tags = {f"t{column}": rng.permutation([f"v{row % 64}" for row in range(192)]) for column in range(30)}
+        return block(mode=["idle", "run", "stop"] * 64, **{name: cells.tolist() for name, cells in tags.items()})
+
+    names, values, notes = windows(source(0))
+    assert (len(names), names[:3], names) == (1024, ["mode=idle", "mode=run", "mode=stop"], windows(source(1))[0])
+    assert notes == ("the text columns have over 1,024 categories in all, so the rarer ones are not told apart",)
+    assert values.sum(axis=0).tolist() == [64] * 3 + [3] * 1021
+    assert len(windows(source(0), feature_columns="t*")[0]) == 3 + 30 * 64
+
+
+@pytest.mark.parametrize(("form", "noted"), [("{},5%", True), ("${}.20", True), ("-{} kg", True), ("pump{}", False)])
+def test_numbers_with_a_unit_get_a_note(form, noted):
+    notes = windows(block(a=[form.format(row % 30) for row in range(90)]))[2]
+    assert ["remove the unit" in note for note in notes] == [True] * noted
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "verdict"),
+    [
+        ("row", [3, 17, 40], "a row counter"),
+        ("Unnamed: 0", [*range(15), *range(15)], "a row counter"),
+        ("No", range(0, 90, 3), "a row counter"),
+        ("stamp", [START, START + 1], "a clock"),
+        ("time", [0.0, 0.02, 0.04], "a clock"),
+        ("seen", ["2026-01-01 10:00", "2026-01-01 10:00"], "a clock"),
+        ("ref", ["r1", "r2", "r3"], "a unique id"),
+        ("ref", ["0b8e7c1a-55d2-4c7e-9f1b-2a6d3e4f5a6b"], "a unique id"),
+        ("stamp", [START + 0.25, START + 1.5], "a clock"),
+        ("created_at", UNORDERED, "a clock"),
+        ("event_time", sorted(UNORDERED), "a clock"),
+        ("event_id", [2**60 + row for row in range(30)], "a row counter"),
+        ("bytes_received", UNORDERED, None),
+        ("bytes_received", sorted(UNORDERED), None),
+        ("response_time_ns", UNORDERED, None),
+        ("response_time_ns", UNORDERED[:1], None),
+        ("time", UNORDERED, None),
+        ("rows_updated", UNORDERED, None),
+        ("hour", [*range(24)] * 3, None),
+        ("meter", np.cumsum(np.random.default_rng(0).integers(1, 9, 50)), None),
+        ("temperature", np.linspace(20, 30, 50), None),
+        ("uv_index", [1, 2, 3], None),
+        ("cpu_time", [1.2e9, 3.1e9, 2.2e9], None),
+        ("NO", [4, 5, 6], None),
+        ("response_time", [1, 5, 9], None),
+        ("row", [1, 1, 2, 1, 2, 2], None),
+        ("mode", ["idle", "run", "stop"], None),
+    ],
+)
+def test_bookkeeping_is_left_out_and_sensors_are_not(name, cells, verdict):
+    names, _, notes = windows(block(**{name: cells}))
+    assert notes == ((f"{name} is {verdict}, so it is not a feature",) if verdict else ())
+    assert bool(names) == (verdict is None)
+
+
+def test_evidence_adds_up_over_small_windows():
+    parts = [block(n=range(start, start + 5), x=[0.5] * 5) for start in range(0, 25, 5)]
+    assert (windows(*parts[:2])[0], windows(*parts)[0]) == (["n", "x"], ["x"])
+
+
+def in_windows(size, **columns):
+    whole = block(exact=True, **columns)
+    return [whole.take(slice(first, first + size)) for first in range(0, len(whole), size)]
+
+
+@pytest.mark.parametrize("size", [1, 5, 20])
+@pytest.mark.parametrize("name", ["rpm", "time", "index"])
+def test_a_verdict_is_revised_when_its_evidence_stops(name, size):
+    steady = np.random.default_rng(0).integers(2000, 2002 if name == "index" else 2100, 40).tolist()
+    parts = in_windows(size, **{name: [*range(0, 2000, 100), *steady]})
+    assert windows(*parts[: 20 // size])[0] == []
+    assert windows(*parts)[::2] == ([name], ())
+
+
+def test_a_counter_stays_out_through_lost_rows_and_a_restart():
+    parts = in_windows(10, n=[*range(100), *range(100, 200, 3), *range(50)])
+    assert [windows(*parts[:count])[0] for count in range(2, len(parts))] == [[]] * (len(parts) - 2)
+
+
+def test_a_counter_that_stalled_is_left_out_again():
+    parts = in_windows(100, n=[*range(100), *[99] * 100, *range(100, 200)])
+    assert [windows(*parts[:count])[0] for count in (1, 2, 3)] == [[], ["n"], []]
+
+
+def test_a_memory_of_format_1_goes_on_and_is_revised():
+    suspects = dict.fromkeys(("n", "rpm"), IdColumnEvidence(20, 19.0, 1.0, "a row counter"))
+    kinds = ColumnTypes(20, ("n", "rpm"), suspects)
+    assert windows(block(n=range(500, 520), rpm=[7, 9] * 10), kinds=kinds)[0] == ["rpm"]
+
+
+def test_precision_changes_no_category():
+    narrow = block(m=["a", "a", "a", np.float32(0.1), 1_000_000_064])
+    for kind in np.float32, np.float64:
+        assert windows(replace(narrow, values=narrow.values.astype(kind)))[0] == ["m=0.1", "m=1000000064", "m=a"]
+
+
+def test_feature_columns_are_features_whatever_they_look_like():
+    rows = block(row=range(3), Time=[0.5, 1.5, 2.5], ref=["r1", "r2", "r3"], seq=range(3), x=[0.5] * 3)
+    names, _, notes = windows(rows, feature_columns=("r*", "time"))
+    assert names == ["Time", "ref=r1", "ref=r2", "ref=r3", "row", "x"]
+    assert notes == ("seq is a row counter, so it is not a feature",)
+    assert "ref=r3" in windows(rows, kinds=encode(None, rows)[0], feature_columns="ref")[0]
+
+
+@pytest.mark.parametrize("flags", [{"id_column": "a.b"}, {"ignore_columns": "a.b"}, {"ignore_columns": "a"}])
+def test_a_feature_column_has_no_other_use(flags):
+    with pytest.raises(SihdError, match=r"--feature_columns names 'a\.b'"):
+        Layout(feature_columns="a.b", **flags)
+    Layout(feature_columns="*", **flags)
+
+
+def test_a_newly_ignored_column_leaves_the_memory_and_waiting_rows():
+    rows = block(a=[0.5], Mode=["idle"], wave=[[0.5, 1.5]], T=[0.5])
+    kinds = encode(None, rows)[0]
+    assert windows(rows, kinds=kinds, ignore_columns=("Mode", "wave", "t"))[0] == ["T", "a"]
+    assert windows(block(a=[0.5]), kinds=kinds, ignore_columns=("mode", "wave"))[0] == ["T", "a"]
+
+
+def test_absent_and_null_columns_are_alike():
+    first = block(a=[0.5], b=[1.5])
+    for later in block(a=[2.5]), block(a=[2.5], b=[None], never=[None]):
+        names, values, _ = windows(first, later)
+        assert (names, windows(later)[0]) == (["a", "b"], ["a"])
+        np.testing.assert_array_equal(values, [[2.5, NAN]])
+
+
+def test_letter_case_does_not_split_a_column_but_t_and_capital_t_are_two():
+    names, values, _ = windows(block(Temp=[0.5]), block(TEMP=[1.5, None], temp=[None, 2.5]))
+    assert (names, values.tolist()) == (["Temp"], [[1.5], [2.5]])
+    assert windows(block(T=[0.5], t=[1.5]), block(t=[2.5]))[0] == ["T", "t"]
+
+
+def test_filled_table_keeps_what_was_observed():
+    rows = block(exact=True, x=[0.1, None, None], on=[True, None, False], m=["a", "b", None], row=[1, 2, 3])
+    _, columns, values, _ = encode(None, rows)
+    assert count_missing(columns, values).tolist() == [0, 2, 2]
+    filled = values.copy()
+    filled[1, 2:], filled[2, :2] = [0.2, 0.8, 0.5], [0.3, 0.7]
+    assert filled_table(rows, columns, filled).to_pydict() == {
+        "m": ["a", "b", "b"],
+        "on": [True, True, False],
+        "x": [0.1, 0.5, None],
+    }

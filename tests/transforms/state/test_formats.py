@@ -1,0 +1,61 @@
+"""What a release stored opens in every later one."""
+
+import json
+import shutil
+
+import pytest
+from support import FIXTURES, files, read, sihd
+
+from sihd.pipelines.ledger import Ledger
+from sihd.transforms.state.codec import FORMAT
+
+formats = pytest.mark.parametrize("stored", sorted(FIXTURES.glob("format-*")), ids=lambda p: p.name)
+
+
+def go_on(stored, output):
+    """Backfill the last window, with the folder's own settings."""
+    options = {name: value for name, value in Ledger(str(output)).options.items() if value not in (None, False, [])}
+    flags = [f"--{name}={','.join(value) if isinstance(value, list) else value}" for name, value in options.items()]
+    range_ = ["--start=2026-01-01T00:20", "--end=2026-01-01T00:30"]
+    return sihd("backfill", "--input", stored / "readings.parquet", "--output", output, *range_, *flags)
+
+
+@formats
+def test_a_stored_folder_is_read_and_continued(stored, tmp_path):
+    output = shutil.copytree(stored / "output", tmp_path / "out")
+    before = files(output)
+    assert sihd("report", output).code == 0
+    assert (
+        sihd("assign", "--state", output, "--input", stored / "readings.parquet", "--output", tmp_path / "new").code
+        == 0
+    )
+    assert go_on(stored, output).summary["assigned"] == 120
+    assert before.items() <= files(output).items()
+    rows = read(output, "assignments")
+    assert (len(rows), len(read(output, "imputed")), len(read(output, "rejected"))) == (359, 359, 1)
+    modes = read(stored, "readings.parquet").set_index("id")["mode"]
+    rows = rows.assign(mode=modes[rows["id"].astype(int)].to_numpy()).query("mode != 'outlier'")
+    is_new = rows["window"] == rows["window"].max()
+    numbers = rows[~is_new].groupby("mode")["cluster"].agg(lambda clusters: clusters.mode()[0])
+    known = rows[is_new & rows["mode"].isin(numbers.index)]
+    assert numbers.nunique() > 2
+    assert (known["cluster"] == known["mode"].map(numbers)).mean() > 0.8
+
+
+@formats
+def test_every_algorithms_stored_state_is_continued(stored, tmp_path):
+    shutil.unpack_archive(stored / "other-algorithms.tar.xz", tmp_path, filter="data")
+    outputs = list(tmp_path.iterdir())
+    assert len(outputs) >= 13
+    for output in outputs:
+        assert go_on(stored, output).summary["assigned"] == 120
+
+
+def test_a_later_format_is_refused(tmp_path):
+    output = shutil.copytree(FIXTURES / "format-1/output", tmp_path / "out")
+    manifest = output / "_sihd/run.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": FORMAT + 1}))
+    outcome = sihd(
+        "assign", "--state", output, "--input", FIXTURES / "format-1/readings.parquet", "--output", tmp_path / "new"
+    )
+    assert (outcome.code, "upgrade sihd" in outcome.err) == (1, True)

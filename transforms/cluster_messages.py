@@ -1,0 +1,87 @@
+"""The streaming job as a Beam graph, from Pub/Sub's messages to every output."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.gcp.pubsub import PubsubMessage
+from apache_beam.typehints.decorators import no_annotations
+from apache_beam.utils.timestamp import Timestamp
+
+from ..algorithms.base import Record
+from .coders import Only
+from .decoding import Decode
+from .graph import ClusterBlocks, GraphOptions
+from .io import bigquery
+from .io.folder import Folder
+from .io.outbox import window_messages
+from .io.readers.messages import Message
+from .io.tables import WindowOutput
+from .metrics import count_out
+from .rows.block import Block, Rejects
+from .rows.windows import micros
+from .settings.job import Settings
+from .state.checkpoint import StateRef
+from .streaming.arrivals import REPEATS, receive
+from .write import WriteOutput
+
+
+class ClusterMessages(beam.PTransform):
+    """Takes PubsubMessages, and writes the folder. Gives the WindowOutput and Rejects records, for other sinks."""
+
+    def __init__(self, settings: Settings, folder: Folder, states: Sequence[StateRef], since: int | None) -> None:
+        self.settings, self.folder, self.states, self.since = settings, folder, states, since
+
+    def expand(self, messages: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+        decode = Decode(partial(_decode, self.settings), lambda message: len(message.data))
+        decoded = messages | "Decode" >> beam.ParDo(decode).with_output_types(Record)
+        records = decoded | Only(Block)
+        if self.states:
+            states = messages.pipeline | "States" >> beam.Create(self.states).with_output_types(Record)
+            records = (records, states) | "WithStates" >> beam.Flatten()
+        tables, *others = records | ClusterBlocks(self.settings, GraphOptions(True, repeats=REPEATS, since=self.since))
+        # A file of rejects is named for its content, which must then be the same if its bundle is tried again.
+        rejects = (decoded, *others) | "Refused" >> beam.Flatten() | Only(Rejects) | "Settle" >> beam.Reshuffle()
+        outputs = (tables, rejects) | "Outputs" >> beam.Flatten() | beam.Map(count_out).with_output_types(Record)
+        _ = (outputs,) | WriteOutput(self.folder, self.settings.windows)
+        return outputs
+
+
+def _decode(settings: Settings, messages: list[PubsubMessage], stamps: list[Timestamp]) -> list[Block | Rejects]:
+    now = time.time_ns() // 1000  # with a time column, the stamps may be event times, and so say less than the clock
+    guesses = [now if settings.layout.time_column else stamp.micros for stamp in stamps]
+    arrivals = receive(list(map(_message, messages, stamps, guesses)), settings)
+    return [*arrivals.blocks, *arrivals.rejects]
+
+
+def _message(message: PubsubMessage, stamp: Timestamp, guess: int) -> Message:
+    """A runner may leave out the id and the time of publication (apache/beam#20135)."""
+    data = message.data or b""
+    origin = message.message_id or f"{stamp.micros}-{hashlib.blake2b(data, digest_size=8).hexdigest()}"
+    return Message(data, origin, micros(message.publish_time) if message.publish_time else guess)
+
+
+def to_pubsub(record: Any, table: str) -> Iterator[PubsubMessage]:
+    for message in window_messages(record, table) if isinstance(record, WindowOutput) else ():
+        yield PubsubMessage(message.data, message.attributes)
+
+
+class InsertTables(beam.DoFn):
+    """Whole tables at a time, through the same code as on one machine. Beam's own sink takes a dict a row."""
+
+    def __init__(self, dataset: str) -> None:
+        self.name = dataset
+
+    def setup(self) -> None:
+        self.dataset = bigquery.Dataset(self.name)
+
+    @no_annotations
+    def process(self, record: Any) -> None:
+        for name, table in ({"rejected": record.table} if isinstance(record, Rejects) else record.tables).items():
+            if name in bigquery.TABLES:
+                self.dataset.insert(name, table)

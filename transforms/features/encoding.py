@@ -1,0 +1,219 @@
+"""A source's cells as features. This runs on a whole window of one source, so no split of the input changes it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+
+import numpy as np
+import pyarrow as pa
+
+from ...algorithms.base import Record
+from ...algorithms.columns import Columns, is_indicator, parse
+from ..rows.arrow import pc
+from ..rows.block import Block
+from ..rows.column_names import MAX_COLUMNS, fold, index_in, matches, places_of, selected, tidy, within
+from ..rows.windows import JOINED
+from ..settings.layout import Layout
+from .alignment import is_plain, respelt
+from .categories import Coded, TextColumnState, affordable, as_words, read_words
+from .id_columns import ENOUGH, IdColumnEvidence, examine, may_count
+from .rare_columns import Usage, too_rare
+
+
+@dataclass(frozen=True)
+class ColumnTypes(Record):
+    """A source's memory of its columns."""
+
+    rows: int = 0  # counted up to ENOUGH
+    numbers: Columns = ()  # sorted
+    suspects: dict[str, IdColumnEvidence] = field(
+        default_factory=dict
+    )  # those of `numbers` that may be counters or clocks
+    worded: dict[str, TextColumnState] = field(default_factory=dict)  # the columns that are, or may yet become, text
+    usage: Usage | None = None
+
+    @property
+    def known(self) -> Columns:
+        return (*self.numbers, *self.worded) if self.worded else self.numbers
+
+    def without(self, names: Collection[str]) -> ColumnTypes:
+        return replace(
+            self,
+            numbers=tuple(name for name in self.numbers if name not in names),
+            suspects={name: suspect for name, suspect in self.suspects.items() if name not in names},
+            worded={name: wording for name, wording in self.worded.items() if name not in names},
+        )
+
+
+def encode(
+    kinds: ColumnTypes | None, block: Block, layout: Layout = Layout()
+) -> tuple[ColumnTypes, Columns, np.ndarray, tuple[str, ...]]:
+    """The source's new memory, its sorted features, their values in the block's precision, and notes for the user.
+
+    `block` is one window of one source, sorted by time and id.
+    """
+    notes: list[str] = []
+    joined = len(block) > 0 and block.keys["source"][0].as_py() == JOINED
+    is_wanted = partial(_is_wanted, layout, joined)
+    kinds, block = _without_ignored(kinds or ColumnTypes(), block, layout, joined)
+    usage = kinds.usage or Usage.in_every_row(kinds.known, kinds.rows)
+    usage, rare = too_rare(usage, block, kinds.known, is_wanted, notes)
+    if rare or block.listed:
+        kinds, block = kinds.without(rare), block.without(rare).dense()
+
+    values = np.ascontiguousarray(block.values)
+    rows = min(ENOUGH, kinds.rows + len(block))
+    if kinds.rows:
+        all_measure = block.columns == kinds.numbers and not (kinds.suspects or kinds.worded)
+    else:  # a column that holds nothing may_count too
+        all_measure = not may_count(block.columns, values) and is_plain(block.columns)
+    if all_measure and not block.texts.num_columns:
+        return ColumnTypes(rows, block.columns, usage=usage), block.columns, values, tuple(notes)
+
+    block = _sent(replace(block, values=values), kinds.known)
+    texts = dict(zip(block.texts.column_names, block.texts.columns, strict=True))
+    places, had_numbers = places_of(block.columns), places_of(kinds.numbers)
+    numbers, worded = {*kinds.numbers, *block.columns}, dict(kinds.worded)
+    coded: dict[str, Coded] = {}
+    categories = 0
+    for name in sorted({*texts, *worded}):
+        cells = block.values[:, places[name]] if name in places else None
+        known = worded.get(name, TextColumnState(numbers=kinds.rows if name in had_numbers else 0))
+        room = MAX_COLUMNS - len(numbers) - categories
+        wording, columns = read_words(name, known, cells, texts.get(name), len(block), room, is_wanted(name), notes)
+        if columns is None:
+            numbers.add(name)
+        else:
+            numbers.discard(name)
+            coded[name], categories = columns, categories + len(columns.categories)
+        worded[name] = wording
+        if columns is None and wording.numbers >= ENOUGH:
+            del worded[name]
+
+    names = kinds.numbers if numbers == had_numbers.keys() else tuple(sorted(numbers))
+    suspects = _suspects(kinds, names, block)
+    left_out = {name: suspect.verdict for name, suspect in suspects.items() if suspect.verdict and not is_wanted(name)}
+    notes += [f"{name} is {verdict}, so it is not a feature" for name, verdict in left_out.items()]
+    shown = [column for name, column in coded.items() if is_wanted(name)]
+    shown += affordable([column for name, column in coded.items() if not is_wanted(name)], notes)
+    features = _features(names, tuple(left_out), tuple(feature for column in shown for feature in column.categories))
+    values = selected(block.values, block.columns, features)
+    places = places_of(features)
+    for column in filter(lambda column: column.categories, shown):
+        values[:, [places[feature] for feature in column.categories]] = column.indicators()
+    return ColumnTypes(rows, names, suspects, worded, usage), features, values, tuple(notes)
+
+
+def _as_in_flags(name: str, joined: bool) -> str:
+    """Joined sources' columns are `source.column`, and flags name the column."""
+    return name.partition(".")[2] if joined else name
+
+
+def _is_wanted(layout: Layout, joined: bool, name: str) -> bool:
+    return any(matches(name, flag) or matches(_as_in_flags(name, joined), flag) for flag in layout.feature_columns)
+
+
+def _without_ignored(kinds: ColumnTypes, block: Block, layout: Layout, joined: bool) -> tuple[ColumnTypes, Block]:
+    """Decoding leaves ignored columns out, but a stream's memory and waiting rows may be older than the flag."""
+    if not layout.ignore_columns:
+        return kinds, block
+    if not (ignored := _ignored(kinds.known, block.names, layout.ignore_columns, joined)):
+        return kinds, block
+    return kinds.without(ignored), block.without(ignored)
+
+
+@lru_cache(maxsize=16)
+def _ignored(known: Columns, sent: Columns, flags: Columns, joined: bool) -> frozenset[str]:
+    is_sent = set(sent).__contains__
+
+    def covers(flag: str, name: str) -> bool:
+        own = _as_in_flags(name, joined)
+        # A T that is still sent when t is ignored is another column, which decoding saw beside it.
+        return within(own, flag) and (own == tidy(flag) or fold(own) != fold(flag) or not is_sent(name))
+
+    return frozenset(name for name in (*known, *sent) if any(covers(flag, name) for flag in flags))
+
+
+@lru_cache(maxsize=256)
+def _features(numbers: Columns, left_out: Columns, indicators: Columns) -> Columns:
+    return tuple(sorted([*({*numbers} - {*left_out}), *indicators]))
+
+
+def _sent(block: Block, known: Columns) -> Block:
+    """The block without the columns that hold nothing and are not known."""
+    block = respelt(block, known)
+    words = [
+        name
+        for name, cells in zip(block.texts.column_names, block.texts.columns, strict=True)
+        if cells.null_count < len(cells)
+    ]
+    unknown = index_in(known, block.columns) < 0
+    kept = ~unknown
+    if unknown.any():
+        kept |= ~np.isnan(block.values).all(axis=0)
+    names = block.columns if kept.all() else tuple(name for name, keep in zip(block.columns, kept, strict=True) if keep)
+    return Block(
+        block.keys, block.times, names, selected(block.values, block.columns, names), block.texts.select(words)
+    )
+
+
+def _suspects(kinds: ColumnTypes, numbers: Columns, block: Block) -> dict[str, IdColumnEvidence]:
+    places, suspects = places_of(block.columns), {}
+    names = kinds.suspects.keys() & places_of(numbers).keys()
+    if numbers is not kinds.numbers:
+        likely = {block.columns[place] for place in may_count(block.columns, block.values)}
+        names |= likely.intersection(numbers).difference(kinds.numbers)
+    for name in sorted(names):
+        suspect = kinds.suspects.get(name)
+        if name in places:
+            suspect = examine(name, block.values[:, places[name]], block.times, suspect)
+        if suspect:
+            suspects[name] = suspect
+    return suspects
+
+
+@lru_cache(maxsize=64)
+def _by_column(columns: Columns) -> dict[str, list[int]]:
+    """The places of each of the user's columns among the features."""
+    places = defaultdict(list)
+    for place, feature in enumerate(columns):
+        places[parse(feature)[0]].append(place)
+    return dict(places)
+
+
+def count_missing(columns: Columns, values: np.ndarray) -> np.ndarray:
+    """Each row's missing cells, with a text column counted once."""
+    if is_indicator(columns).any():
+        values = values[:, [places[0] for places in _by_column(columns).values()]]
+    return np.isnan(values).view(np.uint8).sum(axis=1, dtype=np.int32)
+
+
+def filled_table(block: Block, columns: Columns, filled: np.ndarray) -> pa.Table:
+    """The user's columns, with observed cells from `block` and holes from `filled`, whose features are `columns`."""
+    by_column = _by_column(columns)
+    if block.listed:
+        shown = set(map(fold, by_column))
+        block = block.without({name for name in block.names if fold(name) not in shown}).dense()
+    block = respelt(block, tuple(by_column))
+    rows, worded = len(block), is_indicator(columns)
+    observed = selected(block.values, block.columns, columns)
+    cells = np.ascontiguousarray(np.where(np.isnan(observed), filled, observed).T)
+    holes = np.isnan(cells)
+    has_holes = np.asarray(holes.any(axis=1)).tolist()
+    kind, arrays = pa.from_numpy_dtype(cells.dtype), []
+    for name, places in by_column.items():
+        if not worded[first := places[0]]:
+            valid = pa.py_buffer(np.packbits(~holes[first], bitorder="little")) if has_holes[first] else None
+            arrays.append(pa.Array.from_buffers(kind, rows, [valid, pa.py_buffer(cells[first])]))
+            continue
+        categories = [parse(columns[place])[1] for place in places]
+        likeliest = pa.array(np.nan_to_num(cells[places], nan=-1).argmax(axis=0), mask=holes[places].all(axis=0))
+        numbers = block.values[:, places_of(block.columns)[name]] if name in block.columns else None
+        texts = block.texts[name] if name in block.texts.column_names else None
+        words = pc.coalesce(as_words(numbers, texts, rows), pa.array(categories, pa.string()).take(likeliest))
+        is_boolean = {*categories, *words.unique().to_pylist()} <= {"true", "false", None}
+        arrays.append(pc.equal(words, "true") if is_boolean else words)
+    return pa.Table.from_arrays(arrays, list(by_column))

@@ -1,0 +1,133 @@
+"""Columns that say which row this is, and measure nothing: counters, clocks and unique ids."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...algorithms.base import Record
+from ..rows.column_names import MAX_COLUMNS
+
+ENOUGH = 20  # cells, after which a column's behaviour speaks for itself
+_RECENT = 100  # cells by which a column is judged, unless its window has more
+_UNIX_SECONDS = 6e8, 4e9  # 1989 to 2096
+COUNTER, CLOCK, UNIQUE = "a row counter", "a clock", "a unique id"
+
+_THING = "row|line|record|sample|reading|seq|sequence|serial|message|msg|event|frame|packet"
+_COUNTER_NAME = re.compile(
+    rf"({_THING})( (index|idx|no|nr|num|number|count|counter))?|(.* )?(id|uuid|guid)|index|idx|counter|#"
+    rf"|({_THING})(id|no|num)|unnamed ?\d*|index level \d+|level 0"
+)
+_CLOCK_NAME = re.compile(
+    r"(.* )?(timestamp|datetime|epoch)( .*)?|(time|date|ts|elapsed|elapsed time|uptime)( (s|sec|seconds|ms|us|ns))?"
+)
+_MOMENT_NAME = re.compile(r"((.* )?(timestamp|datetime|date|ts|at|epoch|unix|utc)|created|updated)( (s|sec|ms|us|ns))?")
+# These may name a duration or an amount as well.
+_TIMELY_NAME = re.compile(r"((.* )?(time|date|ts|at|unix|utc)|created|updated|received)( .*)?")
+_DATE_OR_TIME = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d?[ -][A-Za-z]{3,9}[ -]\d{4})"
+    r"([ T,].*)?|\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[APap][Mm])?|[0-2]\d\.[0-5]\d\.[0-5]\d"
+)
+_RANDOM_ID = re.compile(r"[0-9a-fA-F-]{16,}")
+
+
+@lru_cache(maxsize=MAX_COLUMNS)
+def _words(name: str) -> str:
+    """rowId, ROW_ID and meta.row-id all end in `row id`."""
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+@dataclass(frozen=True)
+class IdColumnEvidence(Record):
+    """A number column that behaved like a counter or a clock from its first cell on."""
+
+    cells: int
+    last: float
+    step: float  # 0 until there are two cells
+    verdict: str | None  # it is still a feature while this is None
+    support: float = 1.0  # the share of its recent cells that behave so
+
+
+class _Sign(NamedTuple):
+    """Evidence that a column measures nothing."""
+
+    verdict: str
+    share: float  # of the window's cells that show it
+    cells: int = 1  # that the column must have had
+    support: float = 0.9  # that it must have
+
+
+@lru_cache(maxsize=64)
+def _named_for_time(names: tuple[str, ...]) -> np.ndarray:
+    return np.array([_CLOCK_NAME.fullmatch(_words(name)) is not None for name in names], bool)
+
+
+def may_count(names: tuple[str, ...], values: np.ndarray) -> list[int]:
+    """The columns worth a closer look. The others are measurements."""
+    head = values[:256]
+    fractional = ((np.abs(head - np.rint(head)) > 0) & (head < _UNIX_SECONDS[0])).any(axis=0)
+    return np.flatnonzero(~fractional | _named_for_time(names)).tolist()
+
+
+def examine(name: str, cells: np.ndarray, times: np.ndarray, past: IdColumnEvidence | None) -> IdColumnEvidence | None:
+    """Judge a column again by a window's cells, in time order. None if it is a measurement from early on."""
+    present = ~np.isnan(cells)
+    if not present.any():
+        return past
+    cells, past = cells[present].astype(np.float64), past or IdColumnEvidence(0, np.nan, 0.0, None)
+    series = np.append(past.last, cells) if past.cells else cells
+    steps, gaps = np.diff(series), np.diff(np.sort(series))
+    rises = np.sort(gaps[gaps > 0])
+    step = past.step or (float(rises[len(rises) // 2]) if len(rises) else 0.0)
+    signs = _signs(_words(name), cells, times[present], steps, gaps, step, past.verdict is not None)
+    sign = max(signs, key=lambda sign: sign.share - sign.support, default=_Sign(COUNTER, 0.0))
+
+    count, earlier = past.cells + len(cells), min(past.cells, max(0, _RECENT - len(cells)))
+    support = (earlier * past.support + len(cells) * sign.share) / (earlier + len(cells))
+    holds = support >= sign.support
+    if not holds and past.cells < ENOUGH:
+        return None
+    verdict = (past.verdict or sign.verdict) if holds and count >= sign.cells else None
+    return IdColumnEvidence(count, float(cells.max()), step, verdict, support)
+
+
+def _signs(
+    words: str, cells: np.ndarray, times: np.ndarray, steps: np.ndarray, gaps: np.ndarray, step: float, left_out: bool
+) -> Iterator[_Sign]:
+    """`steps` lie between consecutive cells and `gaps` between sorted ones. `step` is the usual gap."""
+    if cells.max() > _UNIX_SECONDS[0]:
+        seconds = cells / np.select([cells < 1e11, cells < 1e14, cells < 1e17], [1, 1e3, 1e6], 1e9)
+        unix = _share((seconds > _UNIX_SECONDS[0]) & (seconds < _UNIX_SECONDS[1]))
+        follows = _share(abs(seconds - times / 1e6) < 86_400)
+        yield _Sign(CLOCK, min(unix, 1.0 if _MOMENT_NAME.fullmatch(words) else follows))
+        if _TIMELY_NAME.fullmatch(words):
+            yield _Sign(CLOCK, min(unix, _share(steps >= 0)), ENOUGH)
+    if _CLOCK_NAME.fullmatch(words):
+        yield _Sign(CLOCK, _share(steps >= 0))
+    if _share(cells == np.rint(cells)) < 0.9:
+        return
+    if _COUNTER_NAME.fullmatch(words):  # past 2**53, neighbouring ids are read as equal
+        yield _Sign(COUNTER, max(_share(gaps > 0), _share(steps > 0), _share(cells > 2**53)))
+    # Only even steps give a counter away, as a meter rises too. Once known, it may skip the rows that were lost.
+    even = max(_share(steps == step), _share(gaps == step)) if step or not len(steps) else 0.0
+    yield _Sign(COUNTER, max(even, left_out * _share(steps > 0)), ENOUGH, 0.98)
+
+
+def _share(holds: np.ndarray) -> float:
+    return np.count_nonzero(holds) / len(holds) if len(holds) else 1.0
+
+
+def text_verdict(name: str, texts: Collection[str], cells: int, different: int) -> str | None:
+    """Why a text column is no feature, going by some of its texts and how many of all its cells differ."""
+    if sum(_DATE_OR_TIME.fullmatch(text) is not None for text in texts) > len(texts) / 2:
+        return CLOCK
+    if different < 0.95 * cells:
+        return None
+    numbered = cells > 2 and all(re.search(r"\d", text) for text in texts)
+    named = _COUNTER_NAME.fullmatch(_words(name))
+    return UNIQUE if cells >= ENOUGH or numbered or named or all(map(_RANDOM_ID.fullmatch, texts)) else None

@@ -1,0 +1,1 @@
+"""Reading the input, and writing the output tables."""

@@ -1,0 +1,112 @@
+"""The output tables in BigQuery."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from ...common.errors import SihdError
+from .outbox import json_rows
+from .tables import SCHEMAS
+
+# `imputed` is not among them: its columns are the user's, and may change or have names that BigQuery refuses.
+TABLES = ("assignments", "clusters", "events", "rejected")
+_REQUEST_ROWS, _REQUEST_BYTES = 5000, 4 << 20  # a request, and so a row, may have 10 MB
+_CELL_CHARACTERS = 200_000  # of a rejected record, which is whole in the folder
+_LASTING = ("invalid", "invalidQuery", "notImplemented", "accessDenied")  # other reasons for a row's failure pass
+_PAUSES = (0.25, 0.5, 1, 2, 4, 8, 16, 32, 60, 60)  # seconds between attempts
+_TYPES = {pa.string(): "STRING", pa.int64(): "INT64", pa.int32(): "INT64", pa.float32(): "FLOAT64"}
+
+
+def is_dataset(name: str) -> bool:
+    return bool(re.fullmatch(r"[\w.:-]+\.\w+", name, re.ASCII))
+
+
+def schema(table: str) -> list[dict[str, str]]:
+    def described(column: pa.Field) -> dict[str, str]:
+        is_list = pa.types.is_list(column.type)
+        kind = column.type.value_type if is_list else column.type
+        name = "TIMESTAMP" if pa.types.is_timestamp(kind) else _TYPES[kind]
+        return {"name": column.name, "type": name, "mode": "REPEATED" if is_list else "NULLABLE"}
+
+    return list(map(described, SCHEMAS[table]))
+
+
+class Dataset:
+    """Each row has an insert id, by which BigQuery drops one that is sent again within about a minute."""
+
+    def __init__(self, name: str) -> None:
+        try:
+            from google.cloud import bigquery
+        except ImportError:
+            raise SihdError("BigQuery needs Google's libraries: in sihd's folder, pip install '.[gcp]'") from None
+        self.name = name
+        with _explained(name):
+            self.client: Any = bigquery.Client(name.rpartition(".")[0], _credentials())
+            for table in TABLES:
+                self.client.create_table(bigquery.Table(f"{name}.{table}", schema(table)), exists_ok=True)
+
+    def insert(self, table: str, rows: pa.Table) -> None:
+        for request, ids in _requests(rows):
+            self._send(f"{self.name}.{table}", request, ids)
+
+    def _send(self, table: str, rows: list[dict[str, Any]], ids: list[str]) -> None:
+        """The library tries a failed request again, but not the rows that failed in a request that did not."""
+        for pause in (*_PAUSES, None):
+            with _explained(self.name):
+                failed = self.client.insert_rows_json(table, rows, row_ids=ids)
+            if not failed:
+                return
+            errors = [error for row in failed for error in row["errors"]]
+            lasting = [error for error in errors if error.get("reason") in _LASTING]
+            if lasting or pause is None:
+                raise SihdError(f"{table} refused rows: {(lasting or errors)[:1]}")
+            rows, ids = ([items[row["index"]] for row in failed] for items in (rows, ids))
+            time.sleep(pause)
+
+
+def _requests(table: pa.Table) -> Iterator[tuple[list[dict[str, Any]], list[str]]]:
+    rows, ids, size = [], [], 0
+    for place, row in enumerate(json_rows(table)):
+        row = {name: _cell(cell) for name, cell in row.items()}
+        text = json.dumps([place, row]).encode()
+        if len(rows) == _REQUEST_ROWS or (rows and size + len(text) > _REQUEST_BYTES):
+            yield rows, ids
+            rows, ids, size = [], [], 0
+        rows.append(row)
+        ids.append(hashlib.blake2b(text, digest_size=16).hexdigest())
+        size += len(text)
+    if rows:
+        yield rows, ids
+
+
+def _cell(cell: Any) -> Any:
+    if isinstance(cell, list):
+        return ["NaN" if item is None else item for item in cell]  # an array may hold no null
+    return cell[:_CELL_CHARACTERS] if isinstance(cell, str) else cell
+
+
+def _credentials() -> Any:
+    """The default ones, but none for an emulator, which the library does not see to as Pub/Sub's does."""
+    from google.auth.credentials import AnonymousCredentials
+
+    return AnonymousCredentials() if os.environ.get("BIGQUERY_EMULATOR_HOST") else None
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    from google.api_core.exceptions import GoogleAPIError
+    from google.auth.exceptions import GoogleAuthError
+
+    try:
+        yield
+    except (GoogleAPIError, GoogleAuthError) as error:
+        raise SihdError(f"cannot write to {name}: {' '.join(str(error).split())[:300]}") from None

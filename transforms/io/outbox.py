@@ -1,0 +1,78 @@
+"""Tables as messages."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ..rows.arrow import pc
+from .tables import WindowOutput
+
+PUBLISHED = ("events", "assignments")
+MESSAGE_BYTES = 900_000  # Kafka takes a megabyte by default, and Pub/Sub more
+
+
+@dataclass(frozen=True)
+class OutgoingMessage:
+    data: bytes
+    key: str  # the same if it is sent again, as it may be after a failure, so that a consumer can tell
+    time: int | None = None  # of its earliest row, in microseconds since 1970
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """For Pub/Sub. Dataflow can read event time only from an attribute."""
+        return {"key": self.key} | ({} if self.time is None else {"time": str(self.time // 1000)})
+
+
+def messages(name: str, table: pa.Table) -> Iterator[OutgoingMessage]:
+    """One window's table, as JSON Lines. An event is a message of its own, and assignments share as few as they can."""
+    lines, window = json_lines(table), table["window"][0].as_py()
+    for index, group in enumerate([[line] for line in lines] if name == "events" else _fitted(lines)):
+        yield OutgoingMessage(b"\n".join(group), f"{name}/{window}/{index}")
+
+
+def window_messages(output: WindowOutput, name: str) -> list[OutgoingMessage]:
+    return list(messages(name, output.tables[name])) if name in output.tables else []
+
+
+def json_rows(table: pa.Table) -> list[dict[str, Any]]:
+    """Rows of JSON values: times are RFC 3339 in UTC, and what is not a finite number is null."""
+    columns = [_json_cells(column) for column in table.columns]
+    return [dict(zip(table.column_names, cells, strict=True)) for cells in zip(*columns, strict=True)]
+
+
+def json_lines(table: pa.Table) -> list[bytes]:
+    encode = json.JSONEncoder(separators=(",", ":"), default=str).encode
+    return [encode(row).encode() for row in json_rows(table)]
+
+
+def _json_cells(column: pa.ChunkedArray) -> list[Any]:
+    if pa.types.is_timestamp(column.type):
+        utc = column.cast(pa.timestamp(column.type.unit))
+        return pc.strftime(utc, "%Y-%m-%dT%H:%M:%S" + ("Z" if column.type.tz else "")).to_pylist()
+    if pa.types.is_floating(column.type):
+        return _finite(column.to_pylist())
+    if pa.types.is_list(column.type) and pa.types.is_floating(column.type.value_type):
+        return [cells and _finite(cells) for cells in column.to_pylist()]
+    return column.to_pylist()
+
+
+def _finite(cells: list[Any]) -> list[float | None]:
+    return [cell if cell is not None and math.isfinite(cell) else None for cell in cells]
+
+
+def _fitted(lines: list[bytes]) -> Iterator[list[bytes]]:
+    group, size = [], 0
+    for line in lines:
+        if group and size + len(line) >= MESSAGE_BYTES:
+            yield group
+            group, size = [], 0
+        group.append(line)
+        size += len(line) + 1
+    if group:
+        yield group

@@ -1,0 +1,255 @@
+"""Finding input files, and reading one in blocks."""
+
+from __future__ import annotations
+
+import lzma
+import re
+import zlib
+from collections.abc import Collection, Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from ....algorithms.base import Record
+from ....common.errors import SihdError
+from ....common.phrases import suggestion
+from ...rows.block import Block, Rejects
+from ...rows.column_names import find, fold, tidy, within
+from ...settings.layout import Layout
+from ..listing import list_files
+from ..storage import extensions, opened
+from . import columnar, times
+from .batch import TOO_WIDE, Batch, RowOrigins, check_feature_columns, decode, numbered
+from .json_files import json_batches
+from .rejected import decode_rejects, holds_rejects
+from .text import read_lines
+
+_CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 6_000_000, 200_000
+_LISTED = 12  # columns, in an error
+_BY_EXTENSION = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"} | {
+    ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
+}
+_COLUMNAR = ("parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc")
+
+
+@dataclass(frozen=True)
+class InputFile(Record):
+    path: str
+    name: str  # relative to the folder that the pattern starts from
+    index: int
+    size: int
+    modified: float  # seconds since 1970
+    alone: bool = False  # the pattern named just this file
+    spellings: dict[str, str] = field(default_factory=dict, hash=False)  # columns that other files spell otherwise
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A batch and its place in a file."""
+
+    batch: Batch
+    first: int  # the number of its first data row, from 0
+    lines: np.ndarray | None  # in a text file
+    has_header: bool  # whether its columns are all that the file has
+
+
+def find_files(pattern: str, layout: Layout | None = None) -> list[InputFile]:
+    """The files of a file, folder or glob, sorted. Given a layout, they are also `surveyed`."""
+    try:
+        root, listed = list_files(pattern)
+    except (OSError, ValueError) as error:
+        raise SihdError(f"cannot list {pattern}: {_brief(error)}") from None
+    files: list[InputFile] = []
+    for path, size, modified in sorted(listed):
+        name = path[len(root) :].lstrip("/")
+        alone = len(listed) == 1 and pattern.rpartition("/")[2] == name and not root.endswith("/" + name)
+        name = name.encode(errors="backslashreplace").decode()
+        files.append(InputFile(path, name, len(files), size, float(modified), alone))
+    if not files:
+        raise SihdError(f"no file matches {pattern}")
+    return files if layout is None else surveyed(files, layout)
+
+
+def read_file(
+    file: InputFile, layout: Layout, *, exact: bool = False, start: int | None = None, end: int | None = None
+) -> Iterator[Block | Rejects]:
+    """Each data record of the file, once. With a range, those whose time is outside [start, end) are left out."""
+    if layout.long_form and not layout.time_column:
+        raise SihdError("long form needs --time_column, to tell which readings make one row")
+    seen: dict[str, None] = {}
+    checked = False
+    with closing(_pieces(file, layout, start, end)) as pieces:
+        for piece in pieces:
+            batch, rows = piece.batch, np.arange(piece.first, piece.first + piece.batch.size)
+            if holds_rejects(batch):
+                yield from decode_rejects(batch, layout, exact, start, end) if batch.size else ()
+                continue
+            seen |= dict.fromkeys(batch.columns)
+            if piece.has_header and not checked:
+                _check(layout.needed, seen, file.name)
+                checked = True
+            if not batch.size:
+                continue
+            if layout.time_column and layout.time_format is None:
+                layout = _with_time_format(file, layout, piece)
+            if file.spellings:
+                batch.columns = {file.spellings.get(name, name): cells for name, cells in batch.columns.items()}
+            places = RowOrigins(
+                numbered(f"{file.name} row ", rows) if piece.lines is None else numbered(f"{file.name}:", piece.lines),
+                lambda rows=rows: numbered("" if file.alone else f"{file.name}:", rows),
+                file.index << 40 | rows,
+            )
+            yield from decode(batch, places, layout, exact, start, end)
+    if seen and not checked:
+        _check(layout.needed, seen, file.name)
+
+
+def is_rejected_table(file: InputFile) -> bool:
+    if extensions(file.path) != (".parquet", ""):
+        return False
+    with closing(_pieces(file, Layout(), glance=True)) as pieces:
+        return any(holds_rejects(piece.batch) for piece in islice(pieces, 1))
+
+
+def read_batches(file: InputFile, layout: Layout) -> Iterator[Batch]:
+    """The file's records, parsed but not decoded."""
+    return (piece.batch for piece in _pieces(file, layout) if piece.batch.size)
+
+
+def _pieces(
+    file: InputFile, layout: Layout, start: int | None = None, end: int | None = None, glance: bool = False
+) -> Generator[_Piece]:
+    """The file in batches, which are small for a `glance`."""
+    # A partitioned table keeps a column in its folders' names, as in device=7/part-0.parquet.
+    folders = {key: unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)(?=/)", file.path)}
+    constants = {tidy(name): folders[key] for name in layout.keys if (key := find(name, folders))}
+    extension, compression = extensions(file.path)
+    if not file.size and (compression or (layout.input_format or extension[1:]) in _COLUMNAR):
+        raise SihdError(f"cannot read {file.name}: it has no bytes, so writing it failed or has not finished")
+    try:
+        for piece in _parsed(file, layout, start, end, glance) if file.size else ():
+            batch = piece.batch
+            if piece.has_header and not batch.columns and TOO_WIDE in batch.faults.values():
+                raise SihdError(TOO_WIDE)
+            for name, value in constants.items():
+                if not find(name, batch.columns):
+                    known = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
+                    batch.columns[name] = pa.repeat(known, batch.size)
+            yield piece
+    except SihdError as error:
+        raise SihdError(f"{file.name}: {error}") from None
+    except MemoryError:  # Arrow's is an ArrowException too, and no fault of the file
+        raise
+    except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
+        raise SihdError(f"cannot read {file.name}: {_brief(error)}") from None
+
+
+def _parsed(file: InputFile, layout: Layout, start: int | None, end: int | None, glance: bool) -> Iterator[_Piece]:
+    with opened(file.path) as stream:
+        opening = stream.read(64)
+    kind, first = layout.input_format or _format(file.path, opening), 0
+    with opened(file.path) as stream:
+        source: Any = stream
+        if kind == "parquet":
+            for first, batch in columnar.parquet_batches(source, layout, start, end, glance):
+                yield _Piece(batch, first, None, True)
+            return
+        if kind == "arrow":
+            batches = ((None, batch) for batch in columnar.arrow_batches(source, opening))
+        elif kind == "jsonl":
+            batches = json_batches(read_lines(stream, layout), layout, _GLANCE if glance else _JSON_CHARACTERS)
+        else:
+            from .delimited import csv_batches
+
+            batches = csv_batches(read_lines(stream, layout), layout, 1 if glance else _CSV_CHARACTERS)
+        for lines, batch in batches:
+            yield _Piece(batch, first, lines, kind != "jsonl")
+            first += batch.size
+
+
+def _format(path: str, opening: bytes) -> str:
+    if opening.startswith(columnar.PARQUET):
+        return "parquet"
+    if opening.startswith((columnar.ARROW_FILE, columnar.ARROW_STREAM)):
+        return "arrow"
+    if opening.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise SihdError("a spreadsheet or a zip archive cannot be read: save it as CSV, or unpack it")
+    is_json = re.match(rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{", opening)
+    return _BY_EXTENSION.get(extensions(path)[0], "jsonl" if is_json else "csv")
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]
+
+
+def _check(named: Iterable[str], columns: Collection[str], where: str) -> None:
+    for name in named:
+        if not find(name, columns):
+            nested = [column for column in columns if within(column, name)]
+            some = [repr(column[:40]) for column in nested or columns]
+            listed = f"; it has {', '.join(some[:_LISTED])}{', ...' if len(some) > _LISTED else ''}"
+            hint = "" if nested else suggestion(name, columns, repr)
+            raise SihdError(f"{where} has no column {name!r}{hint or listed}")
+
+
+def _with_time_format(file: InputFile, layout: Layout, piece: _Piece) -> Layout:
+    """Settle the order of day and month by the file's first date that shows it, however far in that is."""
+    cells = piece.batch.time_cells(layout)
+    if piece.first == 0 and (question := times.doubt(cells)):
+        raise SihdError(f"{file.name}: the time {question}")
+    order = times.date_order(cells)
+    if order == "either":
+        with closing(_pieces(file, layout)) as pieces:
+            orders = (times.date_order(later.batch.time_cells(layout)) for later in pieces)
+            order = next((order for order in orders if order in ("dmy", "mdy")), None)
+        if order is None and (unread := times.read_times(cells, layout) == times.NO_TIME).any():
+            example = next(
+                (cell for cell in cells.filter(pa.array(unread)).to_pylist() if times.is_day_or_month(cell)), None
+            )
+            if example:
+                raise SihdError(f"{file.name}: {times.DAY_OR_MONTH.replace(':', f' in {example.strip()}:')}")
+    return replace(layout, time_format=order) if order else layout
+
+
+def surveyed(files: list[InputFile], layout: Layout, *, strict: bool = True) -> list[InputFile]:
+    """Read the start of each file, to check the named columns and give a column the first file's spelling.
+
+    Unless `strict`, the label and the ignored columns need not be there.
+    """
+    headers: list[list[str]] = []
+    complete = strict and not layout.long_form  # where sensors may be ignored too
+    for file in files:
+        with closing(_pieces(file, layout, glance=True)) as pieces:
+            piece = next(pieces, None)
+        if piece and holds_rejects(piece.batch):
+            piece, complete = None, False
+        headers.append(list(piece.batch.columns) if piece else [])
+        if piece and piece.has_header:
+            _check(layout.needed, piece.batch.columns, file.name)
+        complete &= piece is None or piece.has_header
+    if complete and any(headers):
+        columns = dict.fromkeys(chain.from_iterable(headers))
+        ignored = [name for name in layout.ignore_columns if not any(within(column, name) for column in columns)]
+        _check(
+            filter(None, [*ignored, layout.label_column]), columns, files[0].name if len(files) == 1 else "the input"
+        )
+        check_feature_columns(tuple(columns), layout)
+
+    spelling: dict[str, str | None] = {}
+    for header in dict.fromkeys(map(tuple, headers)):
+        here: set[str] = set()
+        for name in header:
+            # Names such as t and T that stand side by side are two columns.
+            spelling[fold(name)] = None if fold(name) in here else spelling.get(fold(name), name)
+            here.add(fold(name))
+    return [
+        replace(file, spellings={name: usual for name in header if (usual := spelling[fold(name)] or name) != name})
+        for file, header in zip(files, headers, strict=True)
+    ]

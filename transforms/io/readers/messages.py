@@ -1,0 +1,58 @@
+"""Messages from a stream: each is one JSON record, JSON Lines or Arrow IPC."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ...rows.block import Block, Rejects
+from ...settings.layout import MAX_RECORD, Layout
+from . import columnar
+from .batch import RowOrigins, decode, numbered
+from .mixed import Item, gathered
+from .objects import as_record, dump, load, parse
+from .text import TOO_LONG
+
+
+@dataclass(frozen=True)
+class Message:
+    data: bytes
+    origin: str
+    time: int  # when it was published, in microseconds since 1970: the rows' time if there is no time column
+
+
+def decode_messages(messages: Sequence[Message], layout: Layout, *, exact: bool = False) -> Iterator[Block | Rejects]:
+    """Each record of the messages, once. A message that cannot be read is one reject."""
+    origins = pa.array([message.origin for message in messages], pa.string())
+    prefixes = pa.array([message.origin + ":" for message in messages], pa.string())
+    times = np.array([message.time for message in messages], np.int64)
+    for batch, owners, rows in gathered((_items(message.data) for message in messages), layout):
+        ids = numbered(prefixes.take(owners), rows)
+        yield from decode(batch, RowOrigins(origins.take(owners), lambda ids=ids: ids, times[owners]), layout, exact)
+
+
+def _items(data: bytes) -> list[Item]:
+    if data.startswith((columnar.ARROW_FILE, columnar.ARROW_STREAM)):
+        try:
+            return list(columnar.arrow_tables(pa.BufferReader(data), data[:8]))
+        except (pa.ArrowException, OSError, ValueError):
+            return [("not valid Arrow IPC", "base64:" + base64.b64encode(data).decode())]
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    if len(data) <= MAX_RECORD and b"}\n{" not in data:
+        try:
+            whole = load(data)
+        except (ValueError, RecursionError):
+            pass
+        else:
+            if isinstance(whole, list) and whole and isinstance(whole[0], dict):
+                return [(as_record(item), dump(item)) for item in whole]
+            return [(as_record(whole), data)]
+    lines = [line for line in data.splitlines() if line.strip()]
+    items: list[Item] = [(TOO_LONG if len(line) > MAX_RECORD else parse(line), line) for line in lines]
+    if len(items) > 1 and any(isinstance(parsed, dict) for parsed, _ in items):
+        return items
+    return [(items[0][0] if items else "an empty message", data)]

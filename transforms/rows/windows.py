@@ -1,0 +1,124 @@
+"""Which window a row belongs to. Windows are numbered: by time since 1970, or by count from the first row."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from ...algorithms.base import Record
+from ...common.errors import SihdError
+from .block import Block
+
+JOINED = "joined"
+SECOND = 1_000_000
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": 86400 * SECOND, "w": 604800 * SECOND}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|msec|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)(?![a-z])\s*"
+
+Rank = tuple[int, int, str, str]  # time, then the id as a number would sort, then the source
+
+
+def duration(text: str, flag: str) -> int:
+    """Microseconds in `90s`, `10m` or `1h30m`."""
+    if text != "0" and not re.fullmatch(f"(?:{_PART})+", text):
+        rows = f", or a count such as {text}rows" if text.isdigit() and flag == "window" else ""
+        raise SihdError(f"--{flag} {text!r} is not a length of time such as 30s, 10m, 1h or 1d{rows}")
+    parts = (float(number) * _UNITS.get(unit[:2], _UNITS[unit[0]]) for number, unit in re.findall(_PART, text))
+    return 1000 * round(sum(parts) / 1000)
+
+
+def moment(micros: int) -> datetime:
+    return EPOCH + timedelta(microseconds=micros)
+
+
+def micros(when: datetime) -> int:
+    return (when.replace(tzinfo=when.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Part(Record):
+    """Some rows of one source in one window."""
+
+    source: str
+    window: int
+    block: Block
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A sliding window is `span` steps long. A row is clustered once, in the window that its step ends."""
+
+    step: int  # microseconds, or rows
+    span: int = 1
+    by_count: bool = False
+    joined: bool = False  # all sources are one, named JOINED
+
+    @property
+    def tick(self) -> int:
+        """A step on the engine's clock. Counted windows have no time of their own, and get a second each."""
+        return SECOND if self.by_count else self.step
+
+    def start(self, window: int) -> int:
+        return (window + 1 - self.span) * self.tick
+
+    def end(self, window: int) -> int:
+        return (window + 1) * self.tick
+
+    def name(self, window: int) -> str:
+        """A file name that sorts in window order."""
+        if self.by_count:
+            return f"{window:010d}"
+        unit = "ms" if self.step % SECOND else "s"
+        return re.sub("[-:]", "", np.datetime_as_string(np.datetime64(window * self.step, "us"), unit)) + "Z"
+
+    def index(self, block: Block, edges: list[Rank] | None = None) -> np.ndarray:
+        """Each row's window. Counted windows need the `edges` of the whole input."""
+        if not self.by_count:
+            return block.times // self.step
+        assert edges is not None
+        edge_times = np.array([edge[0] for edge in edges], np.int64)
+        windows = np.searchsorted(edge_times, block.times)
+        tied = np.flatnonzero(np.isin(block.times, edge_times))
+        windows[tied] = [bisect_right(edges, rank) for rank in _ranks(block, tied)]
+        return windows
+
+    def edges(self, blocks: Callable[[], Iterable[Block]]) -> list[Rank]:
+        """The first row of each counted window but the first. Goes through `blocks()` twice."""
+        times = np.sort(np.concatenate([np.empty(0, np.int64), *(block.times.copy() for block in blocks())]))
+        cuts = np.arange(self.step, len(times), self.step)
+        tied: dict[int, list[Rank]] = defaultdict(list)
+        for block in blocks():
+            for rank in _ranks(block, np.flatnonzero(np.isin(block.times, times[cuts]))):
+                tied[rank[0]].append(rank)
+        for ranks in tied.values():
+            ranks.sort()
+        places = cuts - np.searchsorted(times, times[cuts])
+        return [tied[time][place] for time, place in zip(times[cuts].tolist(), places, strict=True)]
+
+    def split(self, block: Block, edges: list[Rank] | None = None) -> Iterator[Part]:
+        if not len(block):
+            return
+        named = pa.repeat(JOINED, len(block)) if self.joined else block.keys["source"].combine_chunks()
+        coded = named.dictionary_encode()
+        sources, windows = coded.indices.to_numpy(), self.index(block, edges)
+        order = np.lexsort((sources, windows))
+        if (np.diff(order) != 1).any():
+            block, sources, windows = block.take(order), sources[order], windows[order]
+        cuts = np.flatnonzero((np.diff(sources) != 0) | (np.diff(windows) != 0)) + 1
+        names = coded.dictionary.to_pylist()
+        for first, last in pairwise([0, *cuts.tolist(), len(block)]):
+            yield Part(names[sources[first]], int(windows[first]), block.take(slice(first, last)))
+
+
+def _ranks(block: Block, rows: np.ndarray) -> list[Rank]:
+    block = block.without_cells().take(rows)
+    keys = zip(block.times.tolist(), block.keys["id"].to_pylist(), block.keys["source"].to_pylist(), strict=True)
+    return [(time, len(id_), id_, source) for time, id_, source in keys]

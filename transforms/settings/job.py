@@ -1,0 +1,111 @@
+"""Everything that decides a job's results."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+from ...algorithms.catalogue import make_algorithm
+from ...algorithms.model import FEATURES, Model
+from ...common.errors import SihdError
+from ...common.phrases import suggestion
+from ..rows.windows import Windows, duration
+from .flags import flag
+from .layout import Layout
+
+EXTRAS = ("imputed", "intervals")
+
+
+@dataclass(frozen=True)
+class Settings:
+    layout: Layout = field(default_factory=Layout)
+    window: str = flag("50000rows", "a length of time, or a number of rows: 10m, 1h, 1000rows", "LENGTH")
+    slide: str | None = flag(None, "start a new window this often; it must divide --window", "LENGTH")
+    half_life: str | None = flag(None, "let earlier windows count, halving their weight this often", "LENGTH")
+    allowed_lateness: str = flag("1m", "how far out of order a live stream may be", "LENGTH")
+    expire_after: int = flag(1000, "forget a source that has been silent for this many windows", "N")
+    clusters: int | None = flag(None, "the number of clusters, if you know it", "K")
+    algorithm: str = flag("sihd", "the clustering algorithm", "NAME")
+    param: tuple[str, ...] = flag((), "a parameter of the algorithm; may be repeated", "KEY=VALUE")
+    features: str = flag(
+        "raw", "`spectrum` takes each row as a waveform; `entropy` drops the dullest columns", choices=FEATURES
+    )
+    join_sources: bool = flag(False, "the sources are views of the same objects: join their rows on the id")
+    emit: tuple[str, ...] = flag((), "further tables to write", choices=EXTRAS)
+    seed: int = flag(0, "the same input and seed give the same output", "N")
+
+    @staticmethod
+    def of(**options: Any) -> Settings:
+        """From options named as the flags are, in the forms that Python, TOML or the command line give."""
+        known = {item.name: item for kind in (Layout, Settings) for item in fields(kind) if item.metadata}
+        for name, value in options.items():
+            if name not in known:
+                raise SihdError(f"there is no option {name!r}{suggestion(name, known)}")
+            if isinstance(value, Mapping):
+                options[name] = tuple(f"{key}={item}" for key, item in value.items())
+            elif isinstance(known[name].default, tuple):
+                options[name] = tuple(value.split(",") if isinstance(value, str) else map(str, value or ()))
+        layout = Layout(**{item.name: options.pop(item.name) for item in fields(Layout) if item.name in options})
+        return Settings(layout, **options)
+
+    def options(self) -> dict[str, Any]:
+        """JSON values that `of` takes back."""
+        options = asdict(self)
+        options = options.pop("layout") | options
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
+
+    def __post_init__(self) -> None:
+        for name, allowed, given in (("features", FEATURES, [self.features]), ("emit", EXTRAS, self.emit)):
+            for value in set(given) - set(allowed):
+                raise SihdError(f"--{name} takes {' or '.join(allowed)}, not {value!r}")
+        for name in ("clusters", "expire_after"):
+            if (value := getattr(self, name)) is not None and (not isinstance(value, int) or value < 1):
+                raise SihdError(f"--{name} must be a whole number, 1 or more")
+        if self.slide and self.half_life:
+            raise SihdError("a window slides or is damped: give --slide or --half_life, not both")
+        if self.join_sources and not (self.layout.id_column and self.layout.source_column):
+            raise SihdError("--join_sources needs --id_column and --source_column")
+        _ = self.model, self.lateness  # so that a wrong call fails before any work is done
+
+    @cached_property
+    def windows(self) -> Windows:
+        length = self._length("window")
+        step = self._length("slide") if self.slide else length
+        if length % step:
+            raise SihdError(f"--slide {self.slide} does not divide --window {self.window}")
+        return Windows(step, length // step, _counts_rows(self.window), self.join_sources)
+
+    @cached_property
+    def lateness(self) -> int:
+        return duration(str(self.allowed_lateness), "allowed_lateness")
+
+    @cached_property
+    def model(self) -> Model:
+        for param in self.param:
+            if "=" not in param:
+                raise SihdError(f"--param {param!r} is not of the form key=value")
+        params = dict(param.split("=", 1) for param in self.param)
+        half_life = self._length("half_life") / self.windows.step if self.half_life else None
+        algorithm = make_algorithm(self.algorithm, self.clusters, params)
+        return Model(algorithm, self.seed, self.features, self.windows.span, half_life)
+
+    @property
+    def exact(self) -> bool:
+        """Whether cells must keep all their digits, because they are written out again."""
+        return "imputed" in self.emit
+
+    def _length(self, name: str) -> int:
+        text = str(getattr(self, name)).strip()
+        if _counts_rows(text) != _counts_rows(self.window):
+            raise SihdError(f"--{name} {text} and --window {self.window} must both be times, or both be rows")
+        length = int(re.sub(r"\D", "", text)) if _counts_rows(text) else duration(text, name)
+        if not length:
+            raise SihdError(f"--{name} must be more than zero")
+        return length
+
+
+def _counts_rows(text: object) -> bool:
+    return bool(re.fullmatch(r"\s*\d+\s*rows?\s*", str(text)))

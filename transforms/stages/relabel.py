@@ -1,0 +1,126 @@
+"""The last stage: give each source's rows their window's clusters, and gather the window's tables."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from ...algorithms.base import NOISE, Record
+from ...algorithms.columns import display, parse, shared, union
+from ...algorithms.model import WindowClusters
+from ...algorithms.scores import shape_scores
+from ..io.diagnostics import SampledSource, diagnostics
+from ..io.receipt import Receipt
+from ..io.tables import SCHEMAS, WIDE_SCHEMAS, WindowOutput, conformed, widest
+from ..rows.block import TIME
+from ..settings.job import Settings
+from .source import SourceWindow
+
+_UNSHARED = "a source with few rows has many columns that the others lack, so those are not features"
+
+
+def separated(records: Iterable[Record]) -> tuple[WindowClusters | None, list[SourceWindow]]:
+    records = list(records)
+    merged = next((record for record in records if isinstance(record, WindowClusters)), None)
+    return merged, [record for record in records if isinstance(record, SourceWindow)]
+
+
+def labelled(settings: Settings, source_window: SourceWindow, merged: WindowClusters | None) -> SourceWindow:
+    """The rows with their final clusters. There is no verdict for a window in which no source had a feature."""
+    if merged is None or source_window.local is None:
+        cluster, score = np.full(len(source_window.times), NOISE), np.ones(len(source_window.times), np.float32)
+    else:
+        cluster, score = settings.model.label(merged, source_window.local)
+    return replace(source_window, local=None, cluster=cluster, score=score)
+
+
+def window_output(
+    settings: Settings, sources: Iterable[SourceWindow], merged: WindowClusters | None, timed: bool
+) -> WindowOutput:
+    """Gather a window's labelled rows. Without `timed`, their times are only places in the input."""
+    sources = sorted(sources, key=lambda source_window: source_window.source)
+    window, windows = sources[0].window, settings.windows
+    times, cluster, score, missing = (
+        np.concatenate([getattr(source_window, name) for source_window in sources])
+        for name in ("times", "cluster", "score", "missing")
+    )
+    start = int(times.min()) if timed and windows.by_count else windows.start(window)
+    keys, rows = pa.concat_tables(source_window.keys for source_window in sources).combine_chunks(), len(times)
+    when = {"window_start": start, "window": window}
+    columns = [keys["id"], keys["source"], times if timed else pa.nulls(rows, TIME)]
+    columns += [np.full(rows, start), np.full(rows, window), cluster, score, missing, keys["label"]]
+    tables = {"assignments": pa.table(columns, schema=SCHEMAS["assignments"])}
+    if merged is not None:
+        events = [{"cluster": e.cluster, "kind": e.kind, "involved": e.involved} for e in merged.events]
+        for name, records in (("clusters", _clusters(merged, sources)), ("events", events)):
+            if records:
+                schema = (WIDE_SCHEMAS if merged.offsets else SCHEMAS)[name]
+                tables[name] = pa.Table.from_pylist([when | record for record in records], schema)
+    sampled = [
+        SampledSource(own.source, own.diagnostic_sample, own.cluster)
+        for own in sources
+        if own.diagnostic_sample and own.cluster is not None
+    ]
+    if sampled:
+        tables["diagnostics"] = diagnostics(sampled, window, start, rows, merged.age if merged else 0)
+    unshared = _unshared_columns(sources)
+    for name in settings.emit:
+        if parts := [source_window.extras[name] for source_window in sources if name in source_window.extras]:
+            if unshared and name == "imputed":
+                parts = [
+                    part.select([c for c in part.column_names if c == "id" or c not in unshared]) for part in parts
+                ]
+            schema = widest([part.schema for part in parts])
+            tables[name] = pa.concat_tables(conformed(part, schema) for part in parts)
+    counts = {
+        "assigned": rows,
+        "noise": int((cluster == NOISE).sum()),
+        "missing_cells": int(missing.sum()),
+        "windows": 1,
+    }
+    probed = [(c.probe, c.cluster) for c in sources if c.probe is not None and c.cluster is not None]
+    if probed and (shape := shape_scores(*zip(*probed, strict=True))):
+        counts |= {"silhouette_rows": rows, "silhouette_millionths": round(1e6 * rows * shape["silhouette"])}
+    own = Receipt(counts, (_UNSHARED,) if unshared else ())
+    receipt = Receipt.total([own, *(Receipt(source_window.counts, source_window.notes) for source_window in sources)])
+    return WindowOutput(window, tables, receipt)
+
+
+def _unshared_columns(sources: Sequence[SourceWindow]) -> set[str]:
+    """The columns that sources took for features, and that are too rare among them all."""
+    layouts = [
+        (source_window.diagnostic_sample.columns, len(source_window.times))
+        for source_window in sources
+        if source_window.diagnostic_sample
+    ]
+    kept, every = shared(layouts), union(columns for columns, _ in layouts)
+    return set() if kept == every else {parse(f)[0] for f in every} - {parse(f)[0] for f in kept}
+
+
+def _clusters(merged: WindowClusters, sources: Sequence[SourceWindow]) -> list[dict[str, object]]:
+    sizes: Counter[int] = Counter()
+    members = defaultdict(list)
+    for source_window in sources:
+        assert source_window.cluster is not None
+        tally = Counter(source_window.cluster.tolist())
+        sizes.update(tally)
+        for number in tally:
+            members[number].append(source_window.source)
+    found, centres, records = merged.clustering, merged.centres, []
+    names = list(map(display, found.columns))
+    for index in np.argsort(merged.numbers):
+        number, subspace = int(merged.numbers[index]), found.subspace(index)
+        records.append({
+            "cluster": number,
+            "size": sizes[number],
+            "sources": members[number],
+            "subspace": list(map(names.__getitem__, subspace.tolist())),
+            "weights": found.weight[index, subspace],
+            "centre": centres[index, subspace],
+            "spread": found.spread[index, subspace],
+        })  # fmt: skip
+    return records

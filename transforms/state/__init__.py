@@ -1,0 +1,1 @@
+"""Saved state, and its formats."""

@@ -1,0 +1,90 @@
+"""The name under which each record is stored. A class may move or be renamed, but its stored name never changes."""
+
+from __future__ import annotations
+
+from functools import cache
+from pkgutil import resolve_name
+
+from ...algorithms.base import Record
+
+# A module is imported when one of its records is first read, as by a worker that has not yet run its code.
+CLASSES = {
+    "Offsets": "algorithms.base:Offsets",
+    "Rows": "algorithms.base:Rows",
+    "Summary": "algorithms.base:Summary",
+    "Clustering": "algorithms.base:Clustering",
+    "Lessons": "algorithms.default:Lessons",
+    "Nodes": "algorithms.default.displaced:Nodes",
+    "Metric": "algorithms.default.displaced:Metric",
+    "Units": "algorithms.default.frames:Units",
+    "SourceFrame": "algorithms.default.local:SourceFrame",
+    "FilledRows": "algorithms.default.local:FilledRows",
+    "SourceSketch": "algorithms.default.local:SourceSketch",
+    "Labeller": "algorithms.default.outcome:Labeller",
+    "Prototypes": "algorithms.default.prototypes:Prototypes",
+    "Scale": "algorithms.default.scaling:Scale",
+    "Subspaces": "algorithms.default.subspaces:Subspaces",
+    "Donors": "algorithms.impute:Donors",
+    "Imputed": "algorithms.impute:Imputed",
+    "Verdict": "algorithms.model:WindowClusters",
+    "StreamState": "algorithms.model:StreamState",
+    "Centred": "algorithms.offsets:Centred",
+    "AdaptiveCentres": "algorithms.papers.adaptive_kmeans:AdaptiveCentres",
+    "PaperState": "algorithms.papers.base:PaperState",
+    "PaperLocal": "algorithms.papers.base:PaperLocal",
+    "EntropyState": "algorithms.papers.entropy:EntropyState",
+    "FeacClusters": "algorithms.papers.feac_stream:FeacClusters",
+    "PieceDetail": "algorithms.papers.merging:PieceDetail",
+    "Anchors": "algorithms.papers.merging:Anchors",
+    "MicroClusters": "algorithms.papers.micro:MicroClusters",
+    "ViewsSeen": "algorithms.papers.mutual_kmedoids:ViewsSeen",
+    "UnitScale": "algorithms.papers.scaling:UnitScale",
+    "Sample": "algorithms.sample:Sample",
+    "Probe": "algorithms.scores:Probe",
+    "Event": "algorithms.tracking:Event",
+    "Tracks": "algorithms.tracking.history:Tracks",
+    "History": "algorithms.tracking.history:History",
+    "Gathering": "transforms.combine:SampleAccumulator",
+    "Wording": "transforms.features.categories:TextColumnState",
+    "Kinds": "transforms.features.encoding:ColumnTypes",
+    "Suspect": "transforms.features.id_columns:IdColumnEvidence",
+    "Usage": "transforms.features.rare_columns:Usage",
+    "Offer": "transforms.io.diagnostics:DiagnosticSample",
+    "InputFile": "transforms.io.readers.files:InputFile",
+    "Place": "transforms.io.receipt:StateLocation",
+    "Receipt": "transforms.io.receipt:Receipt",
+    "WindowOutput": "transforms.io.tables:WindowOutput",
+    "Piece": "transforms.pieces:Piece",
+    "Block": "transforms.rows.block:Block",
+    "Rejects": "transforms.rows.block:Rejects",
+    "Part": "transforms.rows.windows:Part",
+    "SourceState": "transforms.stages.source:SourceState",
+    "Closed": "transforms.stages.source:SourceWindow",
+    "Saved": "transforms.state.checkpoint:StateToSave",
+    "Stored": "transforms.state.checkpoint:StateRef",
+    "Checkpoint": "transforms.state.checkpoint:Checkpoint",
+    "Arrivals": "transforms.streaming.arrivals:Arrivals",
+    "TimeSummary": "transforms.streaming.time_summary:TimeSummary",
+    "Watermark": "transforms.streaming.watermark:Watermark",
+    "Edges": "runners.flink.batch:Edges",
+    "Recall": "runners.flink.rounds:RejectRequest",
+    "Round": "runners.flink.rounds:Round",
+    "Reading": "runners.flink.rounds:RangeResult",
+    "TopicPosition": "runners.flink.rounds:TopicPosition",
+    "Parcel": "runners.flink.spill:SpillRef",
+    "Errand": "runners.flink.stream:RoundMessage",
+    "Segment": "runners.local.pubsub.journal:Segment",
+    "Waiting": "runners.local.pubsub.journal:PendingRows",
+    "JournalPosition": "runners.local.pubsub.journal:JournalPosition",
+}
+_NAMES = {f"sihd.{path}": name for name, path in CLASSES.items()}
+
+
+@cache
+def record_class(name: str) -> type[Record]:
+    return resolve_name(f"sihd.{CLASSES[name]}")
+
+
+@cache
+def stored_name(kind: type[Record]) -> str:
+    return _NAMES[f"{kind.__module__}:{kind.__name__}"]

@@ -1,0 +1,89 @@
+"""Messages into rows, and the reasons for which a stream refuses rows that a file would not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ...algorithms.base import Record
+from ..io.readers.batch import rejects as as_rejects
+from ..io.readers.messages import Message, decode_messages
+from ..io.readers.times import NO_TIME
+from ..rows.block import Block, Rejects
+from ..rows.rejects import reject
+from ..settings.job import Settings
+from ..stages.source import Repeats
+from .time_summary import TimeSummary, summarise_times
+from .watermark import DAY
+
+FUTURE = "early: dated more than a day after it was published"
+FAR_AHEAD = "early: dated far ahead of the rest of the stream"
+ENOUGH_RECORDS = 100  # fewer bad records do not show that the flags are wrong
+
+# With no id column, a row's id comes from its message's, so only a redelivery repeats it.
+REPEATS: Repeats = "drop"
+
+
+@dataclass(frozen=True)
+class Arrivals(Record):
+    blocks: list[Block]
+    rejects: list[Rejects]
+    times: TimeSummary | None  # None when there is no usable row
+
+    @property
+    def rows(self) -> int:
+        return sum(map(len, (*self.blocks, *self.rejects)))
+
+
+def receive(messages: Sequence[Message], settings: Settings, step: int | None = None) -> Arrivals:
+    """Each record of the messages, once. `step` is the watermark's."""
+    published = {message.origin: message.time for message in messages}
+    blocks, rejects = [], []
+    for decoded in _decoded(messages, settings):
+        if isinstance(decoded, Rejects):
+            rejects.append(decoded)
+            continue
+        if decoded.times.max(initial=0) > min(published.values()) + DAY:
+            future = decoded.times > _published(decoded.keys, published) + DAY
+            decoded, refused = refuse(decoded, future, FUTURE)
+            rejects += refused
+        if len(decoded):
+            blocks.append(decoded)
+    return Arrivals(
+        blocks, rejects, summarise_times(blocks, published, step or settings.windows.tick, settings.lateness)
+    )
+
+
+def unusable(messages: Sequence[Message], settings: Settings, address: str) -> str | None:
+    """Why these messages show that a flag is wrong, if they do."""
+    arrivals = receive(messages, settings)
+    if arrivals.blocks or arrivals.rows < ENOUGH_RECORDS:
+        return None
+    return f"no usable row in {arrivals.rows:,} records of {address}: {arrivals.rejects[0].table['reason'][0]}"
+
+
+def refuse(block: Block, rows: np.ndarray, reason: str) -> tuple[Block, list[Rejects]]:
+    """The block without the rows of a mask, and those rows as rejects."""
+    if not rows.any():
+        return block, []
+    return block.take(np.flatnonzero(~rows)), [reject(block.take(np.flatnonzero(rows)), reason)]
+
+
+def _decoded(messages: Sequence[Message], settings: Settings) -> list[Block | Rejects]:
+    """A broker delivers again whatever raises, so no message may."""
+    try:
+        return list(decode_messages(messages, settings.layout, exact=settings.exact))
+    except Exception as error:
+        if len(messages) > 1:
+            half = len(messages) // 2
+            return _decoded(messages[:half], settings) + _decoded(messages[half:], settings)
+        why = "too large for this machine's memory" if isinstance(error, MemoryError) else error
+        record, origin = messages[0].data.decode(errors="backslashreplace"), pa.array([messages[0].origin])
+        return [as_rejects([record], origin, [f"unreadable: {why}"], np.array([NO_TIME]))]
+
+
+def _published(keys: pa.Table, by_origin: dict[str, int]) -> np.ndarray:
+    return np.array([by_origin[origin] for origin in keys["origin"].to_pylist()])
