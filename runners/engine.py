@@ -6,13 +6,13 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 from ..common.errors import SihdError
-from ..transforms.graph import GraphOptions
 from ..transforms.io.folder import Folder
 from ..transforms.io.readers.files import InputFile, read_file
 from ..transforms.io.receipt import Receipt
 from ..transforms.rows.block import Block, Rejects
 from ..transforms.rows.windows import moment
 from ..transforms.settings.job import Settings
+from ..transforms.stages.options import GraphOptions
 from ..transforms.state.checkpoint import Checkpoint
 
 

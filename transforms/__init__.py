@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .cluster_streams import Clustered, ClusterStreams
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 __all__ = ["ClusterStreams", "Clustered"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type:
     # On first use, so that the plain stages can be imported without the graph.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

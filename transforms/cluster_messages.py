@@ -1,3 +1,4 @@
+# pyright: reportGeneralTypeIssues=false
 """The streaming job as a Beam graph, from Pub/Sub's messages to every output."""
 
 from __future__ import annotations
@@ -6,50 +7,50 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import PubsubMessage
+from apache_beam.pvalue import PCollection
 from apache_beam.typehints.decorators import no_annotations
 from apache_beam.utils.timestamp import Timestamp
 
-from ..algorithms.base import Record
-from .coders import Only
 from .decoding import Decode
-from .graph import ClusterBlocks, GraphOptions
+from .graph import ClusterParts, SplitBlocks
 from .io import bigquery
 from .io.folder import Folder
 from .io.outbox import window_messages
 from .io.readers.messages import Message
 from .io.tables import WindowOutput
-from .metrics import count_out
 from .rows.block import Block, Rejects
 from .rows.windows import micros
 from .settings.job import Settings
+from .stages.options import GraphOptions
 from .state.checkpoint import StateRef
 from .streaming.arrivals import REPEATS, receive
-from .write import WriteOutput
+from .write import WriteFn
 
 
 class ClusterMessages(beam.PTransform):
-    """Takes PubsubMessages, and writes the folder. Gives the WindowOutput and Rejects records, for other sinks."""
+    """Takes PubsubMessages, and writes the folder. Gives the windows and the rejects, for other sinks."""
 
     def __init__(self, settings: Settings, folder: Folder, states: Sequence[StateRef], since: int | None) -> None:
         self.settings, self.folder, self.states, self.since = settings, folder, states, since
 
-    def expand(self, messages: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        decode = Decode(partial(_decode, self.settings), lambda message: len(message.data))
-        decoded = messages | "Decode" >> beam.ParDo(decode).with_output_types(Record)
-        records = decoded | Only(Block)
+    @no_annotations
+    def expand(self, messages: PCollection) -> tuple[PCollection[WindowOutput], PCollection[Rejects]]:
+        settings, options = self.settings, GraphOptions(streaming=True, repeats=REPEATS, since=self.since)
+        blocks, unreadable = messages | "Decode" >> Decode(
+            partial(_decode, settings), lambda message: len(message.data or b"")
+        )
+        inputs = (blocks | "SplitBlocks" >> SplitBlocks(settings.windows),)
         if self.states:
-            states = messages.pipeline | "States" >> beam.Create(self.states).with_output_types(Record)
-            records = (records, states) | "WithStates" >> beam.Flatten()
-        tables, *others = records | ClusterBlocks(self.settings, GraphOptions(True, repeats=REPEATS, since=self.since))
+            inputs += (messages.pipeline | "States" >> beam.Create(self.states).with_output_types(StateRef),)
+        outputs = inputs | "Cluster" >> ClusterParts(settings, options)
         # A file of rejects is named for its content, which must then be the same if its bundle is tried again.
-        rejects = (decoded, *others) | "Refused" >> beam.Flatten() | Only(Rejects) | "Settle" >> beam.Reshuffle()
-        outputs = (tables, rejects) | "Outputs" >> beam.Flatten() | beam.Map(count_out).with_output_types(Record)
-        _ = (outputs,) | WriteOutput(self.folder, self.settings.windows)
-        return outputs
+        rejects = (unreadable, outputs.rejects) | "AllRejects" >> beam.Flatten() | "Settle" >> beam.Reshuffle()
+        _ = outputs.windows | "WriteWindows" >> beam.ParDo(WriteFn(self.folder, settings.windows))
+        _ = rejects | "WriteRejects" >> beam.ParDo(WriteFn(self.folder, settings.windows))
+        return outputs.windows, rejects
 
 
 def _decode(settings: Settings, messages: list[PubsubMessage], stamps: list[Timestamp]) -> list[Block | Rejects]:
@@ -66,8 +67,8 @@ def _message(message: PubsubMessage, stamp: Timestamp, guess: int) -> Message:
     return Message(data, origin, micros(message.publish_time) if message.publish_time else guess)
 
 
-def to_pubsub(record: Any, table: str) -> Iterator[PubsubMessage]:
-    for message in window_messages(record, table) if isinstance(record, WindowOutput) else ():
+def to_pubsub(window: WindowOutput, table: str) -> Iterator[PubsubMessage]:
+    for message in window_messages(window, table):
         yield PubsubMessage(message.data, message.attributes)
 
 
@@ -81,7 +82,7 @@ class InsertTables(beam.DoFn):
         self.dataset = bigquery.Dataset(self.name)
 
     @no_annotations
-    def process(self, record: Any) -> None:
+    def process(self, record: WindowOutput | Rejects) -> None:
         for name, table in ({"rejected": record.table} if isinstance(record, Rejects) else record.tables).items():
             if name in bigquery.TABLES:
                 self.dataset.insert(name, table)

@@ -1,17 +1,28 @@
-"""Beam's view of the codec."""
+"""Records in Beam: their coder, and an output for each kind."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TypeVar
 
 import apache_beam as beam
+from apache_beam.pvalue import DoOutputsTuple, PCollection, TaggedOutput
+from apache_beam.utils.windowed_value import WindowedValue
 
 from ..algorithms.base import Record
-from ..algorithms.sample import array_bytes
+from ..algorithms.model import WindowClusters
+from ..algorithms.sample import Sample, array_bytes
+from .io.receipt import Receipt
+from .io.tables import WindowOutput
+from .rows.block import Block, Rejects
+from .rows.windows import Part
+from .stages.source import SourceWindow
+from .state.checkpoint import StateRef, StateToSave
 from .state.codec import pack, unpack
+
+Kind = TypeVar("Kind", bound=Record)
 
 _SHELF: ContextVar[list[Record] | None] = ContextVar("shelf", default=None)
 
@@ -50,16 +61,34 @@ class RecordCoder(beam.coders.Coder):
         return Record
 
 
-beam.coders.registry.register_coder(Record, RecordCoder)
+for _kind in (
+    Record,
+    Block,
+    Part,
+    Receipt,
+    Rejects,
+    Sample,
+    SourceWindow,
+    StateRef,
+    StateToSave,
+    WindowClusters,
+    WindowOutput,
+):
+    beam.coders.registry.register_coder(_kind, RecordCoder)
 
 
-class Only(beam.PTransform):
-    """The records of some kinds, out of a mixed collection."""
+def with_tags(step: beam.ParDo, *kinds: type[Record]) -> beam.PTransform:
+    """The step, with an output for each kind of record that it yields through `tagged`."""
+    return step.with_outputs(*(kind.__name__ for kind in kinds))
 
-    def __init__(self, *kinds: type[Record]) -> None:
-        super().__init__("Only" + "Or".join(kind.__name__ for kind in kinds))
-        self.kinds = kinds
 
-    def expand(self, records: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        kinds = self.kinds
-        return records | beam.Filter(lambda record: isinstance(record, kinds)).with_output_types(Record)
+def tagged(record: Record, value: WindowedValue | None = None) -> TaggedOutput:
+    """`value` is the record with its timestamp, where Beam needs one."""
+    return TaggedOutput(type(record).__name__, record if value is None else value)
+
+
+def output(outputs: DoOutputsTuple, kind: type[Kind]) -> PCollection[Kind]:
+    """One of a step's outputs, with its type, and so its coder. Beam 2.61 has no hints for tagged outputs."""
+    records = outputs[kind.__name__]
+    records.element_type = kind
+    return records

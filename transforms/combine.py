@@ -19,8 +19,8 @@ class SampleAccumulator(Record):
     cost: int = 0
 
 
-@with_input_types(Record)
-@with_output_types(Record)
+@with_input_types(Sample)
+@with_output_types(Sample)
 class SampleSummaries(beam.CombineFn):
     """Its result does not depend on the order of merging, and its accumulator is bounded."""
 
@@ -45,9 +45,9 @@ class SampleSummaries(beam.CombineFn):
         sample = Sample.merge(accumulator.samples)
         return SampleAccumulator([sample], sum(sample.costs))
 
-    def extract_output(self, accumulator: SampleAccumulator) -> Record:
+    def extract_output(self, accumulator: SampleAccumulator) -> Sample:
         # The direct runner may fire a window again, with nothing in it.
-        return Sample.merge(accumulator.samples) if accumulator.samples else accumulator
+        return Sample.merge(accumulator.samples) if accumulator.samples else Sample(0, (), (), ())
 
     def get_accumulator_coder(self) -> beam.coders.Coder:
         return RecordCoder()

@@ -5,24 +5,33 @@ There a timer does not hold the watermark back, so what it emits is late and is 
 
 from __future__ import annotations
 
-from functools import cache
-from typing import Any
+from unittest.mock import patch
 
-from apache_beam.runners.direct.transform_evaluator import _ParDoEvaluator
+import apache_beam as beam
+from apache_beam.runners.direct.direct_runner import BundleBasedDirectRunner, SwitchingDirectRunner
+from apache_beam.runners.runner import PipelineResult, PipelineRunner
 from apache_beam.utils.timestamp import TIME_GRANULARITY
 
 
-@cache
-def hold_for_timers(kind: type) -> None:
-    """Only DoFns of this class are affected."""
-    finish_bundle = _ParDoEvaluator.finish_bundle
+def hold_for_timers(runner: PipelineRunner, kind: type[beam.DoFn]) -> None:
+    """Affects only DoFns of this class, in the pipelines of this one runner. Other runners need nothing."""
+    if not isinstance(runner, (BundleBasedDirectRunner, SwitchingDirectRunner)) or "run_pipeline" in vars(runner):
+        return
+    from apache_beam.runners.direct.transform_evaluator import TransformEvaluatorRegistry, _ParDoEvaluator
+    from apache_beam.runners.direct.util import TransformResult
 
-    def finish_and_hold(self: Any) -> Any:
-        result = finish_bundle(self)
-        if isinstance(self._applied_ptransform.transform.dofn, kind):
-            for key, state in self._step_context.partial_keyed_state.items():
-                times = [time for timers in state.timers.values() for time in timers.values()]
-                result.keyed_watermark_holds[key] = min(times) - TIME_GRANULARITY if times else None
-        return result
+    class HoldingEvaluator(_ParDoEvaluator):
+        def finish_bundle(self) -> TransformResult:
+            result = super().finish_bundle()
+            if isinstance(getattr(self._applied_ptransform.transform, "dofn", None), kind):
+                for key, state in self._step_context.partial_keyed_state.items():
+                    times = [time for timers in state.timers.values() for time in timers.values()]
+                    result.keyed_watermark_holds[key] = min(times) - TIME_GRANULARITY if times else None
+            return result
 
-    _ParDoEvaluator.finish_bundle = finish_and_hold
+    def run_pipeline(*args: object, **options: object) -> PipelineResult:
+        # The runner copies this table as it starts a pipeline.
+        with patch.dict(TransformEvaluatorRegistry._test_evaluators_overrides, {beam.ParDo: HoldingEvaluator}):
+            return type(runner).run_pipeline(runner, *args, **options)  # pyright: ignore[reportArgumentType]
+
+    vars(runner)["run_pipeline"] = run_pipeline

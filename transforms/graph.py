@@ -1,187 +1,130 @@
-"""The one graph, from blocks of rows to each window's tables. Every Beam runner gets this."""
+# pyright: reportArgumentType=false, reportGeneralTypeIssues=false, reportReturnType=false
+"""The one graph that every Beam runner gets: key by source, impute and cluster, combine, merge, relabel."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import apache_beam as beam
-from apache_beam.pvalue import AsList, AsSingleton
-from apache_beam.transforms import trigger
-from apache_beam.transforms.window import GlobalWindows, TimestampedValue
-from apache_beam.utils.windowed_value import PaneInfoTiming
+from apache_beam.pvalue import AsList, AsSingleton, PCollection
+from apache_beam.transforms.window import GlobalWindows
+from apache_beam.typehints.decorators import no_annotations
 
-from ..algorithms.base import Record, stable_hash
+from ..algorithms.base import Record
 from ..algorithms.model import WindowClusters
 from ..algorithms.sample import Sample
 from ..common.errors import SihdError
-from .coders import Only
+from .await_windows import AwaitWindows
+from .coders import output
 from .combine import SampleSummaries
+from .io.tables import WindowOutput
 from .pieces import GroupInPieces
 from .rows.block import Block, Rejects
-from .rows.windows import Part
+from .rows.windows import Part, Windows
 from .settings.job import Settings
 from .stages.merge import MergeStage
-from .stages.relabel import labelled, separated, window_output
-from .stages.source import Repeats, SourceStage, SourceWindow
-from .state.checkpoint import StateRef, StateToSave
-from .stateful import InWindowOrder, WindowClock
-
-# Beam drops what is later than a window allows, and no row may be dropped. Prism can count to 292 years.
-_LONGEST_LATENESS = 250 * 365 * 86400
-_YEAR_1900 = -70 * 365 * 86400 * 10**6
+from .stages.options import GraphOptions
+from .stages.relabel import RelabelStage
+from .stages.source import SourceStage, SourceWindow
+from .state.checkpoint import StateToSave
+from .stateful import InWindowOrder, Keyed, WindowClock
 
 
-@dataclass(frozen=True)
-class GraphOptions:
-    """How the graph is run. None of this changes the clusters."""
+class GraphOutputs(NamedTuple):
+    """They stay apart, because the local runner holds a flattened collection in memory until the job ends."""
 
-    streaming: bool = False
-    timed: bool = True  # false when rows have only their place in a file
-    repeats: Repeats = "keep"
-    shards: int = 16  # of a window's rows, for relabelling
-    threads: int = 1
-    since: int | None = None  # of a stream that starts from saved state: the first window that is open
+    windows: PCollection[WindowOutput]
+    rejects: PCollection[Rejects]
+    source_states: PCollection[StateToSave]  # empty in a stream, as is the next
+    merge_state: PCollection[StateToSave]
 
 
-class ClusterBlocks(beam.PTransform):
-    """Takes Block, Part and Stored records. Gives WindowOutput, Rejects and, on bounded input, Saved records.
-
-    They come in several collections, because the local runner would hold a flattened one in memory.
-    """
+class ClusterParts(beam.PTransform):
+    """Takes a tuple: the parts and, to go on from saved state, a collection of StateRefs."""
 
     def __init__(self, settings: Settings, options: GraphOptions) -> None:
         if options.streaming and settings.windows.by_count:
             raise SihdError("this runner cuts a live stream by time, not by rows: give a window such as 10m")
         self.settings, self.options = settings, options
-        self.clock = WindowClock(settings.windows.tick, settings.lateness if options.streaming else 0)
 
-    def expand(self, records: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        settings, options, clock = self.settings, self.options, self.clock
-        sources = SourceStage(settings, options.repeats)
-        stored = records | Only(StateRef)
-        parts = records | Only(Block, Part) | Split(settings)
-        outputs = []
+    @no_annotations
+    def expand(self, inputs: tuple[PCollection, ...]) -> GraphOutputs:
+        (parts, *saved), settings, options = inputs, self.settings, self.options
+        clock = WindowClock(settings.windows.tick, settings.lateness if options.streaming else 0)
+        source_states = [states | "SourceStates" >> _keyed_states(of_sources=True) for states in saved]
+        merge_state = [states | "MergeState" >> _keyed_states(of_sources=False) for states in saved]
+        late = None
         if options.streaming:
-            gated = parts | _AwaitWindow(sources, clock, options)
-            parts, outputs = gated | Only(Part), [gated | Only(Rejects)]
+            parts, late = parts | "AwaitWindows" >> AwaitWindows(clock, options)
 
-        by_source = (
-            (parts, stored | "SourceStates" >> beam.Filter(lambda state: state.source is not None))
-            | "WithSourceStates" >> beam.Flatten()
-            | "KeyBySource" >> beam.Map(lambda record: (record.source, record)).with_output_types(tuple[str, Record])
-            | "ClusterSources" >> InWindowOrder(sources, clock, streaming=options.streaming, threads=options.threads)
+        by_source = parts | "KeyBySource" >> beam.Map(lambda part: (part.source, part)).with_output_types(Keyed)
+        source_stage = InWindowOrder(SourceStage(settings, options.repeats), clock, options)
+        sources = (
+            (by_source, *source_states) | "WithSourceStates" >> beam.Flatten() | "ImputeAndCluster" >> source_stage
         )
         samples = (
-            by_source
-            | Only(Sample)
+            output(sources, Sample)
             | "WindowSummaries" >> beam.WindowInto(clock.fixed_windows())
-            | beam.CombineGlobally(SampleSummaries()).without_defaults().with_output_types(Record)
-            | "NotEmpty" >> Only(Sample)
+            | "CombineSummaries" >> beam.CombineGlobally(SampleSummaries()).without_defaults()
+            | "DropEmpty" >> beam.Filter(lambda sample: sample.summaries)
             | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
+            | "OneKey" >> beam.Map(lambda sample: ("", sample)).with_output_types(Keyed)
         )
-        merged = (
-            (samples, stored | "StreamState" >> beam.Filter(lambda state: state.source is None))
-            | "WithStreamState" >> beam.Flatten()
-            | "OneKey" >> beam.Map(lambda record: ("", record)).with_output_types(tuple[str, Record])
-            | "MergeAndTrack" >> InWindowOrder(MergeStage(settings), clock, streaming=options.streaming)
-        )
-        tables = (by_source | Only(SourceWindow), merged | Only(WindowClusters)) | _Relabel(settings, options, clock)
-        return (tables, by_source | Only(Rejects, StateToSave), merged | Only(StateToSave), *outputs)
+        merge_stage = InWindowOrder(MergeStage(settings), clock, options)
+        merged = (samples, *merge_state) | "WithMergeState" >> beam.Flatten() | "MergeAndTrack" >> merge_stage
+        to_label = output(sources, SourceWindow), output(merged, WindowClusters)
+        windows = to_label | "Relabel" >> _Relabel(RelabelStage(settings, options), clock)
+        rejects = output(sources, Rejects)
+        if late is not None:
+            rejects = (rejects, late) | "WithLate" >> beam.Flatten()
+        return GraphOutputs(windows, rejects, output(sources, StateToSave), output(merged, StateToSave))
 
 
-class Split(beam.PTransform):
+def _keyed_states(*, of_sources: bool) -> beam.PTransform:
+    return beam.FlatMap(
+        lambda state: [(state.source or "", state)] if of_sources == (state.source is not None) else []
+    ).with_output_types(Keyed)
+
+
+class SplitBlocks(beam.PTransform):
     """Blocks into parts, each of one source and one window."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.windows = settings.windows
+    def __init__(self, windows: Windows) -> None:
+        self.windows = windows
 
-    def expand(self, blocks: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+    @no_annotations
+    def expand(self, blocks: PCollection[Block]) -> PCollection[Part]:
         windows, edges = self.windows, None
         if windows.by_count:
-            keys = AsList(
-                blocks | Only(Block) | beam.Map(lambda block: block.without_cells()).with_output_types(Record)
-            )
-            found = blocks.pipeline | beam.Impulse() | beam.Map(lambda _, keys: windows.edges(lambda: keys), keys)
-            edges = AsSingleton(found)
-
-        def split(block: Any, edges: Any) -> Iterable[Part]:
-            return [block] if isinstance(block, Part) else windows.split(block, edges)
-
-        return blocks | beam.FlatMap(split, edges).with_output_types(Record)
-
-
-class _AwaitWindow(beam.PTransform):
-    """Holds a stream's parts until their window ends, and refuses those that come after that.
-
-    A stateful DoFn cannot read the watermark, but a pane knows whether it is late.
-    """
-
-    def __init__(self, stage: SourceStage, clock: WindowClock, options: GraphOptions) -> None:
-        self.stage, self.clock, self.shards = stage, clock, options.shards
-        self.since = _YEAR_1900 // clock.tick if options.since is None else options.since
-
-    def expand(self, parts: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        stage, clock, shards, since = self.stage, self.clock, self.shards, self.since
-
-        def keyed(part: Any) -> TimestampedValue:
-            stamp = clock.last_instant(max(part.window, since - 1))
-            return TimestampedValue((stable_hash(part.source) % shards, part), stamp)
-
-        def judged(group: tuple[int, Iterable[Any]], pane: Any = beam.DoFn.PaneInfoParam) -> Iterator[Record]:
-            for part in group[1]:
-                yield from stage.late(part) if pane.timing == PaneInfoTiming.LATE or part.window < since else [part]
-
-        late_panes = beam.WindowInto(
-            clock.fixed_windows(),
-            trigger.AfterWatermark(late=trigger.AfterCount(1)),
-            trigger.AccumulationMode.DISCARDING,
-            allowed_lateness=_LONGEST_LATENESS,
-        )
-        return (
-            parts
-            | beam.Map(keyed).with_output_types(tuple[int, Record])
-            | late_panes
-            | beam.GroupByKey()
-            | beam.FlatMap(judged).with_output_types(Record)
-            | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
-        )
+            keys = AsList(blocks | "Keys" >> beam.Map(lambda block: block.without_cells()).with_output_types(Block))
+            once = blocks.pipeline | "Once" >> beam.Impulse()
+            edges = AsSingleton(once | "FindEdges" >> beam.Map(lambda _, keys: windows.edges(lambda: keys), keys))
+        return blocks | "Split" >> beam.FlatMap(
+            lambda block, edges: windows.split(block, edges), edges
+        ).with_output_types(Part)
 
 
 class _Relabel(beam.PTransform):
-    """Joins each source's rows with their window's verdict, then gathers the window's tables."""
+    """Joins each source's rows with their window's clusters, then gathers the window's tables."""
 
-    def __init__(self, settings: Settings, options: GraphOptions, clock: WindowClock) -> None:
-        self.settings, self.options, self.clock = settings, options, clock
+    def __init__(self, stage: RelabelStage, clock: WindowClock) -> None:
+        self.stage, self.clock = stage, clock
 
-    def expand(self, inputs: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        settings, shards, timed = self.settings, self.options.shards, self.options.timed
-
-        def sharded(record: Any) -> list[tuple[int, Record]]:
-            if isinstance(record, SourceWindow):
-                return [(stable_hash(record.source) % shards, record)]
-            return [(shard, record) for shard in range(shards)]
-
-        def relabelled(shard: int, records: Iterable[Record]) -> Iterator[tuple[int, Record]]:
-            merged, sources = separated(records)
-            yield from ((source_window.window, labelled(settings, source_window, merged)) for source_window in sources)
-            if merged is not None and shard == 0:
-                yield merged.window, merged
-
-        def gathered(_: int, records: Iterable[Record]) -> list[Record]:
-            merged, sources = separated(records)
-            return [window_output(settings, sources, merged, timed)] if sources else []
-
-        pairs, group = tuple[int, Record], GroupInPieces if self.options.streaming else beam.GroupByKey
+    @no_annotations
+    def expand(self, inputs: tuple[PCollection, PCollection]) -> PCollection[WindowOutput]:
+        stage, pairs = self.stage, tuple[int, Record]
+        group = GroupInPieces if stage.options.streaming else beam.GroupByKey
+        to_shards = lambda record: [(shard, record) for shard in stage.shards(record)]  # noqa: E731
+        rows = inputs[0] | "ShardRows" >> beam.FlatMap(to_shards).with_output_types(pairs)
+        clusters = inputs[1] | "CopyClusters" >> beam.FlatMap(to_shards).with_output_types(pairs)
         return (
-            inputs
-            | beam.Flatten()
-            | beam.WindowInto(self.clock.fixed_windows())
-            | beam.FlatMap(sharded).with_output_types(pairs)
-            | "ByShard" >> group()
-            | beam.FlatMapTuple(relabelled).with_output_types(pairs)
-            | "ByWindow" >> group()
-            | beam.FlatMapTuple(gathered).with_output_types(Record)
+            (rows, clusters)
+            | "Join" >> beam.Flatten()
+            | "Window" >> beam.WindowInto(self.clock.fixed_windows())
+            | "GroupByShard" >> group()
+            | "Label"
+            >> beam.FlatMap(lambda shard: [(r.window, r) for r in stage.label(*shard)]).with_output_types(pairs)
+            | "GroupByWindow" >> group()
+            | "Gather" >> beam.FlatMap(lambda window: stage.gather(window[1])).with_output_types(WindowOutput)
             | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
         )

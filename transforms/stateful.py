@@ -1,3 +1,4 @@
+# pyright: reportArgumentType=false, reportAssignmentType=false, reportReturnType=false
 """Beam's wrapper for a stage with state: a buffer, the state, and one looping timer.
 
 Beam's state is per window, so all of it lives in the global window. One timer a window would not do, because the
@@ -8,34 +9,38 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import apache_beam as beam
 from apache_beam.coders.coders import VarIntCoder
-from apache_beam.pvalue import AsSingleton
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
+from apache_beam.pvalue import AsSingleton, DoOutputsTuple, PCollection, TaggedOutput
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms import userstate
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
 from apache_beam.typehints.decorators import no_annotations
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Duration, Timestamp
-from apache_beam.utils.windowed_value import WindowedValue
 
 from ..algorithms.base import Record
-from ..algorithms.numeric.threads import one_blas_thread
-from .coders import RecordCoder
+from .coders import RecordCoder, tagged, with_tags
 from .direct_runner import hold_for_timers
 from .metrics import WINDOW_MS
+from .rows.windows import Part
 from .stages.base import Stage, close
-from .state.checkpoint import StateRef, StateToSave
+from .stages.options import GraphOptions
+from .state.checkpoint import StateRef, StateToSave, Windowed, kept_until
 
 _BUFFER = userstate.BagStateSpec("buffer", RecordCoder())
 _STATE = userstate.ReadModifyWriteStateSpec("state", RecordCoder())
 _NEXT = userstate.ReadModifyWriteStateSpec("next", VarIntCoder())
 _TIMER = userstate.TimerSpec("close", TimeDomain.WATERMARK)
+
+Keyed = tuple[str, Record]  # a stage's item, or the StateRef that its key starts from
+# Yields the outputs, and returns the state to keep and the items that still wait.
+Closing = Generator[TaggedOutput, None, tuple[Windowed | None, list[Windowed]]]
 
 
 @dataclass(frozen=True)
@@ -53,54 +58,54 @@ class WindowClock:
 
 
 class InWindowOrder(beam.PTransform):
-    """Runs a stage on (key, item) pairs, starting from the `StateRef` states among them.
+    """Runs a stage on (key, item) pairs, starting from the StateRefs among them. It has an output for each kind.
 
-    Outputs bear their window's last instant. On bounded input, each key's final state comes out too, as `StateToSave`.
+    Outputs bear their window's last instant. On bounded input, each key's final state comes out too, as StateToSave.
     """
 
-    def __init__(self, stage: Stage, clock: WindowClock, *, streaming: bool, threads: int = 1) -> None:
-        self.stage, self.clock, self.streaming, self.threads = stage, clock, streaming, threads
+    def __init__(self, stage: Stage, clock: WindowClock, options: GraphOptions) -> None:
+        self.stage, self.clock, self.options = stage, clock, options
 
-    def expand(self, keyed: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        # The in-process runner's state cache weighs each entry by walking every loaded module: milliseconds a source.
-        worker_handlers.STATE_CACHE_SIZE_MB = 0
-        pairs, barrier = tuple[str, Record], None
-        if not self.streaming:
-            # Some runners move the watermark within a batch. Early stamps and a side input hold it until the end.
-            keyed = keyed | "Hold" >> beam.Map(lambda pair: TimestampedValue(pair, MIN_TIMESTAMP)).with_output_types(
-                pairs
-            )
-            if not isinstance(keyed.pipeline.runner, FnApiRunner):
-                barrier = AsSingleton(keyed | beam.combiners.Count.Globally())
+    @no_annotations
+    def expand(self, keyed: PCollection) -> DoOutputsTuple:
+        barrier = None
+        if self.options.streaming:
+            hold_for_timers(keyed.pipeline.runner, _StreamingStageFn)
+            fn = _StreamingStageFn(self.stage, self.clock)
         else:
-            hold_for_timers(_StageDoFn)
-        closer = _StageDoFn(self.stage, self.clock, self.streaming, self.threads)
-        return keyed | "Close" >> beam.ParDo(closer, barrier).with_input_types(pairs, Any).with_output_types(Record)
+            # Some runners move the watermark within a batch. Early stamps and a side input hold it until the end.
+            keyed |= "Hold" >> beam.Map(lambda pair: TimestampedValue(pair, MIN_TIMESTAMP)).with_output_types(Keyed)
+            if not isinstance(keyed.pipeline.runner, FnApiRunner):
+                barrier = AsSingleton(keyed | "AwaitAll" >> beam.combiners.Count.Globally())
+            fn = _BatchStageFn(self.stage, self.clock, self.options.threads)
+        step = beam.ParDo(fn, barrier).with_input_types(Keyed, object)
+        return keyed | "CloseWindows" >> with_tags(step, *self.stage.outputs, StateToSave)
 
 
-class _StageDoFn(beam.DoFn):
-    def __init__(self, stage: Stage, clock: WindowClock, streaming: bool, threads: int) -> None:
-        self.stage, self.clock, self.streaming, self.threads = stage, clock, streaming, threads
+# Beam finds a method's state and timers by its default arguments.
+_BUFFER_PARAM = cast(userstate.BagRuntimeState, beam.DoFn.StateParam(_BUFFER))
+_STATE_PARAM = cast(userstate.ReadModifyWriteRuntimeState, beam.DoFn.StateParam(_STATE))
+_NEXT_PARAM = cast(userstate.ReadModifyWriteRuntimeState, beam.DoFn.StateParam(_NEXT))
+_TIMER_PARAM = cast(userstate.BaseTimer, beam.DoFn.TimerParam(_TIMER))
 
-    def setup(self) -> None:
-        one_blas_thread()
 
-    def start_bundle(self) -> None:
-        self.pool = ThreadPoolExecutor(self.threads)
-        self.running: deque[Future[list[WindowedValue]]] = deque()
+class _StageFn(beam.DoFn):
+    """Buffers a key's items, with the timer set for the end of the earliest window among them."""
+
+    def __init__(self, stage: Stage, clock: WindowClock) -> None:
+        self.stage, self.clock = stage, clock
 
     @no_annotations
     def process(
         self,
-        pair: tuple[str, Any],
-        _barrier: Any,
-        buffer: Any = beam.DoFn.StateParam(_BUFFER),
-        state: Any = beam.DoFn.StateParam(_STATE),
-        next_: Any = beam.DoFn.StateParam(_NEXT),
-        timer: Any = beam.DoFn.TimerParam(_TIMER),
+        pair: tuple[str, Windowed | StateRef],
+        _barrier: int | None,
+        buffer: userstate.BagRuntimeState = _BUFFER_PARAM,
+        state: userstate.ReadModifyWriteRuntimeState = _STATE_PARAM,
+        next_: userstate.ReadModifyWriteRuntimeState = _NEXT_PARAM,
+        timer: userstate.BaseTimer = _TIMER_PARAM,
     ) -> tuple[()]:
-        item = pair[1]
-        if isinstance(item, StateRef):
+        if isinstance(item := pair[1], StateRef):
             state.write(item)
         else:
             buffer.add(item)
@@ -112,52 +117,73 @@ class _StageDoFn(beam.DoFn):
     @userstate.on_timer(_TIMER)
     def on_timer(
         self,
-        fired: Any = beam.DoFn.TimestampParam,
-        buffer: Any = beam.DoFn.StateParam(_BUFFER),
-        state: Any = beam.DoFn.StateParam(_STATE),
-        next_: Any = beam.DoFn.StateParam(_NEXT),
-        timer: Any = beam.DoFn.TimerParam(_TIMER),
-    ) -> Iterator[Any]:
+        fired: Timestamp = cast(Timestamp, beam.DoFn.TimestampParam),
+        buffer: userstate.BagRuntimeState = _BUFFER_PARAM,
+        state: userstate.ReadModifyWriteRuntimeState = _STATE_PARAM,
+        next_: userstate.ReadModifyWriteRuntimeState = _NEXT_PARAM,
+        timer: userstate.BaseTimer = _TIMER_PARAM,
+    ) -> Iterator[TaggedOutput]:
         items, current = list(buffer.read()), state.read()
         for cell in (buffer, state, next_):
             cell.clear()
-        if not self.streaming:
-            # A batch has all of its rows by now. No state is written back, so other keys can go ahead meanwhile.
-            self.running.append(self.pool.submit(self._close_all, current, items))
-            while len(self.running) > 2 * self.threads:
-                yield from self.running.popleft().result()
-            return
-        due = [item for item in items if self.clock.last_instant(item.window) <= fired]
-        started = time.perf_counter()
-        for _, after, outputs in close(self.stage, current, due):
-            current = after
-            if hasattr(due[0], "source"):
-                WINDOW_MS.update(round(1000 * (time.perf_counter() - started)))
-            yield from outputs
-        waiting = [item for item in items if self.clock.last_instant(item.window) > fired]
+        current, waiting = yield from self.close_due(current, items, fired)
         for item in waiting:
             buffer.add(item)
         if waiting:
             next_.write(earliest := min(item.window for item in waiting))
             timer.set(self.clock.last_instant(earliest))
-        elif current is not None and not isinstance(current, StateRef) and self.stage.expiry is not None:
-            expires = self.clock.last_instant(current.window + self.stage.expiry + 1)
-            if fired >= expires:
+        elif current is not None and self.stage.expiry is not None:
+            if fired >= (expires := self.clock.last_instant(kept_until(current.window, self.stage.expiry))):
                 return
             timer.set(expires)
         if current is not None:
             state.write(current)
 
-    def finish_bundle(self) -> Iterator[WindowedValue]:  # pyright: ignore[reportIncompatibleMethodOverride]
+    def close_due(self, state: Windowed | StateRef | None, items: list[Windowed], fired: Timestamp) -> Closing:
+        raise NotImplementedError
+
+
+class _StreamingStageFn(_StageFn):
+    def close_due(self, state: Windowed | StateRef | None, items: list[Windowed], fired: Timestamp) -> Closing:
+        due = [item for item in items if self.clock.last_instant(item.window) <= fired]
+        started, after = time.perf_counter(), state.load() if isinstance(state, StateRef) else state
+        for _, closed, outputs in close(self.stage, after, due):
+            after = closed
+            if isinstance(due[0], Part):
+                WINDOW_MS.update(round(1000 * (time.perf_counter() - started)))
+            yield from map(tagged, outputs)
+        return after, [item for item in items if self.clock.last_instant(item.window) > fired]
+
+
+class _BatchStageFn(_StageFn):
+    """A batch has all its rows at the first timer. No state is written back, so other keys go ahead meanwhile."""
+
+    def __init__(self, stage: Stage, clock: WindowClock, threads: int) -> None:
+        super().__init__(stage, clock)
+        self.threads = threads
+
+    def start_bundle(self) -> None:
+        self.pool = ThreadPoolExecutor(self.threads)
+        self.running: deque[Future[list[TaggedOutput]]] = deque()
+
+    def close_due(self, state: Windowed | StateRef | None, items: list[Windowed], fired: Timestamp) -> Closing:
+        self.running.append(self.pool.submit(self._close_all, state, items))
+        while len(self.running) > 2 * self.threads:
+            yield from self.running.popleft().result()
+        return None, []
+
+    def finish_bundle(self) -> Iterator[TaggedOutput]:
         with self.pool:
             while self.running:
                 yield from self.running.popleft().result()
 
-    def _close_all(self, state: Any, items: list[Any]) -> list[WindowedValue]:
-        stamped = []
-        for window, after, outputs in close(self.stage, state, items):
-            state = after
-            stamped += [(output, window) for output in outputs]
-        if items:
-            stamped.append((StateToSave(getattr(items[0], "source", None), state), max(item.window for item in items)))
-        return [GlobalWindows.windowed_value(output, self.clock.last_instant(window)) for output, window in stamped]
+    def _close_all(self, state: Windowed | StateRef | None, items: list[Windowed]) -> list[TaggedOutput]:
+        stamped, last = [], None
+        for last in close(self.stage, state, items):  # only the last state is kept
+            stamped += [(output, last[0]) for output in last[2]]
+        if last:
+            stamped.append((StateToSave(getattr(items[0], "source", None), last[1]), last[0]))
+        return [
+            tagged(output, GlobalWindows.windowed_value(output, self.clock.last_instant(window)))
+            for output, window in stamped
+        ]

@@ -98,37 +98,48 @@ def compare(
         notes.add(f"{refused:,} of {decoded.rows:,} records were rejected: `sihd run` lists them, with reasons")
     for (rate, pattern), repeat in product(holes, range(repeats)):
         runs = {name: InMemoryRun(replace(model, seed=model.seed + repeat)) for name, model in models.items()}
-        for whole, labels in _windows(decoded, slices, notes):
+        for whole, labels, new_sources in _windows(decoded, slices, notes):
             window = [hide(rows, rate, pattern, settings.seed + repeat) for rows in whole]
             probes = [settings.model.probe(rows) for rows in whole]
-            for name, in_memory in runs.items():
+            for name, run in runs.items():
+                for source in new_sources:
+                    run.states.pop(source, None)
                 case = {"algorithm": name, "missing_rate": rate, "pattern": pattern}
                 if (name, rate, pattern) not in peaks:
-                    peaks[name, rate, pattern] = peak_bytes(in_memory.model, window)
+                    peaks[name, rate, pattern] = peak_bytes(run.model, window)
                 place = {"repeat": repeat, "window": whole[0].window, "peak_bytes": peaks[name, rate, pattern]}
-                records.append(case | place | in_memory.measure(window, probes, labels))
-                notes |= in_memory.notes
+                records.append(case | place | run.measure(window, probes, labels))
+                notes |= run.notes
                 progress.advance(len(labels))
     if not records:
         raise SihdError("no column of the input is a feature")
     return pa.Table.from_pylist(records, COMPARISON), sorted(notes)
 
 
-def _windows(decoded: DecodedInput, slices: list[range], notes: set[str]) -> Iterator[tuple[list[Rows], np.ndarray]]:
-    """Each window's rows by source, as the job would see them, and their classes as numbers."""
+def _windows(
+    decoded: DecodedInput, slices: list[range], notes: set[str]
+) -> Iterator[tuple[list[Rows], np.ndarray, set[str]]]:
+    """Each window's rows by source, as the job would see them; their classes as numbers; and the new sources.
+
+    A source is new again once its state has expired.
+    """
     stage, states = SourceStage(decoded.settings, decoded.task.reader.graph_options().repeats), {}
+    new_sources: set[str] = set()
     for windows in slices:
         for window, parts in by_window(decoded.spool.parts(windows)).items():
             rows, labels = [], []
             for source, own in by_source(parts).items():
-                prepared = stage.prepare(states.get(source) or SourceState(window), own)
+                if (state := stage.resume(states.get(source), window)) is not states.get(source):
+                    new_sources.add(source)
+                prepared = stage.prepare(state, own)
                 states[source] = SourceState(window, prepared.kinds)
                 notes.update(prepared.source_window.notes)
                 if prepared.rows.columns:
                     rows.append(prepared.rows)
                     labels += prepared.source_window.keys["label"].chunks
             if rows:
-                yield rows, pa.concat_arrays(labels).dictionary_encode().indices.fill_null(-1).to_numpy()
+                yield rows, pa.concat_arrays(labels).dictionary_encode().indices.fill_null(-1).to_numpy(), new_sources
+                new_sources = set()
 
 
 def _models(settings: Settings, names: list[str] | None, params: list[str]) -> dict[str, Model]:

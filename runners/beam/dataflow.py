@@ -13,13 +13,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub, WriteToPubSub
 from apache_beam.options import pipeline_options as flags
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
-from apache_beam.runners.runner import PipelineState, create_runner
+from apache_beam.runners.runner import PipelineResult, PipelineState, create_runner
 
 from ...common.errors import SihdError
 from ...transforms.cluster_messages import ClusterMessages, InsertTables, to_pubsub
@@ -30,6 +30,9 @@ from ...transforms.streaming.arrivals import receive, unusable
 from ..engine import BatchTask
 from ..live import StreamTask
 from .portable import build_batch
+
+if TYPE_CHECKING:  # it needs the extra
+    from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
 
 _LAYERS = ("common", "algorithms", "transforms", "runners", "pipelines")
 REFUSED = f"{PRIVATE}/refused.json"  # the settings that a backlog did not fit, until a job is submitted
@@ -43,15 +46,17 @@ def build_stream(pipeline: beam.Pipeline, task: StreamTask) -> None:
         subscription=task.input, with_attributes=True, timestamp_attribute=options.timestamp_attribute
     )
     states = task.checkpoint.stored(task.folder.root)
-    outputs = pipeline | "Read" >> read | ClusterMessages(task.settings, task.folder, states, task.until)
+    cluster = ClusterMessages(task.settings, task.folder, states, task.until)
+    windows, rejects = pipeline | "Read" >> read | "ClusterMessages" >> cluster
     for table, topic in options.topics.items():
-        messages = outputs | f"Messages of {table}" >> beam.FlatMap(to_pubsub, table)
+        messages = windows | f"Messages of {table}" >> beam.FlatMap(to_pubsub, table)
         _ = messages | f"Publish {table}" >> WriteToPubSub(topic, with_attributes=True)
     if options.bigquery_dataset:
-        _ = outputs | "BigQuery" >> beam.ParDo(InsertTables(options.bigquery_dataset))
+        _ = windows | "InsertWindows" >> beam.ParDo(InsertTables(options.bigquery_dataset))
+        _ = rejects | "InsertRejects" >> beam.ParDo(InsertTables(options.bigquery_dataset))
 
 
-def submit_stream(task: StreamTask, options: flags.PipelineOptions) -> Any:
+def submit_stream(task: StreamTask, options: flags.PipelineOptions) -> DataflowPipelineResult:
     """Returns as soon as a new job is submitted, which a Flex Template's launcher must, or an update has been taken."""
     options.view_as(flags.StandardOptions).streaming = True
     cloud = options.view_as(flags.GoogleCloudOptions)
@@ -59,13 +64,13 @@ def submit_stream(task: StreamTask, options: flags.PipelineOptions) -> Any:
         _check_backlog(task)
     with shipped(options):
         build_stream(pipeline := beam.Pipeline(options=options), task)
-        result = pipeline.run()
-    if cloud.update and result.has_job:  # pyright: ignore[reportAttributeAccessIssue]
+        result = cast("DataflowPipelineResult", pipeline.run())
+    if cloud.update and result.has_job:
         _await_update(result)
     return result
 
 
-def _await_update(result: Any) -> None:
+def _await_update(result: DataflowPipelineResult) -> None:
     """The service accepts any replacement, and checks only then that it can take over the running job's state."""
     while (state := result.state) != PipelineState.RUNNING:
         if PipelineState.is_terminal(state):
@@ -101,7 +106,7 @@ def _would_be_late(messages: list[Message], task: StreamTask) -> str | None:
     )
 
 
-def validate_batch(task: BatchTask, options: flags.PipelineOptions) -> Any:
+def validate_batch(task: BatchTask, options: flags.PipelineOptions) -> PipelineResult:
     with shipped(options):
         build_batch(pipeline := beam.Pipeline(options=options), task, "receipt")
         return pipeline.run()

@@ -3,48 +3,57 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.pvalue import TaggedOutput
+from apache_beam.typehints.decorators import no_annotations
 
-from ...algorithms.base import Record
 from ...common.errors import SihdError
-from ...transforms.coders import Only
-from ...transforms.graph import ClusterBlocks
+from ...transforms.coders import output, tagged, with_tags
+from ...transforms.graph import ClusterParts, SplitBlocks
 from ...transforms.io.folder import SCRATCH
+from ...transforms.io.readers.files import InputFile
 from ...transforms.io.receipt import Receipt
-from ...transforms.metrics import count_out
+from ...transforms.metrics import count_in
 from ...transforms.rows.block import Block, Rejects
+from ...transforms.state.checkpoint import StateRef
 from ...transforms.state.codec import pack, unpack
-from ...transforms.write import WriteOutput
-from ..engine import BatchTask, Slice, Work, check_readable
+from ...transforms.write import WriteFn
+from ..engine import BatchTask, Reader, Slice, Work, check_readable
 
 
 def build_batch(pipeline: beam.Pipeline, task: BatchTask, receipt_file: str) -> None:
     """The job's graph. It ends by writing its receipt."""
     settings, folder = task.reader.settings, task.folder
-    decoded = (
+    read = (
         pipeline
         | "Files" >> beam.Create(task.files)
-        | "Read" >> beam.FlatMap(task.reader.counted).with_output_types(Record)
+        | "Read" >> with_tags(beam.FlatMap(_read, task.reader), Block, Rejects, Receipt)
     )
-    states = pipeline | "States" >> beam.Create(task.checkpoint.stored(folder.root)).with_output_types(Record)
-    outputs: Any = (
-        (decoded | Only(Block), states) | beam.Flatten() | ClusterBlocks(settings, task.reader.graph_options())
-    )
+    parts = output(read, Block) | "SplitBlocks" >> SplitBlocks(settings.windows)
+    states = pipeline | "States" >> beam.Create(task.checkpoint.stored(folder.root)).with_output_types(StateRef)
+    outputs = (parts, states) | "Cluster" >> ClusterParts(settings, task.reader.graph_options())
+    receipts = [
+        records | f"Write {name}" >> beam.ParDo(WriteFn(folder, settings.windows))
+        for name, records in (outputs._asdict() | {"unreadable": output(read, Rejects)}).items()
+    ]
     _ = (
-        tuple(
-            records | f"Count{index}" >> beam.Map(count_out).with_output_types(Record)
-            for index, records in enumerate((*outputs, decoded | Only(Rejects, Receipt)))
-        )
-        | WriteOutput(folder, settings.windows)
-        | "AddReceipts" >> beam.CombineGlobally(lambda receipts: Receipt.total(receipts)).with_output_types(Record)
+        (*receipts, output(read, Receipt))
+        | "AllReceipts" >> beam.Flatten()
+        | "AddReceipts" >> beam.CombineGlobally(lambda receipts: Receipt.total(receipts)).with_output_types(Receipt)
         | "WriteReceipt" >> beam.Map(lambda receipt: folder.write(receipt_file, pack(receipt)))
     )
+
+
+@no_annotations
+def _read(file: InputFile, reader: Reader) -> Iterator[TaggedOutput]:
+    for record in reader.counted(file):
+        count_in(0 if isinstance(record, Receipt) else len(record))
+        yield tagged(record)
 
 
 @dataclass(frozen=True)

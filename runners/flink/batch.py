@@ -5,10 +5,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from pyflink.common import Types, WatermarkStrategy
-from pyflink.datastream import BroadcastProcessFunction, KeyedProcessFunction, ProcessFunction
+from pyflink.common import Row, Types, WatermarkStrategy
+from pyflink.datastream import (
+    BroadcastProcessFunction,
+    KeyedProcessFunction,
+    ProcessFunction,
+    RuntimeContext,
+    StreamExecutionEnvironment,
+)
 from pyflink.datastream.connectors.number_seq import NumberSequenceSource
 from pyflink.datastream.state import MapStateDescriptor
 
@@ -20,15 +25,15 @@ from ...transforms.rows.windows import Rank, Windows
 from ...transforms.state.checkpoint import StateRef
 from ...transforms.state.codec import pack, unpack
 from ..engine import BatchTask
-from .flow import STAMPED, Flow, aside, element, named, record_of
+from .flow import STAMPED, Aside, Context, Flow, Stamped, aside, element, named, record_of
 from .graph import TO_MERGE, TO_WRITE, WriteRecords, cluster
-from .operators import BEGINNING, END, last_instant, prepare_process
+from .operators import BEGINNING, END, last_instant
 from .spill import SpillStore
 
 _KEYS = "keys"
 
 
-def build_batch(environment: Any, task: BatchTask, receipt_file: str) -> None:
+def build_batch(environment: StreamExecutionEnvironment, task: BatchTask, receipt_file: str) -> None:
     """The job's graph. It ends by writing its receipt."""
     settings, windows = task.reader.settings, task.reader.settings.windows
     spill = SpillStore(task.folder, keep=True)
@@ -51,7 +56,7 @@ def build_batch(environment: Any, task: BatchTask, receipt_file: str) -> None:
 
 def _stamped(
     spill: SpillStore, windows: Windows, record: Block | StateRef, edges: list[Rank] | None = None
-) -> Iterator[Any]:
+) -> Iterator[Stamped]:
     if isinstance(record, StateRef):
         yield element(record.source, record), BEGINNING
         return
@@ -66,8 +71,7 @@ class _Read(ProcessFunction):
     task: BatchTask
     spill: SpillStore
 
-    def process_element(self, number: int, context: Any) -> Iterator[Any]:
-        prepare_process()
+    def process_element(self, number: int, context: ProcessFunction.Context) -> Iterator[Row | Aside | Stamped]:
         task, windows = self.task, self.task.reader.settings.windows
         is_file = number < len(task.files)
         for record in task.reader.counted(task.files[number]) if is_file else task.checkpoint.stored(task.folder.root):
@@ -86,10 +90,10 @@ class _Read(ProcessFunction):
 class _AtEnd(KeyedProcessFunction):
     """For the records of a batch that all have one key. They need no Flink state, since a failed task starts again."""
 
-    def open(self, context: Any) -> None:
-        self.records: list[Any] = []
+    def open(self, context: RuntimeContext) -> None:
+        self.records: list = []
 
-    def process_element(self, data: bytes, context: Any) -> None:
+    def process_element(self, data: bytes, context: Context) -> None:
         self.records.append(unpack(data))
         context.timer_service().register_event_time_timer(END)
 
@@ -103,7 +107,7 @@ class Edges(Record):
 class _Edges(_AtEnd):
     windows: Windows
 
-    def on_timer(self, now: int, context: Any) -> Iterator[Any]:
+    def on_timer(self, now: int, context: Context) -> Iterator[Row]:
         yield element("", Edges(self.windows.edges(lambda: self.records)))
 
 
@@ -115,10 +119,10 @@ class _Split(BroadcastProcessFunction):
     spill: SpillStore
     edges: list[Rank] | None = None
 
-    def process_broadcast_element(self, value: Any, context: Any) -> None:
+    def process_broadcast_element(self, value: Row, context: BroadcastProcessFunction.ReadOnlyContext) -> None:
         self.edges = record_of(value).ranks
 
-    def process_element(self, value: Any, context: Any) -> Iterator[Any]:
+    def process_element(self, value: Row, context: BroadcastProcessFunction.ReadOnlyContext) -> Iterator[Stamped]:
         return _stamped(self.spill, self.windows, self.spill.open(record_of(value)), self.edges)
 
 
@@ -127,5 +131,5 @@ class _Total(_AtEnd):
     folder: Folder
     receipt_file: str
 
-    def on_timer(self, now: int, context: Any) -> None:
+    def on_timer(self, now: int, context: Context) -> None:
         self.folder.write(self.receipt_file, pack(Receipt.total(self.records)))

@@ -8,12 +8,11 @@ given an id. So these go straight to the Java stream.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from pyflink.common import Row, Types, WatermarkStrategy
-from pyflink.datastream import DataStream, KeyedStream, OutputTag
+from pyflink.datastream import DataStream, KeyedProcessFunction, KeyedStream, OutputTag, ProcessFunction
 from pyflink.java_gateway import get_gateway
 
 from ...algorithms.base import Record
@@ -23,27 +22,30 @@ BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
 ELEMENT = Types.ROW([Types.STRING(), BYTES])
 STAMPED = Types.TUPLE([ELEMENT, Types.LONG()])
 
+Aside = tuple[OutputTag, Row]  # an element for a side output
+Stamped = tuple[Row, int]  # an element and its time
+Context: TypeAlias = KeyedProcessFunction.Context
+
 
 def element(key: object, record: Record | bytes) -> Row:
     return Row(json.dumps(key), record if isinstance(record, bytes) else pack(record))
 
 
-def aside(name: str, key: object, record: Record | bytes) -> tuple[OutputTag, Row]:
-    """An element for a side output."""
+def aside(name: str, key: object, record: Record | bytes) -> Aside:
     return OutputTag(name, ELEMENT), element(key, record)
 
 
-def key_of(context: Any) -> Any:
+def key_of(context: Context) -> Any:
     """Keys travel as JSON, which is ASCII, so that any name comes through JNI as it was."""
     return json.loads(context.get_current_key())
 
 
-def record_of(value: Any) -> Any:
+def record_of(value: Row | bytes) -> Any:
     """In a keyed operator, PyFlink has taken the key off."""
-    return unpack(value[1] if isinstance(value, Row) else value)
+    return unpack(value[1] if isinstance(value, Row) else value)  # pyright: ignore[reportArgumentType]
 
 
-def named(stream: Any, name: str) -> Any:
+def named(stream: DataStream, name: str) -> DataStream:
     """A savepoint finds an operator's state by this name: keep it."""
     return stream.name(name).uid(f"sihd-{name}")
 
@@ -55,7 +57,7 @@ class Flow:
     def __or__(self, other: Flow) -> Flow:
         return Flow(self.stream.union(other.stream))
 
-    def each(self, name: str, function: Any, *, stamps: bool = False, apart: bool = False) -> Flow:
+    def each(self, name: str, function: ProcessFunction, *, stamps: bool = False, apart: bool = False) -> Flow:
         """With `stamps`, the function yields pairs of an element and its time, and `clocked` must follow.
 
         Straight after another Python operator it must be `apart`: with both in one thread, Arrow deadlocks.
@@ -63,7 +65,7 @@ class Flow:
         stream = named(self.stream.process(function, STAMPED if stamps else ELEMENT), name)
         return Flow(stream.start_new_chain() if apart else stream)
 
-    def by_key(self, name: str, function: Any) -> Flow:
+    def by_key(self, name: str, function: KeyedProcessFunction) -> Flow:
         keys = Types.ROW([Types.STRING()]).get_java_type_info()
         keyed = self.stream._j_data_stream.keyBy(get_gateway().jvm.KeyByKeySelector(), keys)
         return Flow(named(KeyedStream(keyed, BYTES, self.stream).process(function, ELEMENT), name))
@@ -103,7 +105,3 @@ class Flow:
 def raw(state: Any) -> Any:
     """The Java state behind PyFlink's, which would turn each byte into a Python object. Reads and writes bytes."""
     return state._state
-
-
-def records_in(list_state: Any) -> Iterator[Any]:
-    return map(unpack, list_state.get() or ())

@@ -5,27 +5,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-from pyflink.datastream import KeyedProcessFunction, ProcessFunction
+from pyflink.common import Row
+from pyflink.datastream import KeyedProcessFunction, ProcessFunction, RuntimeContext
 
-from ...algorithms.base import Record, stable_hash
+from ...algorithms.base import Record
 from ...algorithms.model import WindowClusters
 from ...algorithms.sample import Sample
-from ...transforms.graph import GraphOptions
-from ...transforms.io.folder import Folder, write_rejects, write_window
+from ...transforms.io.folder import Folder
 from ...transforms.io.outbox import window_messages
 from ...transforms.io.receipt import Receipt
 from ...transforms.io.tables import WindowOutput
-from ...transforms.rows.block import Rejects
-from ...transforms.rows.windows import Windows
+from ...transforms.rows.windows import Part, Windows
 from ...transforms.settings.job import Settings
 from ...transforms.stages.merge import MergeStage
-from ...transforms.stages.relabel import labelled, separated, window_output
+from ...transforms.stages.options import GraphOptions
+from ...transforms.stages.relabel import RelabelStage
 from ...transforms.stages.source import SourceStage, SourceWindow
-from ...transforms.state.checkpoint import StateRef, StateToSave, StateWriter
+from ...transforms.stages.write import Output, Writer
+from ...transforms.state.checkpoint import StateRef, StateToSave
 from ...transforms.streaming import counters
-from .flow import Flow, aside, element, record_of
+from .flow import Aside, Context, Flow, aside, element, record_of
 from .kafka import KafkaTopic
 from .operators import END, InWindowOrder, PerWindow
 from .spill import SpillStore
@@ -41,21 +41,21 @@ def cluster(parts: Flow, rest: Flow, settings: Settings, options: GraphOptions, 
     learn = InWindowOrder(SourceStage(settings, options.repeats), windows, steps.open_parts, steps.route, bounded)
     merge = InWindowOrder(MergeStage(settings), windows, steps.open_samples, steps.route, bounded)
     sources = parts.by_key("cluster-sources", learn)
-    samples = sources.by_key("sample-summaries", PerWindow(windows, steps.sample))
+    samples = sources.by_key("sample-summaries", PerWindow(windows, steps.combine))
     merged = (samples | rest.side(TO_MERGE)).by_key("merge-and-track", merge).single()
     receipts = (
         (sources.side(TO_LABEL) | merged.side(TO_LABEL))
-        .by_key("relabel", PerWindow(windows, steps.relabel))
+        .by_key("relabel", PerWindow(windows, steps.label))
         .by_key("write-windows", _WriteWindows(windows, steps.gather, output))
     )
     if not bounded:
         return receipts | (sources.side(TO_WRITE) | rest.side(TO_WRITE)).each("write-others", output)
     # States share a side output with rejects, because in batch mode each one takes 16 MB of network buffers.
-    saved = (sources.side(TO_WRITE) | merged.side(TO_WRITE)).by_key("save-states", _Save(steps.spill, output))
+    saved = (sources.side(TO_WRITE) | merged.side(TO_WRITE)).by_key("save-states", _WriteAtEnd(steps.spill, output))
     return receipts | saved | rest.side(TO_WRITE).each("write-others", output, apart=True)
 
 
-def stored(state: StateRef) -> Any:
+def stored(state: StateRef) -> Row | Aside:
     """A saved state, on its way into the graph."""
     return aside(TO_MERGE, None, state) if state.source is None else element(state.source, state)
 
@@ -68,40 +68,37 @@ class _Steps:
     options: GraphOptions
     spill: SpillStore
 
-    def route(self, record: Any) -> list[Any]:
+    def route(self, record: Record) -> list[Row | Aside]:
         match record:
             case Sample():
-                return [element(self._shard(record.window, record.summaries[0].source), self.spill.send_sample(record))]
-            case SourceWindow():
-                return [aside(TO_LABEL, self._shard(record.window, record.source), self.spill.send(record))]
-            case WindowClusters():
-                return [aside(TO_LABEL, (record.window, shard), record) for shard in range(self.options.shards)]
+                key = record.window, self.options.shard(record.summaries[0].source)
+                return [element(key, self.spill.send_sample(record))]
+            case SourceWindow() | WindowClusters():
+                data = self.spill.send(record) if isinstance(record, SourceWindow) else record
+                return [aside(TO_LABEL, (record.window, shard), data) for shard in self.relabel.shards(record)]
             case StateToSave():
-                return [aside(TO_WRITE, self._shard(0, record.source), self.spill.send(record))]
+                return [aside(TO_WRITE, (0, self.options.shard(record.source)), self.spill.send(record))]
         return [aside(TO_WRITE, "", record)]
 
-    def open_parts(self, parts: list[Any]) -> list[Any]:
+    def open_parts(self, parts: list[Part]) -> list[Part]:
         return list(map(self.spill.open, parts))
 
     def open_samples(self, samples: list[Sample]) -> list[Sample]:
         return [self.spill.open(self.spill.merge(samples))]
 
-    def sample(self, samples: list[Sample]) -> Iterator[Any]:
-        yield element(None, self.spill.merge(samples))
+    def combine(self, shard: int, samples: list[Sample]) -> list[Row]:
+        return [element(None, self.spill.merge(samples))]
 
-    def relabel(self, records: list[Any]) -> Iterator[Any]:
-        merged, sources = separated(map(self.spill.open, records))
-        for source_window in sources:
-            yield element((source_window.window, 0), self.spill.send(labelled(self.settings, source_window, merged)))
-        if merged is not None and sources:
-            yield element((merged.window, 0), merged)
+    def label(self, shard: int, records: list[Record]) -> Iterator[Row]:
+        for record in self.relabel.label(shard, map(self.spill.open, records)):
+            yield element((record.window, 0), self.spill.send(record))
 
-    def gather(self, records: list[Any]) -> Iterator[Any]:
-        merged, sources = separated(map(self.spill.open, records))
-        yield window_output(self.settings, sources, merged, self.options.timed)
+    def gather(self, shard: int, records: list[Record]) -> list[WindowOutput]:
+        return self.relabel.gather(map(self.spill.open, records))
 
-    def _shard(self, window: int, source: str | None) -> tuple[int, int]:
-        return window, stable_hash(source) % self.options.shards
+    @property
+    def relabel(self) -> RelabelStage:
+        return RelabelStage(self.settings, self.options)
 
 
 @dataclass
@@ -113,62 +110,53 @@ class WriteRecords(ProcessFunction):
     topics: dict[str, KafkaTopic] = field(default_factory=dict)  # by table
     durable: bool = False  # a batch's files are synced together when it is committed
 
-    def open(self, context: Any) -> None:
+    def open(self, context: RuntimeContext) -> None:
         metrics = context.get_metrics_group().add_group(counters.NAMESPACE)
         self.counters = {name: metrics.counter(name) for name in counters.COUNTERS}
         self.clusters = metrics.distribution(counters.CLUSTERS)
+        self.writer = Writer(self.folder, self.windows)
 
-    def process_element(self, value: Any, context: Any) -> Iterator[Any]:
-        yield self.write(record_of(value))
+    def process_element(self, value: Row, context: ProcessFunction.Context) -> list[Row]:
+        return self.write(record_of(value))
 
-    def write(self, record: Any) -> Any:
-        receipt = self._write(record)
+    def write(self, record: Output | Receipt) -> list[Row]:
+        if isinstance(record, WindowOutput):
+            self.clusters.update(counters.clusters(record))
+            for table, topic in self.topics.items():
+                topic.publish(window_messages(record, table))
+        receipts = [record] if isinstance(record, Receipt) else self.writer.write(record)
         if self.durable:
-            self.folder.sync(receipt.files)
-        added = receipt.counts if isinstance(record, Receipt) else counters.counts(record)
-        for name, count in added.items():
+            self.folder.sync(name for receipt in receipts for name in receipt.files)
+        for name, count in (record.counts if isinstance(record, Receipt) else counters.counts(record)).items():
             self.counters[name].inc(count)
-        return element("", receipt)
-
-    def _write(self, record: Record) -> Receipt:
-        match record:
-            case WindowOutput():
-                self.clusters.update(counters.clusters(record))
-                for table, topic in self.topics.items():
-                    topic.publish(window_messages(record, table))
-                return write_window(self.folder, self.windows, record)
-            case Rejects():
-                return write_rejects(self.folder, self.windows, record)
-        assert isinstance(record, Receipt)
-        return record
+        return [element("", receipt) for receipt in receipts]
 
 
 @dataclass
 class _WriteWindows(PerWindow):
     output: WriteRecords
 
-    def open(self, context: Any) -> None:
+    def open(self, context: RuntimeContext) -> None:
         super().open(context)
         self.output.open(context)
 
-    def on_timer(self, now: int, context: Any) -> Iterator[Any]:
-        return map(self.output.write, super().on_timer(now, context))
+    def on_timer(self, now: int, context: Context) -> list[Row]:
+        return [receipt for window in super().on_timer(now, context) for receipt in self.output.write(window)]
 
 
 @dataclass
-class _Save(KeyedProcessFunction):
+class _WriteAtEnd(KeyedProcessFunction):
+    """For a batch's states, which share files."""
+
     spill: SpillStore
     output: WriteRecords
 
-    def open(self, context: Any) -> None:
+    def open(self, context: RuntimeContext) -> None:
         self.output.open(context)
-        self.states = StateWriter(self.spill.folder)
 
-    def process_element(self, data: bytes, context: Any) -> list[Any]:
-        if not isinstance(record := self.spill.open(record_of(data)), StateToSave):
-            return [self.output.write(record)]
+    def process_element(self, data: bytes, context: Context) -> list[Row]:
         context.timer_service().register_event_time_timer(END)
-        return [element("", receipt) for receipt in self.states.add(record)]
+        return self.output.write(self.spill.open(record_of(data)))
 
-    def on_timer(self, now: int, context: Any) -> list[Any]:
-        return [element("", receipt) for receipt in self.states.flush()]
+    def on_timer(self, now: int, context: Context) -> list[Row]:
+        return [element("", receipt) for receipt in self.output.writer.flush()]

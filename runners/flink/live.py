@@ -13,10 +13,9 @@ from ...transforms.state.codec import unpack
 from ..live import StreamTask
 from ..terminal import Status, say, stop_signal
 from .kafka import KafkaTopic
-from .rounds import HOME
+from .rounds import HOLDUP, HOME, QUIET, TOTALS
 from .session import Session, in_application
 
-QUIET, TOTALS, HOLDUP = f"{HOME}/quiet", f"{HOME}/totals", f"{HOME}/holdup"
 _CHECKPOINTS, _SAVEPOINTS = f"{HOME}/checkpoints", f"{HOME}/savepoints"
 
 _REQUIRED = {

@@ -3,28 +3,23 @@
 
 from __future__ import annotations
 
-import gc
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
-from pyflink.common import Types
-from pyflink.datastream import KeyedProcessFunction
+from pyflink.common import Row, Types
+from pyflink.datastream import KeyedProcessFunction, RuntimeContext, TimerService
 from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
 
 from ...algorithms.base import Record
-from ...algorithms.numeric.threads import one_blas_thread
 from ...transforms.rows.rejects import reject
 from ...transforms.rows.windows import Windows
 from ...transforms.stages.base import Stage, close
-from ...transforms.state.checkpoint import StateRef, StateToSave
+from ...transforms.state.checkpoint import StateRef, StateToSave, Windowed, kept_until
 from ...transforms.state.codec import pack, unpack
 from ...transforms.streaming.arrivals import FAR_AHEAD
 from ...transforms.streaming.counters import NAMESPACE, WINDOW_MS
-from ..memory import keep_freed_memory
-from .flow import BYTES, key_of, raw, records_in
+from .flow import BYTES, Aside, Context, key_of, raw
 from .rounds import RejectRequest
 
 BEGINNING, END = -(2**62), 2**62  # on Flink's clock
@@ -35,16 +30,9 @@ def last_instant(windows: Windows, window: int) -> int:
     return windows.end(window) // 1000 - 1
 
 
-@cache
-def prepare_process() -> None:
-    one_blas_thread()
-    keep_freed_memory()
-    gc.freeze()  # the imports made a million lasting objects, which the collector would scan again and again
-
-
 @dataclass
 class InWindowOrder(KeyedProcessFunction):
-    """Runs a stage for each key, starting from its `StateRef` state if one comes.
+    """Runs a stage for each key, starting from its StateRef if one comes.
 
     `opened` gives a window's items as the stage takes them, and `route` addresses each output.
     On bounded input, which Flink sorts by key and time, each key's final state comes out too, as `StateToSave`.
@@ -52,18 +40,17 @@ class InWindowOrder(KeyedProcessFunction):
 
     stage: Stage
     windows: Windows
-    opened: Callable[[list[Any]], list[Any]]
-    route: Callable[[Any], Iterable[Any]]
+    opened: Callable[[list], list[Windowed]]
+    route: Callable[[Record], Iterable[Row | Aside]]
     bounded: bool
 
-    def open(self, context: Any) -> None:
-        prepare_process()
+    def open(self, context: RuntimeContext) -> None:
         self.state = raw(context.get_state(ValueStateDescriptor("state", BYTES)))
         self.items = raw(context.get_map_state(MapStateDescriptor("items", Types.STRING(), BYTES)))
         self.counts = context.get_map_state(MapStateDescriptor("counts", Types.LONG(), Types.LONG()))
         self.took = context.get_metrics_group().add_group(NAMESPACE).distribution(WINDOW_MS)
 
-    def process_element(self, data: bytes, context: Any) -> Iterator[Any]:
+    def process_element(self, data: bytes, context: Context) -> Iterator[Row | Aside]:
         item, timers = unpack(data), context.timer_service()
         if isinstance(item, StateRef):
             self._keep(item if self.bounded else item.load(), None, timers)
@@ -80,14 +67,14 @@ class InWindowOrder(KeyedProcessFunction):
             else:
                 timers.register_event_time_timer(last_instant(self.windows, item.window))
 
-    def on_timer(self, now: int, context: Any) -> Iterator[Any]:
+    def on_timer(self, now: int, context: Context) -> Iterator[Row | Aside]:
         closed = yield from self._close(now, context.timer_service())
-        if self.bounded:
-            yield from self.route(StateToSave(key_of(context), self._state()))
-        elif not closed and self._expires(self._state()) == now:
+        if self.bounded and (state := self._state()):
+            yield from self.route(StateToSave(key_of(context), state))
+        elif not closed and (last := self._kept_until(self._state())) and last_instant(self.windows, last) == now:
             self.state.clear()
 
-    def _close(self, now: int, timers: Any) -> Any:
+    def _close(self, now: int, timers: TimerService) -> Generator[Row | Aside, None, bool]:
         """Closes the windows that have ended, and returns whether there were any."""
         due = sorted(window for window in self.counts.keys() if last_instant(self.windows, window) <= now)  # noqa: SIM118
         for window in due:
@@ -105,7 +92,7 @@ class InWindowOrder(KeyedProcessFunction):
         self.counts.put(window, count + 1)
         return count + 1
 
-    def _take(self, window: int) -> list[Any]:
+    def _take(self, window: int) -> list:
         keys = [f"{window}/{index}" for index in range(self.counts.get(window) or 0)]
         items = [unpack(self.items.get(key)) for key in keys]
         for key in keys:
@@ -113,41 +100,39 @@ class InWindowOrder(KeyedProcessFunction):
         self.counts.remove(window)
         return items
 
-    def _state(self) -> Any:
-        data = self.state.value()
-        return data and unpack(data)
+    def _state(self) -> Windowed | None:
+        return unpack(data) if (data := self.state.value()) else None
 
-    def _keep(self, state: Record, before: Any, timers: Any) -> None:
+    def _keep(self, state: Windowed | StateRef, before: Windowed | None, timers: TimerService) -> None:
         self.state.update(pack(state))
-        if (old := self._expires(before)) and not self.counts.contains(before.window + self.stage.expiry):
-            timers.delete_event_time_timer(old)
-        if new := self._expires(state):
-            timers.register_event_time_timer(new)
+        if (old := self._kept_until(before)) and not self.counts.contains(old):
+            timers.delete_event_time_timer(last_instant(self.windows, old))
+        if new := self._kept_until(state):
+            timers.register_event_time_timer(last_instant(self.windows, new))
 
-    def _expires(self, state: Any) -> int | None:
-        """When the stage would no longer use the state, which is then only taking up room."""
-        if self.bounded or state is None or self.stage.expiry is None:
+    def _kept_until(self, state: Windowed | StateRef | None) -> int | None:
+        """After this window the stage would no longer use the state, which is then only taking up room."""
+        if self.bounded or state is None or isinstance(state, StateRef) or self.stage.expiry is None:
             return None
-        return last_instant(self.windows, state.window + self.stage.expiry)
+        return kept_until(state.window, self.stage.expiry)
 
 
 @dataclass
 class PerWindow(KeyedProcessFunction):
-    """Gives `finish` the records of a key once their window has ended. A key is a window and a shard."""
+    """Gives `finish` a shard and its records, once their window has ended. A key is a window and a shard."""
 
     windows: Windows
-    finish: Callable[[list[Any]], Iterable[Any]]
+    finish: Callable[[int, list], Iterable]
 
-    def open(self, context: Any) -> None:
-        prepare_process()
+    def open(self, context: RuntimeContext) -> None:
         self.records = raw(context.get_list_state(ListStateDescriptor("records", BYTES)))
 
-    def process_element(self, data: bytes, context: Any) -> None:
+    def process_element(self, data: bytes, context: Context) -> None:
         self.records.add(data)
         window, _ = key_of(context)
         context.timer_service().register_event_time_timer(last_instant(self.windows, window))
 
-    def on_timer(self, now: int, context: Any) -> Iterable[Any]:
-        records = list(records_in(self.records))
+    def on_timer(self, now: int, context: Context) -> Iterable:
+        records = list(map(unpack, self.records.get() or ()))
         self.records.clear()
-        return self.finish(records)
+        return self.finish(key_of(context)[1], records)

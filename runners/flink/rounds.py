@@ -18,7 +18,6 @@ from ...transforms.io.folder import PRIVATE, Folder
 from ...transforms.io.readers.messages import Message
 from ...transforms.io.receipt import Receipt
 from ...transforms.rows.block import REJECTED, Block, Rejects
-from ...transforms.rows.rejects import LATE, reject
 from ...transforms.rows.windows import SECOND, Part
 from ...transforms.settings.job import Settings
 from ...transforms.state.codec import pack, unpack
@@ -28,6 +27,8 @@ from ...transforms.streaming.watermark import Watermark
 from .kafka import as_message
 
 HOME = f"{PRIVATE}/flink"
+# What the job leaves there for the command that follows it.
+QUIET, TOTALS, HOLDUP = f"{HOME}/quiet", f"{HOME}/totals", f"{HOME}/holdup"
 LOGGED_ROUNDS = 2048
 ROUND_BYTES = 16 << 20  # of messages, for each task
 HELD_BYTES = 64 << 20  # in open windows, for each task; past this, windows close within a backlog
@@ -238,16 +239,13 @@ def read_range(
 ) -> Iterator[Part | Rejects | Receipt]:
     """Fills in `reading` as it goes. The same round and messages give the same records, in the same groups."""
     for messages, refused in _batches(fetched, f"{topic}/{reading.partition}@", round_.now):
-        arrivals = receive(messages, settings)
+        arrivals = receive(messages, settings, round_.until)
         rows_in, refused = arrivals.rows + sum(map(len, refused)), refused + arrivals.rejects
         reading.messages += len(messages)
         reading.size += sum(len(message.data) for message in messages)
         reading.rows += arrivals.rows
         reading.times += [arrivals.times] if arrivals.times else []
         for part in settings.windows.split(Block.concat(arrivals.blocks)) if arrivals.blocks else ():
-            if round_.until is not None and part.window < round_.until:
-                refused.append(reject(part.block, LATE))
-                continue
             if _is_ahead(part.window, round_.until):
                 reading.ahead.append(RejectRequest(part.source, part.window, reading.partition))
             yield part

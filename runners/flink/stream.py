@@ -12,36 +12,36 @@ import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 from weakref import WeakValueDictionary
 
-from pyflink.common import Types, WatermarkStrategy
-from pyflink.datastream import KeyedProcessFunction, ProcessFunction
+from pyflink.common import Row, Types, WatermarkStrategy
+from pyflink.datastream import KeyedProcessFunction, ProcessFunction, RuntimeContext, StreamExecutionEnvironment
 from pyflink.datastream.connectors.number_seq import NumberSequenceSource
 from pyflink.datastream.state import ValueStateDescriptor
 
 from ...algorithms.base import Record
-from ...transforms.graph import GraphOptions
 from ...transforms.io.folder import Folder
 from ...transforms.io.receipt import Receipt
 from ...transforms.rows.windows import Part
+from ...transforms.stages.options import GraphOptions
 from ...transforms.state.codec import pack, unpack
 from ...transforms.streaming.arrivals import REPEATS
 from ...transforms.streaming.counters import NAMESPACE
 from ..live import CHANGEABLE, StreamTask
-from .flow import BYTES, Flow, aside, element, named, raw, record_of
+from .flow import BYTES, Aside, Context, Flow, Stamped, aside, element, named, raw, record_of
 from .graph import TO_WRITE, WriteRecords, cluster, stored
 from .kafka import KafkaTopic, PartitionReader
-from .live import HOLDUP, QUIET, TOTALS
-from .operators import BEGINNING, END, last_instant, prepare_process
-from .rounds import Planner, RangeResult, Round, RoundLog, TopicPosition, read_range
+from .operators import BEGINNING, END, last_instant
+from .rounds import HOLDUP, QUIET, TOTALS, Planner, RangeResult, Round, RoundLog, TopicPosition, read_range
 
 _TO_KEEP = "keep"
 _TICK_SECONDS = 0.025  # the longest that the planner keeps Flink from a checkpoint or a watermark
 _LOOK_SECONDS = 0.25  # between looks at a topic that has no backlog
 
 
-def build_stream(environment: Any, task: StreamTask, topic: KafkaTopic, outputs: dict[str, KafkaTopic]) -> None:
+def build_stream(
+    environment: StreamExecutionEnvironment, task: StreamTask, topic: KafkaTopic, outputs: dict[str, KafkaTopic]
+) -> None:
     ticks = environment.from_source(
         NumberSequenceSource(0, END), WatermarkStrategy.no_watermarks(), "ticks", Types.LONG()
     )
@@ -77,7 +77,7 @@ class _Plan(ProcessFunction):
     topic: KafkaTopic
     tasks: int
 
-    def open(self, context: Any) -> None:
+    def open(self, context: RuntimeContext) -> None:
         self.name, self.is_back = uuid.uuid4().hex, threading.Event()
         self.planner: Planner | None = None
         self.checked: dict[int, range] = {}
@@ -85,7 +85,7 @@ class _Plan(ProcessFunction):
         self.backlog = context.get_metrics_group().add_group(NAMESPACE).distribution("backlog")
         _PLANS[self.name] = self
 
-    def process_element(self, tick: int, context: Any) -> Iterator[Any]:
+    def process_element(self, tick: int, context: ProcessFunction.Context) -> Iterator[Stamped]:
         if (round_message := next(self.steps)) is not None:
             until = self.planner.position.watermark.until if self.planner else None
             stamp = BEGINNING if until is None else last_instant(self.task.settings.windows, until - 1) + 1
@@ -146,13 +146,12 @@ class _Read(ProcessFunction):
     task: StreamTask
     topic: KafkaTopic
 
-    def open(self, context: Any) -> None:
-        prepare_process()
+    def open(self, context: RuntimeContext) -> None:
         info = context._runtime_context.getTaskInfo()  # PyFlink 2.2's own getters call methods that Flink 2 removed
         self.index, self.tasks = info.getIndexOfThisSubtask(), info.getNumberOfParallelSubtasks()
         self.readers: dict[int, PartitionReader] = {}
 
-    def process_element(self, value: Any, context: Any) -> Iterator[Any]:
+    def process_element(self, value: Row, context: ProcessFunction.Context) -> Iterator[Row | Aside]:
         round_message, readings = record_of(value), []
         if (round_ := round_message.round) is not None:
             if round_.number == 0 and self.index == 0:
@@ -165,7 +164,7 @@ class _Read(ProcessFunction):
                     yield from self._read(round_, readings[-1], range(first, stop))
         yield aside(_TO_KEEP, "", RoundMessage(round_message.planner, None, tuple(readings)))
 
-    def _read(self, round_: Round, reading: RangeResult, offsets: range) -> Iterator[Any]:
+    def _read(self, round_: Round, reading: RangeResult, offsets: range) -> Iterator[Row | Aside]:
         if reading.partition not in self.readers:
             self.readers[reading.partition] = PartitionReader(self.topic, reading.partition)
         fetched = self.readers[reading.partition].read(offsets)
@@ -174,11 +173,11 @@ class _Read(ProcessFunction):
 
 
 class _KeepPosition(KeyedProcessFunction):
-    def open(self, context: Any) -> None:
+    def open(self, context: RuntimeContext) -> None:
         self.position = raw(context.get_state(ValueStateDescriptor("position", BYTES)))
         self.round_messages: list[RoundMessage] = []
 
-    def process_element(self, data: bytes, context: Any) -> None:
+    def process_element(self, data: bytes, context: Context) -> None:
         self.round_messages.append(unpack(data))
         if (plan := _PLANS.get(self.round_messages[0].planner)) is None:
             raise RuntimeError("the planner has stopped, or Flink did not place it beside its position")
@@ -198,10 +197,10 @@ class _Totals(KeyedProcessFunction):
 
     folder: Folder
 
-    def open(self, context: Any) -> None:
+    def open(self, context: RuntimeContext) -> None:
         self.total = raw(context.get_state(ValueStateDescriptor("total", BYTES)))
 
-    def process_element(self, data: bytes, context: Any) -> None:
+    def process_element(self, data: bytes, context: Context) -> None:
         total = Receipt.total(unpack(part) for part in (self.total.value(), data) if part)
         self.total.update(data := pack(replace(total, files=())))
         self.folder.write(TOTALS, data)

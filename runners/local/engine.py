@@ -3,96 +3,25 @@
 from __future__ import annotations
 
 import gc
-import inspect
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
-from typing import Any
+from functools import partial
 
-import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from apache_beam.transforms import core
-from apache_beam.transforms.environments import EmbeddedPythonEnvironment
-
-from ...algorithms.base import Record
+from ...algorithms.model import StreamState
 from ...algorithms.numeric.threads import CORES
-from ...transforms.coders import by_reference
-from ...transforms.graph import ClusterBlocks, GraphOptions
-from ...transforms.io.folder import Folder
 from ...transforms.io.receipt import Receipt, StateLocation
 from ...transforms.rows.windows import Part
-from ...transforms.settings.job import Settings
 from ...transforms.state.checkpoint import Checkpoint, StateRef
-from ...transforms.write import Write
 from ..engine import BatchTask, Slice, Work
 from .decoded_input import SLICE_MB, DecodedInput
 from .forked import CAN_FORK, forked
+from .graph import Graph, build_graph, run_graph
 
 _FORK_BYTES = 256 << 20  # of input; with less, starting the workers eats much of what they save
 _NOWHERE = StateLocation("", 0, 0, 0, 0)
-
-# The graph is built once. Each slice's records go in, and its receipts come out, through this.
-_SLICE: ContextVar[tuple[Iterable[Record], Callable[[Receipt], object]]] = ContextVar("slice")
-
-
-def _feed(_: bytes) -> Iterable[Record]:
-    return _SLICE.get()[0]
-
-
-def _collect(receipt: Any) -> None:
-    _SLICE.get()[1](receipt)
-
-
-@cache
-def _remember_signatures() -> None:
-    """Beam inspects every method of every DoFn several times a run, which takes longer than a small slice does."""
-    inspected, known = core.get_function_args_defaults, {}
-
-    def remembered(function: Any) -> Any:
-        if not inspect.ismethod(function):
-            return inspected(function)
-        if function.__func__ not in known:
-            known[function.__func__] = inspected(function)
-        return tuple(map(list, known[function.__func__]))
-
-    core.get_function_args_defaults = remembered
-
-
-@lru_cache(maxsize=4)
-def _graph(settings: Settings, options: GraphOptions, folder: Folder) -> Any:
-    _remember_signatures()
-    pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))  # by class: plain DirectRunner would download Prism
-    records = pipeline | beam.Impulse() | beam.FlatMap(_feed).with_output_types(Record)
-    # Not flattened, since receipts would then come only at the end, and the next slice waits for some of them.
-    collections: Any = records | ClusterBlocks(settings, options)
-    for index, outputs in enumerate(collections):
-        written = outputs | f"Write{index}" >> beam.ParDo(Write(folder, settings.windows)).with_output_types(Record)
-        _ = written | f"Collect{index}" >> beam.Map(_collect)
-    return pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())  # pyright: ignore
-
-
-def _run_graph(graph: Any, records: Iterable[Record], on_receipt: Callable[[Receipt], object]) -> None:
-    token = _SLICE.set((records, on_receipt))
-    try:
-        with by_reference():
-            FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
-    finally:
-        _SLICE.reset(token)
-
-
-def run_slice(
-    settings: Settings, options: GraphOptions, folder: Folder, checkpoint: Checkpoint, parts: Iterable[Part]
-) -> Receipt:
-    """Cluster and write whole windows, and save the states after them."""
-    parts, receipts = list(parts), []
-    states = checkpoint.stored(folder.root, {part.source for part in parts})
-    _run_graph(_graph(settings, options, folder), [*parts, *states], receipts.append)
-    return Receipt.total(receipts)
 
 
 @dataclass(frozen=True)
@@ -109,7 +38,7 @@ class LocalEngine:
         plan = list(decoded.slices(int(self.slice_mb * 2**20)))
         fork = CAN_FORK and CORES > 1 and len(plan) > 2 and decoded.spool.size > _FORK_BYTES
         options = task.reader.graph_options(shards=1, threads=max(1, CORES // 2))
-        graph = _graph(task.reader.settings, options, task.folder)
+        graph = build_graph(task.reader.settings, options, task.folder)
 
         def job(number: int, *checkpoints: Future[Checkpoint]) -> Receipt:
             if number:
@@ -143,11 +72,11 @@ class _AwaitedMergeState(StateRef):
 
     checkpoint: Future[Checkpoint]
 
-    def load(self) -> Any:
+    def load(self) -> StreamState | None:
         return next((stored.load() for stored in self.checkpoint.result().stored(self.root, ())), None)
 
 
-def _run_overlapped(graph: Any, task: BatchTask, parts: Iterable[Part], *checkpoints: Future[Checkpoint]) -> Receipt:
+def _run_overlapped(graph: Graph, task: BatchTask, parts: Iterable[Part], *checkpoints: Future[Checkpoint]) -> Receipt:
     """A slice hands its states on in two steps: those of the sources as soon as they are saved, and then all."""
     sources_before, all_before, sources_after, all_after = checkpoints
     root, expiry, receipts = task.folder.root, task.reader.settings.expire_after, []
@@ -161,7 +90,7 @@ def _run_overlapped(graph: Any, task: BatchTask, parts: Iterable[Part], *checkpo
             sources_after.set_result(start.after(Receipt.total(receipts), expiry))
 
     states = [stored for stored in start.stored(root, unsaved) if stored.source is not None]
-    _run_graph(graph, [*parts, *states, _AwaitedMergeState(None, root, _NOWHERE, all_before)], on_receipt)
+    run_graph(graph, parts, [*states, _AwaitedMergeState(None, root, _NOWHERE, all_before)], on_receipt)
     receipt = Receipt.total(receipts)
     all_after.set_result(all_before.result().after(receipt, expiry))
     return receipt

@@ -9,14 +9,15 @@ import numpy as np
 
 from ...algorithms.columns import display
 from ...algorithms.model import WindowClusters
+from ...algorithms.numeric.threads import one_blas_thread
 from ...common.errors import SihdError
-from ...transforms.io.folder import write_rejects, write_window
 from ...transforms.io.receipt import Receipt
 from ...transforms.rows.block import Rejects
 from ...transforms.rows.windows import Part
 from ...transforms.stages.base import by_source, by_window
 from ...transforms.stages.relabel import labelled, window_output
 from ...transforms.stages.source import SourceStage, SourceState, SourceWindow
+from ...transforms.stages.write import Writer
 from ...transforms.state.checkpoint import StateRef
 from ..engine import BatchTask, Slice, Work
 from .decoded_input import SLICE_MB, DecodedInput
@@ -35,16 +36,16 @@ class LabellingEngine:
     def _slices(self, task: BatchTask, decoded: DecodedInput) -> Generator[Slice]:
         settings, timed = task.reader.settings, task.reader.graph_options().timed
         stage, comparable = SourceStage(settings, "keep"), set[str]()
+        writer = Writer(task.folder, settings.windows)
         for until, parts, read in decoded.slices(SLICE_MB << 20):
             records = [record for own in by_source(parts).values() for record in self._label(stage, own, comparable)]
             if until is None and not comparable:
                 names = ", ".join(map(display, self.merged.clustering.columns[:5]))
                 raise SihdError(f"no column is a usable feature: the input has none of the clusters', such as {names}")
-            receipts = [write_rejects(task.folder, settings.windows, r) for r in records if isinstance(r, Rejects)]
-            for source_window in by_window(record for record in records if isinstance(record, SourceWindow)).values():
-                output = window_output(settings, source_window, None, timed)
-                receipts.append(write_window(task.folder, settings.windows, output))
-            yield Slice(until, Receipt.total([read, *receipts]))
+            windows = by_window(record for record in records if isinstance(record, SourceWindow))
+            outputs = [window_output(settings, sources, None, timed) for sources in windows.values()]
+            outputs += [record for record in records if isinstance(record, Rejects)]
+            yield Slice(until, Receipt.total([read, *(receipt for item in outputs for receipt in writer.write(item))]))
 
     def _label(
         self, stage: SourceStage, parts: Sequence[Part], comparable: set[str]
@@ -59,7 +60,8 @@ class LabellingEngine:
             if any(shared):
                 if rows.source not in comparable and not np.isnan(rows.values[:, shared]).all():
                     comparable.add(rows.source)
-                cluster, score = settings.model.predict(self.merged, state.model, rows)
+                with one_blas_thread():
+                    cluster, score = settings.model.predict(self.merged, state.model, rows)
                 yield replace(source_window, cluster=cluster, score=score)
             else:
                 yield labelled(settings, source_window, None)

@@ -1,47 +1,61 @@
-"""Stages with state take their windows in order. This is that rule, for every engine."""
+"""What the two stages with state share, on every engine: they take their windows in order, each once."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import ClassVar, Protocol, TypeVar, cast
 
-from ..state.checkpoint import StateRef
+from ...algorithms.base import Record
+from ...algorithms.numeric.threads import one_blas_thread
+from ..state.checkpoint import StateRef, Windowed
+from ..streaming.lateness import is_late
+
+Item = TypeVar("Item", bound=Windowed)
+State = TypeVar("State", bound=Windowed)  # its window is the last one closed
+Taken = TypeVar("Taken", bound=Windowed, contravariant=True)
+Key = TypeVar("Key", int, str)
 
 
-class Stage(Protocol):
-    """Its items and its state have a `window`. The state's is the last one closed."""
+class Stage(Protocol[State, Taken]):
+    outputs: ClassVar[tuple[type[Record], ...]]  # the kinds that `advance` and `late` give
 
     @property
-    def expiry(self) -> int | None: ...
+    def expiry(self) -> int | None:
+        """The windows of silence after which a key's state is dropped."""
 
-    def advance(self, state: Any, items: Sequence[Any], /) -> tuple[Any, Sequence[Any]]: ...
+    def advance(self, state: State | None, items: Sequence[Taken], /) -> tuple[State, Sequence[Record]]:
+        """Given all the items of a key's next window: its new state, and the stage's outputs."""
+        ...
 
-    def late(self, item: Any, /) -> Sequence[Any]: ...
-
-
-def by_window(items: Iterable[Any]) -> dict[int, list[Any]]:
-    return _grouped(items, "window")
-
-
-def by_source(items: Iterable[Any]) -> dict[str, list[Any]]:
-    return _grouped(items, "source")
+    def late(self, item: Taken, /) -> Sequence[Record]: ...
 
 
-def _grouped(items: Iterable[Any], field: str) -> dict[Any, list[Any]]:
+def by_window(items: Iterable[Item]) -> dict[int, list[Item]]:
+    return _grouped(items, attrgetter("window"))
+
+
+def by_source(items: Iterable[Item]) -> dict[str, list[Item]]:
+    return _grouped(items, attrgetter("source"))
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
     for item in items:
-        groups[getattr(item, field)].append(item)
+        groups[key(item)].append(item)
     return dict(sorted(groups.items()))
 
 
-def close(stage: Stage, state: Any, items: Iterable[Any]) -> Iterator[tuple[int, Any, Sequence[Any]]]:
+def close(
+    stage: Stage[State, Item], saved: State | StateRef | None, items: Iterable[Item]
+) -> Iterator[tuple[int, State, Sequence[Record]]]:
     """Close the windows of `items` in order. Yields each window, the state after it, and its outputs."""
-    if isinstance(state, StateRef):
-        state = state.load()
+    state = cast("State | None", saved.load() if isinstance(saved, StateRef) else saved)
     for window, group in by_window(items).items():
-        if state is not None and window <= state.window:
+        if state is not None and is_late(window, state.window + 1):
             yield window, state, [output for item in group for output in stage.late(item)]
-        else:
+            continue
+        with one_blas_thread():
             state, outputs = stage.advance(state, group)
-            yield window, state, outputs
+        yield window, state, outputs

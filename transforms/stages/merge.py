@@ -1,11 +1,12 @@
-"""The stage that all sources share: one window's sample of summaries becomes numbered clusters."""
+"""The second stage, which all sources share: one window's sample of summaries becomes numbered clusters."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar
 
+from ...algorithms.base import Record
 from ...algorithms.model import StreamState, WindowClusters
 from ...algorithms.sample import Sample
 from ..settings.job import Settings
@@ -14,11 +15,12 @@ from ..settings.job import Settings
 @dataclass(frozen=True)
 class MergeStage:
     settings: Settings
+    outputs: ClassVar[tuple[type[Record], ...]] = (WindowClusters,)
     expiry = None  # cluster numbers outlast any silence
 
     def advance(self, state: StreamState | None, samples: Sequence[Sample]) -> tuple[StreamState, list[WindowClusters]]:
         state = self.settings.model.conclude(state, Sample.merge(samples))
         return state, [state.latest]
 
-    def late(self, sample: Sample) -> list[Any]:
+    def late(self, sample: Sample) -> list[Record]:
         return []  # a summary holds no rows: its source's rows are labelled without it

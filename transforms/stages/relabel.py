@@ -1,10 +1,10 @@
-"""The last stage: give each source's rows their window's clusters, and gather the window's tables."""
+"""The third stage: give each source's rows their window's clusters, and gather the window's tables."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,44 +12,68 @@ import pyarrow as pa
 from ...algorithms.base import NOISE, Record
 from ...algorithms.columns import display, parse, shared, union
 from ...algorithms.model import WindowClusters
+from ...algorithms.numeric.threads import one_blas_thread
 from ...algorithms.scores import shape_scores
 from ..io.diagnostics import SampledSource, diagnostics
 from ..io.receipt import Receipt
 from ..io.tables import SCHEMAS, WIDE_SCHEMAS, WindowOutput, conformed, widest
 from ..rows.block import TIME
 from ..settings.job import Settings
+from .options import GraphOptions
 from .source import SourceWindow
 
 _UNSHARED = "a source with few rows has many columns that the others lack, so those are not features"
 
 
-def separated(records: Iterable[Record]) -> tuple[WindowClusters | None, list[SourceWindow]]:
+@dataclass(frozen=True)
+class RelabelStage:
+    """An engine groups a window's records by `shards`, calls `label` on each group, and `gather` on all that gives."""
+
+    settings: Settings
+    options: GraphOptions
+
+    def shards(self, record: SourceWindow | WindowClusters) -> Sequence[int]:
+        return [self.options.shard(record.source)] if isinstance(record, SourceWindow) else range(self.options.shards)
+
+    def label(self, shard: int, records: Iterable[Record]) -> Iterator[SourceWindow | WindowClusters]:
+        merged, sources = _separated(records)
+        yield from (labelled(self.settings, source, merged) for source in sources)
+        if merged is not None and shard == 0:
+            yield merged
+
+    def gather(self, records: Iterable[Record]) -> list[WindowOutput]:
+        merged, sources = _separated(records)
+        return [window_output(self.settings, sources, merged, self.options.timed)] if sources else []
+
+
+def _separated(records: Iterable[Record]) -> tuple[WindowClusters | None, list[SourceWindow]]:
     records = list(records)
     merged = next((record for record in records if isinstance(record, WindowClusters)), None)
     return merged, [record for record in records if isinstance(record, SourceWindow)]
 
 
-def labelled(settings: Settings, source_window: SourceWindow, merged: WindowClusters | None) -> SourceWindow:
-    """The rows with their final clusters. There is no verdict for a window in which no source had a feature."""
-    if merged is None or source_window.local is None:
-        cluster, score = np.full(len(source_window.times), NOISE), np.ones(len(source_window.times), np.float32)
+def labelled(settings: Settings, source: SourceWindow, merged: WindowClusters | None) -> SourceWindow:
+    """The rows with their final clusters. A window in which no source had a feature has none."""
+    if merged is None or source.local is None:
+        cluster, score = np.full(len(source.times), NOISE), np.ones(len(source.times), np.float32)
     else:
-        cluster, score = settings.model.label(merged, source_window.local)
-    return replace(source_window, local=None, cluster=cluster, score=score)
+        with one_blas_thread():
+            cluster, score = settings.model.label(merged, source.local)
+    return replace(source, local=None, cluster=cluster, score=score)
 
 
 def window_output(
     settings: Settings, sources: Iterable[SourceWindow], merged: WindowClusters | None, timed: bool
 ) -> WindowOutput:
     """Gather a window's labelled rows. Without `timed`, their times are only places in the input."""
-    sources = sorted(sources, key=lambda source_window: source_window.source)
+    sources = sorted(sources, key=lambda source: source.source)
     window, windows = sources[0].window, settings.windows
     times, cluster, score, missing = (
-        np.concatenate([getattr(source_window, name) for source_window in sources])
+        np.concatenate([getattr(source, name) for source in sources])
         for name in ("times", "cluster", "score", "missing")
     )
     start = int(times.min()) if timed and windows.by_count else windows.start(window)
-    keys, rows = pa.concat_tables(source_window.keys for source_window in sources).combine_chunks(), len(times)
+    keys, rows = pa.concat_tables(source.keys for source in sources).combine_chunks(), len(times)
     when = {"window_start": start, "window": window}
     columns = [keys["id"], keys["source"], times if timed else pa.nulls(rows, TIME)]
     columns += [np.full(rows, start), np.full(rows, window), cluster, score, missing, keys["label"]]
@@ -69,7 +93,7 @@ def window_output(
         tables["diagnostics"] = diagnostics(sampled, window, start, rows, merged.age if merged else 0)
     unshared = _unshared_columns(sources)
     for name in settings.emit:
-        if parts := [source_window.extras[name] for source_window in sources if name in source_window.extras]:
+        if parts := [source.extras[name] for source in sources if name in source.extras]:
             if unshared and name == "imputed":
                 parts = [
                     part.select([c for c in part.column_names if c == "id" or c not in unshared]) for part in parts
@@ -86,17 +110,13 @@ def window_output(
     if probed and (shape := shape_scores(*zip(*probed, strict=True))):
         counts |= {"silhouette_rows": rows, "silhouette_millionths": round(1e6 * rows * shape["silhouette"])}
     own = Receipt(counts, (_UNSHARED,) if unshared else ())
-    receipt = Receipt.total([own, *(Receipt(source_window.counts, source_window.notes) for source_window in sources)])
+    receipt = Receipt.total([own, *(Receipt(source.counts, source.notes) for source in sources)])
     return WindowOutput(window, tables, receipt)
 
 
 def _unshared_columns(sources: Sequence[SourceWindow]) -> set[str]:
     """The columns that sources took for features, and that are too rare among them all."""
-    layouts = [
-        (source_window.diagnostic_sample.columns, len(source_window.times))
-        for source_window in sources
-        if source_window.diagnostic_sample
-    ]
+    layouts = [(source.diagnostic_sample.columns, len(source.times)) for source in sources if source.diagnostic_sample]
     kept, every = shared(layouts), union(columns for columns, _ in layouts)
     return set() if kept == every else {parse(f)[0] for f in every} - {parse(f)[0] for f in kept}
 
@@ -104,12 +124,12 @@ def _unshared_columns(sources: Sequence[SourceWindow]) -> set[str]:
 def _clusters(merged: WindowClusters, sources: Sequence[SourceWindow]) -> list[dict[str, object]]:
     sizes: Counter[int] = Counter()
     members = defaultdict(list)
-    for source_window in sources:
-        assert source_window.cluster is not None
-        tally = Counter(source_window.cluster.tolist())
+    for source in sources:
+        assert source.cluster is not None
+        tally = Counter(source.cluster.tolist())
         sizes.update(tally)
         for number in tally:
-            members[number].append(source_window.source)
+            members[number].append(source.source)
     found, centres, records = merged.clustering, merged.centres, []
     names = list(map(display, found.columns))
     for index in np.argsort(merged.numbers):

@@ -1,10 +1,10 @@
-"""The stage per source: close one of its windows."""
+"""The first stage, for each source: turn one window of its rows into features, impute, and cluster them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from ...algorithms.base import Record, Rows
 from ...algorithms.columns import display, is_indicator
 from ...algorithms.impute import Donors, Imputed, impute, remember
 from ...algorithms.offsets import Centred
+from ...algorithms.sample import Sample
 from ...algorithms.scores import Probe
 from ..features.encoding import ColumnTypes, count_missing, encode, filled_table
 from ..features.long_form import is_unjoined, pivot
@@ -23,9 +24,8 @@ from ..rows.rejects import LATE, reject
 from ..rows.sorting import sort_rows
 from ..rows.windows import Part
 from ..settings.job import Settings
-
-# What becomes of a row that equals another in id, source, time and every cell.
-Repeats = Literal["keep", "reject", "drop"]
+from ..state.checkpoint import kept_until
+from .options import Repeats
 
 _DISPLACED = "displaced: a greater reading has the same source, time and sensor"
 _UNJOINED = "most rows hold one reading, since readings join only where their times are equal: round the times first"
@@ -35,14 +35,14 @@ _UNJOINED = "most rows hold one reading, since readings join only where their ti
 class SourceState(Record):
     window: int  # the last one closed
     kinds: ColumnTypes | None = None
-    model: Any = None
+    model: Record | None = None
     donors: Donors | Centred | None = None
     age: int = 0  # windows closed
 
 
 @dataclass(frozen=True)
 class SourceWindow(Record):
-    """A source's window on its way to the output. `labelled` trades `local` for clusters and scores."""
+    """A source's window on its way to the output. Relabelling trades `local` for clusters and scores."""
 
     source: str
     window: int
@@ -51,7 +51,7 @@ class SourceWindow(Record):
     missing: np.ndarray
     counts: dict[str, int]
     notes: tuple[str, ...]
-    local: Any = None  # None too when no column is a feature
+    local: Record | None = None  # None too when no column is a feature
     extras: dict[str, pa.Table] = field(default_factory=dict)
     diagnostic_sample: DiagnosticSample | None = None
     cluster: np.ndarray | None = None
@@ -71,16 +71,16 @@ class PreparedRows(NamedTuple):
 class SourceStage:
     settings: Settings
     repeats: Repeats
+    outputs: ClassVar[tuple[type[Record], ...]] = (SourceWindow, Sample, Rejects)
 
     @property
     def expiry(self) -> int:
         return self.settings.expire_after
 
-    def advance(self, state: SourceState | None, parts: Sequence[Part]) -> tuple[SourceState, list[Any]]:
-        """Given all the parts of the source's next window: its new state, and a Closed, a Sample and any Rejects."""
+    def advance(self, state: SourceState | None, parts: Sequence[Part]) -> tuple[SourceState, list[Record]]:
+        """Given all the parts of the source's next window: its new state, and its outputs."""
         source, window, model = parts[0].source, parts[0].window, self.settings.model
-        if state is None or window - state.window > self.expiry:
-            state = SourceState(window)
+        state = self.resume(state, window)
         block, kinds, rows, source_window, rejects = self.prepare(state, parts)
         state = replace(state, window=window, kinds=kinds, age=state.age + 1)
         if not rows.columns:
@@ -92,6 +92,10 @@ class SourceStage:
             source_window = replace(source_window, extras=self._extras(block, rows, impute(state.donors, rows)))
             state = replace(state, donors=remember(state.donors, rows, model.rng("donors", source, window)))
         return state, [*rejects, source_window, model.sample(summary)]
+
+    def resume(self, state: SourceState | None, window: int) -> SourceState:
+        """The state that a window starts from: a new one, if the source has been silent for too long."""
+        return state if state and window <= kept_until(state.window, self.expiry) else SourceState(window)
 
     def prepare(self, state: SourceState, parts: Sequence[Part]) -> PreparedRows:
         """The window's features, before anything is learnt from them."""

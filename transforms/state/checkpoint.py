@@ -6,7 +6,7 @@ import uuid
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from ...algorithms.base import Record, stable_hash
 from ...common.errors import SihdError
@@ -18,12 +18,22 @@ STATE = f"{PRIVATE}/state"
 _SEGMENT_BYTES = 32 << 20
 
 
+class Windowed(Protocol):
+    @property
+    def window(self) -> int: ...
+
+
+def kept_until(window: int, expiry: int) -> int:
+    """The last window for which a source's state is kept, if it sends nothing after `window`."""
+    return window + expiry
+
+
 @dataclass(frozen=True)
 class StateToSave(Record):
     """A state on its way out of a job. The merge stage's has no source."""
 
     source: str | None
-    state: Any
+    state: Windowed
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,7 @@ class StateRef(Record):
     root: str
     place: StateLocation
 
-    def load(self) -> Any:
+    def load(self) -> Any:  # the state of whichever stage saved it
         folder = Folder(self.root)
         with folder.open(self.place.file) as file:
             file.seek(self.place.offset)
@@ -54,7 +64,9 @@ class Checkpoint(Record):
     def after(self, receipt: Receipt, expiry: int) -> Checkpoint:
         places = self.sources | receipt.sources
         latest = max((place.window for place in places.values()), default=0)
-        sources = {source: place for source, place in sorted(places.items()) if latest - place.window < expiry}
+        sources = {
+            source: place for source, place in sorted(places.items()) if kept_until(place.window, expiry) > latest
+        }
         return Checkpoint(sources, receipt.stream or self.stream)
 
     def stored(self, root: str, sources: Iterable[str] | None = None) -> list[StateRef]:

@@ -63,7 +63,6 @@ CLASSES = {
     "Saved": "transforms.state.checkpoint:StateToSave",
     "Stored": "transforms.state.checkpoint:StateRef",
     "Checkpoint": "transforms.state.checkpoint:Checkpoint",
-    "Arrivals": "transforms.streaming.arrivals:Arrivals",
     "TimeSummary": "transforms.streaming.time_summary:TimeSummary",
     "Watermark": "transforms.streaming.watermark:Watermark",
     "Edges": "runners.flink.batch:Edges",

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ...algorithms.base import Record
 from ..io.readers.batch import rejects as as_rejects
 from ..io.readers.messages import Message, decode_messages
 from ..io.readers.times import NO_TIME
 from ..rows.block import Block, Rejects
-from ..rows.rejects import reject
 from ..settings.job import Settings
-from ..stages.source import Repeats
+from ..stages.options import Repeats
+from .lateness import refuse, refuse_late
 from .time_summary import TimeSummary, summarise_times
 from .watermark import DAY
 
@@ -28,7 +27,7 @@ REPEATS: Repeats = "drop"
 
 
 @dataclass(frozen=True)
-class Arrivals(Record):
+class Arrivals:
     blocks: list[Block]
     rejects: list[Rejects]
     times: TimeSummary | None  # None when there is no usable row
@@ -38,23 +37,24 @@ class Arrivals(Record):
         return sum(map(len, (*self.blocks, *self.rejects)))
 
 
-def receive(messages: Sequence[Message], settings: Settings, step: int | None = None) -> Arrivals:
-    """Each record of the messages, once. `step` is the watermark's."""
-    published = {message.origin: message.time for message in messages}
-    blocks, rejects = [], []
+def receive(
+    messages: Sequence[Message], settings: Settings, first_open: int | None = None, step: int | None = None
+) -> Arrivals:
+    """Each record of the messages, once. `step` is the watermark's, if that is not the windows'."""
+    published, step = {message.origin: message.time for message in messages}, step or settings.windows.tick
+    dated, blocks, rejects = [], [], []
     for decoded in _decoded(messages, settings):
         if isinstance(decoded, Rejects):
             rejects.append(decoded)
             continue
         if decoded.times.max(initial=0) > min(published.values()) + DAY:
-            future = decoded.times > _published(decoded.keys, published) + DAY
-            decoded, refused = refuse(decoded, future, FUTURE)
-            rejects += refused
-        if len(decoded):
-            blocks.append(decoded)
-    return Arrivals(
-        blocks, rejects, summarise_times(blocks, published, step or settings.windows.tick, settings.lateness)
-    )
+            decoded, future = refuse(decoded, decoded.times > _published(decoded.keys, published) + DAY, FUTURE)
+            rejects += future
+        dated.append(decoded)  # a late row still shows its source's time
+        block, late = refuse_late(decoded, decoded.times // step, first_open)
+        blocks += [block] if len(block) else []
+        rejects += late
+    return Arrivals(blocks, rejects, summarise_times(dated, published, step, settings.lateness))
 
 
 def unusable(messages: Sequence[Message], settings: Settings, address: str) -> str | None:
@@ -63,13 +63,6 @@ def unusable(messages: Sequence[Message], settings: Settings, address: str) -> s
     if arrivals.blocks or arrivals.rows < ENOUGH_RECORDS:
         return None
     return f"no usable row in {arrivals.rows:,} records of {address}: {arrivals.rejects[0].table['reason'][0]}"
-
-
-def refuse(block: Block, rows: np.ndarray, reason: str) -> tuple[Block, list[Rejects]]:
-    """The block without the rows of a mask, and those rows as rejects."""
-    if not rows.any():
-        return block, []
-    return block.take(np.flatnonzero(~rows)), [reject(block.take(np.flatnonzero(rows)), reason)]
 
 
 def _decoded(messages: Sequence[Message], settings: Settings) -> list[Block | Rejects]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ...algorithms.base import Record
 from ..io.tables import WindowOutput
 from ..rows.block import Rejects
 from ..rows.rejects import reject_counts
@@ -28,10 +29,12 @@ class Reasons:
         return new
 
 
-def counts(record: WindowOutput | Rejects) -> dict[str, int]:
+def counts(record: Record) -> dict[str, int]:
     """What to add to the counters when this record is written."""
     if isinstance(record, Rejects):
         return reject_counts(record)
+    if not isinstance(record, WindowOutput):
+        return {}
     own = record.receipt.counts
     kinds = record.tables["events"]["kind"].to_pylist() if "events" in record.tables else []
     added = {name: own.get(name, 0) for name in ("assigned", "redelivered", "noise", "windows")}

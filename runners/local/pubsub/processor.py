@@ -11,24 +11,24 @@ import pyarrow as pa
 
 from ....algorithms.base import stable_hash
 from ....algorithms.numeric.threads import CORES
-from ....transforms.graph import GraphOptions
 from ....transforms.io.folder import write_rejects
 from ....transforms.io.readers.messages import Message
 from ....transforms.io.receipt import Receipt
 from ....transforms.rows.block import Block, Rejects
-from ....transforms.rows.rejects import LATE, reject
+from ....transforms.rows.rejects import reject
 from ....transforms.rows.windows import SECOND, Part
+from ....transforms.stages.options import GraphOptions
 from ....transforms.state.checkpoint import Checkpoint
-from ....transforms.streaming.arrivals import FAR_AHEAD, REPEATS, receive, refuse
+from ....transforms.streaming.arrivals import FAR_AHEAD, REPEATS, receive
 from ....transforms.streaming.watermark import Watermark
 from ...live import StreamTask
-from ..engine import run_slice
+from ..graph import build_graph, run_graph
 from .journal import EARLIEST, Journal, JournalPosition, Segment, SelectedRows
 
 # Takes the states, what was written, the first window that was not, and the name of the journal's position.
 Commit = Callable[[Checkpoint, Receipt, int | None, str], None]
 
-_WIRING = GraphOptions(repeats=REPEATS, shards=1, threads=CORES)
+_OPTIONS = GraphOptions(repeats=REPEATS, shards=1, threads=CORES)
 _REJECTS_WAIT = 5 * SECOND  # for others, or for a window, to share a commit with
 _PAUSES = 10  # a counted window closes unfilled after a silence of this many usual gaps between messages
 
@@ -59,14 +59,12 @@ class StreamProcessor:
         if not new:
             return []
         ordered = sorted(new.values(), key=lambda message: message.time)
-        arrivals = receive(ordered, self.settings, self.position.watermark.step)
-        block, rejects = Block.concat(arrivals.blocks) if arrivals.blocks else None, arrivals.rejects
-        if block is not None and not self.windows.by_count and (until := self.position.watermark.until) is not None:
-            block, late = refuse(block, block.times < until * self.windows.step, LATE)
-            rejects = rejects + late
+        first_open = None if self.windows.by_count else self.position.watermark.until
+        arrivals = receive(ordered, self.settings, first_open, self.position.watermark.step)
+        block = Block.concat(arrivals.blocks) if arrivals.blocks else None
         if block and block.times.min() < self.position.ripe:  # a counted window takes rows of any age
             self._stalled = False
-        self.journal.append(Segment(block or None, rejects, arrivals.times, np.fromiter(new, np.int64)))
+        self.journal.append(Segment(block, arrivals.rejects, arrivals.times, np.fromiter(new, np.int64)))
         self._messages += len(new)
         self._published = min(self._published[0], ordered[0].time), max(self._published[1], ordered[-1].time)
         return ordered
@@ -162,7 +160,8 @@ class StreamProcessor:
         if refused:
             receipts.append(write_rejects(folder, self.windows, Rejects(pa.concat_tables(refused))))
         if parts:
-            receipts.append(run_slice(self.settings, _WIRING, folder, self.checkpoint, parts))
+            states = self.checkpoint.stored(folder.root, {part.source for part in parts})
+            run_graph(build_graph(self.settings, _OPTIONS, folder), parts, states, receipts.append)
             position.window = max(part.window for part in parts) + 1
         receipt = Receipt.total(receipts)
         self.checkpoint = self.checkpoint.after(receipt, self.settings.expire_after)
