@@ -10,7 +10,7 @@ from typing import Any
 
 def __getattr__(name: str) -> Any:
     # Made on first use, because the job has no need of scikit-learn, which is slow to import.
-    from .catalogue import ALGORITHMS
+    from .registry import ALGORITHMS
 
     for algorithm, target in ALGORITHMS.items():
         if name == ("SIHD" if algorithm == "sihd" else target.partition(":")[2]):

@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..common.errors import SihdError
 from .base import Rows
-from .catalogue import algorithm_class, make_algorithm
 from .columns import Columns, display
 from .data_frames import as_features
 from .in_memory import InMemoryRun
 from .model import Model
 from .numeric.threads import CORES, one_blas_thread
+from .registry import algorithm_class, make_algorithm
 
 _COMMON = {"n_clusters": None, "features": "raw", "half_life": None, "random_state": 0}
 

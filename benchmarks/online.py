@@ -17,10 +17,10 @@ from paper_data import features, read, show, unit_cube
 from sklearn.metrics import pairwise_distances_argmin
 
 import sihd.algorithms
-from sihd.algorithms.catalogue import ALGORITHMS
 from sihd.algorithms.numeric.threads import one_blas_thread
 from sihd.algorithms.offsets import unwrapped
 from sihd.algorithms.papers.micro import CORE, SLOT
+from sihd.algorithms.registry import ALGORITHMS
 
 PAIRED = ("denstream", "clustream")
 NOT_ONLINE = ("sihd", "sihd-paper", "mutual-kmedoids")

@@ -16,11 +16,11 @@ from sklearn.datasets import make_blobs, make_circles
 
 import sihd.algorithms
 from sihd.algorithms.base import Rows
-from sihd.algorithms.catalogue import ALGORITHMS, make_algorithm
 from sihd.algorithms.data_frames import as_features
 from sihd.algorithms.in_memory import InMemoryRun, hide
 from sihd.algorithms.model import Model
 from sihd.algorithms.numeric.threads import one_blas_thread
+from sihd.algorithms.registry import ALGORITHMS, make_algorithm
 from sihd.algorithms.scores import Probe, label_scores, shape_scores
 
 

@@ -72,8 +72,8 @@ if __name__ == "__main__":
     for flag, default in (("--sources", 200), ("--rows", 600), ("--columns", 500)):
         parser.add_argument(flag, type=int, default=default)
     shape = vars(parser.parse_args())
-    one_blas_thread(), keep_freed_memory()
-    with tempfile.TemporaryDirectory() as folder:
+    keep_freed_memory()
+    with one_blas_thread(), tempfile.TemporaryDirectory() as folder:
         one_window(fleet(1, windows=1, **shape | {"sources": 10}), folder)
         seconds, sizes = one_window(table := fleet(2, windows=1, drift=False, **shape), folder)
     for stage, spent in seconds.items():

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score as agreement
 
 from sihd.algorithms.base import Rows
-from sihd.algorithms.catalogue import make_algorithm
 from sihd.algorithms.in_memory import InMemoryRun
 from sihd.algorithms.model import Model
+from sihd.algorithms.registry import make_algorithm
 
 __all__ = ["agreement", "around", "blobs", "cluster", "rings", "rows_of", "run_of"]
 

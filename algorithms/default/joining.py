@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..numeric.ward import cut, ward
 from .neighbours import squares
-from .projection import group_means, renumber, whitener, within
+from .projection import group_means, whitener, within
 from .scaling import some
 
 _MANY = 10
@@ -54,20 +55,7 @@ def down_to(
 
 def _joined(centre: np.ndarray, size: np.ndarray, count: int, reach: float) -> np.ndarray:
     """Ward's method, until `count` are left or no two have a squared distance within `reach`."""
-    square, size = squares(centre, centre).astype(float), size.astype(float)
-    np.fill_diagonal(square, np.inf)
-    owner = np.arange(len(size))
-    for _ in range(len(size) - count):
-        cost = np.where(square <= reach, square / (1 / size + 1 / size[:, None]), np.inf)
-        if np.isinf(cost.min()):
-            break
-        a, b = divmod(int(cost.argmin()), len(size))
-        share = size[a] / (size[a] + size[b])
-        square[a] = square[:, a] = share * square[a] + (1 - share) * (square[b] - share * square[a, b])
-        square[b] = square[:, b] = np.inf
-        size[a] += size[b]
-        owner[owner == b] = a
-    return renumber(owner)
+    return cut(ward(squares(centre, centre), size, reach), count)
 
 
 def convex(points: np.ndarray, group: np.ndarray) -> bool:

@@ -8,37 +8,39 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar, cast
+from pathlib import Path
+from typing import TypeVar, cast
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
-def _compiled(function: Function, **options: Any) -> Function:
+def _compiled(function: Function, fastmath: set[str] | bool = False) -> Function:
     # Serial, because parallel kernels can abort when several worker threads call them.
-    compile_ = partial(numba.njit, nogil=True, error_model="numpy", **options)
+    compile_ = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
     with suppress(RuntimeError):  # Numba can write neither beside the package nor in the user's cache folder
         return cast(Function, compile_(cache=True)(function))
-    config: Any = numba.config
-    usual = config.CACHE_DIR
-    try:
-        config.CACHE_DIR = _private_folder()  # a function keeps the folder that it was made with
+    with suppress(OSError, RuntimeError):
+        # Numba keeps its cache beside a function's file, so the function is told that a link is its file.
+        source = Path(function.__code__.co_filename).absolute()
+        link = _private_folder() / source.relative_to(source.anchor)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(source)
+        function.__code__ = function.__code__.replace(co_filename=str(link))
         return cast(Function, compile_(cache=True)(function))
-    except (OSError, RuntimeError):
-        return cast(Function, compile_()(function))
-    finally:
-        config.CACHE_DIR = usual
+    return cast(Function, compile_()(function))
 
 
-def _private_folder() -> str:
+def _private_folder() -> Path:
     """One among the temporary files. The cache is code, so nobody else may be able to write there, or to replace it."""
     if not hasattr(os, "geteuid"):
         raise OSError("this system has no user ids")
     parent, user = tempfile.gettempdir(), os.geteuid()
-    path = os.path.join(parent, f"sihd-kernels-{user}")
+    path = Path(parent, f"sihd-kernels-{user}")
     with suppress(FileExistsError):
-        os.mkdir(path, 0o700)
+        path.mkdir(0o700)
     own, outer = os.lstat(path), os.stat(parent)
     is_private = stat.S_ISDIR(own.st_mode) and own.st_uid == user and not own.st_mode & 0o077
     is_fixed = outer.st_uid in (0, user) and (outer.st_mode & stat.S_ISVTX or not outer.st_mode & 0o022)

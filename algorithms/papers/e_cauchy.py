@@ -10,6 +10,7 @@ import numpy as np
 from ..base import NOISE, Clustering, Rows
 from ..columns import align
 from ..numeric.jit import kernel
+from ..numeric.ward import cut, ward
 from .base import LocalClusters, ScaledRows, around_pieces
 from .geometry import assign, distances, partial_assign, squared_distance
 from .merging import Anchors
@@ -26,7 +27,7 @@ from .micro import (
     unpack_slots,
     variances,
 )
-from .partition import best_of, centroids, cut, most_clusters, ward
+from .partition import best_of, centroids, most_clusters
 
 
 @kernel
@@ -87,7 +88,7 @@ class ECauchy(MicroAlgorithm):
     def _split(self, centres: np.ndarray, slots: np.ndarray) -> np.ndarray:
         """The lowest in quality is the cluster whose rows cost least to reassign. Stop at the best silhouette."""
         weight = slots["weight"].copy()
-        merges = ward(distances(centres), weight)
+        merges = ward(distances(centres) ** 2, weight)
         counts = [self.clusters] if self.clusters else range(2, max(2, most_clusters(weight.sum())) + 1)
         stages = (centroids(centres, weight, cut(merges, count)) for count in counts)
         return assign(centres, best_of(stages, centres, weight, variances(slots)))[0]

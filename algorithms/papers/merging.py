@@ -13,8 +13,8 @@ import numpy as np
 
 from ..base import NOISE, Clustering, Record, Summary
 from ..columns import align, shared
+from ..numeric.ward import cut, ward
 from .geometry import distances, look_up, partial_assign
-from .partition import cut, ward
 from .scaling import UnitScale
 
 MOST_ANCHORS = 1024
@@ -85,11 +85,11 @@ def _regroup(anchors: Anchors, size: np.ndarray, clusters: int) -> np.ndarray:
     mean = np.nansum(anchors.centre, axis=0) / np.maximum(known.sum(0), 1)
     gaps = distances(np.where(known, anchors.centre, mean))
     if group.max() + 1 < clusters:
-        return cut(ward(gaps + 1e12 * (group[:, None] != group), size), clusters)
+        return cut(ward((gaps + 1e12 * (group[:, None] != group)) ** 2, size), clusters)
     order = np.argsort(group, kind="stable")
     starts = np.flatnonzero(np.diff(group[order], prepend=-1))
     between = np.minimum.reduceat(np.minimum.reduceat(gaps[np.ix_(order, order)], starts, 0), starts, 1)
-    return cut(ward(between, np.bincount(group, size)), clusters)[group]
+    return cut(ward(between**2, np.bincount(group, size)), clusters)[group]
 
 
 def place_pieces(anchors: Anchors, summary: Summary) -> np.ndarray:
@@ -100,7 +100,7 @@ def place_pieces(anchors: Anchors, summary: Summary) -> np.ndarray:
     return look_up(anchors.cluster, np.where(near, nearest, NOISE))
 
 
-def _pool(summaries: Sequence[Summary], anchors: Anchors) -> tuple[np.ndarray, ...]:
+def _cluster_moments(summaries: Sequence[Summary], anchors: Anchors) -> tuple[np.ndarray, ...]:
     """Size, mean, variance and the algorithm's own column weights of each cluster."""
     columns, count = anchors.scale.columns, anchors.cluster.max(initial=-1) + 1
     size = np.zeros(count)
@@ -156,7 +156,7 @@ def merge_pieces(summaries: Sequence[Summary], clusters: int | None, ranked: boo
     anchors, rows = _anchor(summaries, UnitScale(columns, low, high))
     group = _regroup(anchors, rows, clusters) if clusters and len(rows) else anchors.cluster
     anchors = Anchors(anchors.scale, anchors.centre, anchors.reach, group)
-    size, mean, variance, subspace = _pool(summaries, anchors)
+    size, mean, variance, subspace = _cluster_moments(summaries, anchors)
     weight = subspace if ranked else (subspace > 0) * (telling(size, mean, variance) + 1e-9)
     weight = np.where(weight.any(axis=1, keepdims=True), weight, 1.0)
     weight /= weight.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Weighted k-means, Ward's hierarchy, and the choice of k by silhouette."""
+"""Weighted k-means, and the choice of k by silhouette."""
 
 from __future__ import annotations
 
@@ -106,35 +106,3 @@ def partition(
 
 def most_clusters(rows: float) -> int:
     return max(1, min(MOST_CLUSTERS, int(rows**0.5)))
-
-
-@kernel
-def _ward(cost: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    merges = np.empty((max(len(weight) - 1, 0), 2), np.int64)
-    for step in range(len(merges)):
-        a, b, least = 0, 0, np.inf
-        for i in range(len(weight)):
-            if weight[i] > 0:
-                for j in range(i):
-                    if cost[i, j] < least and weight[j] > 0:
-                        a, b, least = j, i, cost[i, j]
-        for k in range(len(weight)):
-            joined = (weight[a] + weight[k]) * cost[a, k] + (weight[b] + weight[k]) * cost[b, k] - weight[k] * least
-            cost[a, k] = cost[k, a] = joined / (weight[a] + weight[b] + weight[k])
-        weight[a], weight[b] = weight[a] + weight[b], 0
-        merges[step, 0], merges[step, 1] = a, b
-    return merges
-
-
-def ward(gaps: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Ward's merges of weighted points at finite distances, cheapest first, as (kept, absorbed)."""
-    weight = np.maximum(weight, 1e-12)
-    return _ward(gaps**2 * np.outer(weight, weight) / np.add.outer(weight, weight), weight)
-
-
-def cut(merges: np.ndarray, clusters: int) -> np.ndarray:
-    """Each point's group when this many are left."""
-    group = np.arange(len(merges) + 1)
-    for kept, absorbed in merges[: max(0, len(group) - clusters)][::-1].tolist():
-        group[absorbed] = group[kept]
-    return np.unique(group, return_inverse=True)[1]

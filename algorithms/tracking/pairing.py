@@ -6,31 +6,14 @@ import numpy as np
 
 
 def cheapest_pairs(cost: np.ndarray, alone: float) -> np.ndarray:
-    """Each row's column, or -1 at the price `alone`, for the least total. No column is used twice.
-
-    This is the Hungarian method by shortest paths. SciPy's takes longer to import than this takes to run.
-    """
+    """Each row's column, or -1 at the price `alone`, for the least total. No column is used twice."""
     rows, real = cost.shape
-    cost = np.hstack((cost, np.full((rows, rows), alone)))
-    row_price, column_price = np.zeros(rows), np.zeros(real + rows)
-    partner, owner = np.full(rows, -1), np.full(real + rows, -1)
-    for start in range(rows):
-        distance, through = np.full(real + rows, np.inf), np.full(real + rows, start)
-        settled = np.zeros(real + rows, bool)
-        row, column, reached = start, 0, 0.0
-        while row >= 0:
-            offer = reached + cost[row] - row_price[row] - column_price
-            better = (offer < distance) & ~settled
-            distance[better], through[better] = offer[better], row
-            column = np.where(settled, np.inf, distance + 1e-12 * (owner >= 0)).argmin()
-            settled[column], reached, row = True, distance[column], owner[column]
-        settled[column] = False
-        row_price[start] += reached
-        row_price[owner[settled]] += reached - distance[settled]
-        column_price[settled] -= reached - distance[settled]
-        while row != start:
-            owner[column] = row = through[column]
-            partner[row], column = column, partner[row]
+    cost = np.hstack((cost, np.full((rows, max(rows, 1)), alone)))
+    partner = cost.argmin(axis=1)
+    if (np.bincount(partner[partner < real]) > 1).any():
+        from scipy.optimize import linear_sum_assignment  # slow to import, and needed only if rows vie for a column
+
+        partner = linear_sum_assignment(cost)[1]
     return np.where(partner < real, partner, -1)
 
 

@@ -18,10 +18,10 @@ import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import Rows
-from ...algorithms.catalogue import ALGORITHMS, parameters
 from ...algorithms.in_memory import PATTERNS, InMemoryRun, hide, peak_bytes
 from ...algorithms.model import Model
 from ...algorithms.numeric.threads import one_blas_thread
+from ...algorithms.registry import ALGORITHMS, parameters
 from ...common.errors import SihdError, UsageError
 from ...common.phrases import suggestion
 from ...runners.engine import BatchTask, Reader

@@ -1,4 +1,4 @@
-"""What every algorithm in the catalogue promises."""
+"""What every algorithm in the registry promises."""
 
 from dataclasses import replace
 
@@ -8,9 +8,9 @@ from streams_in_memory import agreement, around, blobs, cluster, rows_of, run_of
 
 import sihd.algorithms
 from sihd.algorithms.base import NOISE
-from sihd.algorithms.catalogue import ALGORITHMS, make_algorithm, parameters
 from sihd.algorithms.columns import indicator
 from sihd.algorithms.numeric.threads import one_blas_thread
+from sihd.algorithms.registry import ALGORITHMS, make_algorithm, parameters
 from sihd.common.errors import SihdError
 from sihd.transforms.state.codec import pack, unpack
 

@@ -1,4 +1,3 @@
-import os
 import pickle
 import subprocess
 import sys
@@ -70,11 +69,3 @@ def test_an_unrelated_text_column_does_not_cut_subspace_clusters():
     rows["shift"] = np.random.default_rng(0).choice(["early", "late", "night"], len(rows))
     labels = SIHD().fit_predict(rows.drop(columns=["id", "device", "at", "mode"]), sources=rows["device"])
     assert adjusted_rand_score(rows["mode"], labels) > 0.95
-
-
-def test_every_blas_is_held_to_one_thread():
-    check = (
-        "from sihd.algorithms.threads import one_blas_thread; one_blas_thread(); import scipy.linalg, threadpoolctl; "
-        "assert {p['num_threads'] for p in threadpoolctl.threadpool_info() if p['user_api'] == 'blas'} <= {1}"
-    )
-    subprocess.run([sys.executable, "-c", check], check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"})

@@ -8,9 +8,9 @@ from streams_in_memory import agreement, around, blobs, rows_of, run_of
 
 from sihd.algorithms import SIHD
 from sihd.algorithms.base import Rows
-from sihd.algorithms.catalogue import ALGORITHMS
 from sihd.algorithms.impute import impute, remember
 from sihd.algorithms.numeric.threads import one_blas_thread
+from sihd.algorithms.registry import ALGORITHMS
 from sihd.algorithms.spectrum import log_spectrum
 from sihd.transforms.state.codec import pack, unpack
 

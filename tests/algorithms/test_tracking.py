@@ -1,8 +1,8 @@
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pytest
-from scipy.optimize import linear_sum_assignment
 
 from sihd.algorithms.base import Clustering
 from sihd.algorithms.columns import align
@@ -251,14 +251,18 @@ def test_history_is_bounded_and_forgets_passers_by_first():
     assert numbers[:5].tolist() == [0, 1, 2, 3, 4] and numbers[5:].min() > 500
 
 
-@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (7, 7), (12, 5), (5, 12), (40, 40)])
-def test_pairing_agrees_with_scipy(shape):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3), (3, 0), (4, 4), (5, 2), (2, 5)])
+def test_pairing_is_the_cheapest_of_all(shape):
+    rng, (rows, columns) = np.random.default_rng(0), shape
     for _ in range(10):
         cost = np.where(rng.random(shape) < 0.2, np.inf, rng.random(shape).round(1))
-        partner = cheapest_pairs(cost, alone=0.45)
-        paired = np.flatnonzero(partner >= 0)
-        padded = np.hstack((cost, np.full((len(cost), len(cost)), 0.45)))
-        assert len(set(partner[paired])) == len(paired)
-        total = cost[paired, partner[paired]].sum() + 0.45 * (len(cost) - len(paired))
-        assert total == pytest.approx(padded[linear_sum_assignment(padded)].sum())
+        totals = {
+            way: sum(0.45 if column < 0 else cost[row, column] for row, column in enumerate(way))
+            for way in permutations([*range(columns), *[-1] * rows], rows)
+        }
+        assert totals[tuple(cheapest_pairs(cost, alone=0.45))] == pytest.approx(min(totals.values()))
+
+
+def test_a_tie_in_pairing_goes_to_the_first():
+    assert cheapest_pairs(np.zeros((1, 3)), alone=0).tolist() == [0]
+    assert cheapest_pairs(np.zeros((3, 2)), alone=1).tolist() == [0, 1, -1]

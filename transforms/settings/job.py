@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
-from ...algorithms.catalogue import make_algorithm
 from ...algorithms.model import FEATURES, Model
+from ...algorithms.registry import make_algorithm
 from ...common.errors import SihdError
 from ...common.phrases import suggestion
 from ..rows.windows import Windows, duration

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 KERNEL = """
-from sihd.algorithms.jit import kernel
+from sihd.algorithms.numeric.jit import kernel
 from sihd.pipelines.__main__ import _announce_compiling
 
 def double(x):

@@ -13,6 +13,7 @@ from sklearn.cluster import DBSCAN, KMeans
 from sklearn.metrics.pairwise import nan_euclidean_distances
 from streams_in_memory import agreement
 
+from sihd.algorithms.numeric.ward import cut, ward
 from sihd.algorithms.papers.adaptive_kmeans import turning_points
 from sihd.algorithms.papers.dbiecm import davies_bouldin_with
 from sihd.algorithms.papers.entropy import BINS, entropies
@@ -20,7 +21,7 @@ from sihd.algorithms.papers.geometry import distances, moments, partial_assign
 from sihd.algorithms.papers.i_hastream import spanning_tree
 from sihd.algorithms.papers.micro import CORE, SLOT
 from sihd.algorithms.papers.mutual_kmedoids import pairwise_spread
-from sihd.algorithms.papers.partition import cut, kmeans, ward
+from sihd.algorithms.papers.partition import kmeans
 from sihd.algorithms.papers.sihd_paper import dbscan, neighbour_intervals
 from sihd.algorithms.papers.subscale import columns_of, count_units, dense_units
 
@@ -95,7 +96,7 @@ def test_weighted_kmeans(seed):
 def test_weighted_ward_is_ward_on_repeated_points(seed):
     points, weight = uniform(seed, 25, 3), np.arange(25) % 3 + 1
     expected = fcluster(linkage(np.repeat(points, weight, axis=0), "ward"), 5, "maxclust")
-    assert agreement(np.repeat(cut(ward(distances(points), weight.astype(float)), 5), weight), expected) == 1
+    assert agreement(np.repeat(cut(ward(distances(points) ** 2, weight.astype(float)), 5), weight), expected) == 1
 
 
 def test_spanning_tree(seed):
