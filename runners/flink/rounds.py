@@ -1,6 +1,6 @@
 """Kafka is read in rounds: a range of offsets from each partition, and the windows that are closed by then.
 
-What a round holds depends on timing, so it is put in a journal before it is read. After a failure the same rounds are
+What a round holds depends on timing, so it is put in a log before it is read. After a failure the same rounds are
 read again, the same rows are late, and every file is written as it was.
 """
 
@@ -188,13 +188,14 @@ class Planner:
         """Close the windows that are due. Returns those whose rows are strays."""
         position, watermark = self.position, self.position.watermark
         behind = [name for name, count in self.backlog.items() if count]
-        settled = min((position.published.get(name, 0) for name in behind), default=None)
-        watermark.wait(0 if behind else passed, settled)
+        unheard = min((position.published.get(name, 0) for name in behind), default=None)
+        watermark.wait(0 if behind else passed, unheard)
         has_news = any(held.stop > position.offsets[str(partition)] for partition, held in extents.items())
         if self.finish and self.is_quiet and not has_news:
             return watermark.finish()
         if (not behind or self._is_full()) and all(name in position.progress for name in self._busy()):
-            watermark.advance(now, [position.progress[name] for name in self._busy()])
+            # Producers stamp their own messages, so one with a slow clock seems to have stopped within a backlog.
+            watermark.advance(now, [position.progress[name] for name in self._busy()], must_listen=not behind)
         return ()
 
     def _busy(self) -> list[str]:

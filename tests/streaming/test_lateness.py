@@ -35,6 +35,22 @@ def test_messages_that_are_held_back_are_not_late(tmp_path, is_backlog):
     assert files(out, WINDOW_TABLES) == expected
 
 
+def test_a_burst_that_is_held_back_in_a_flowing_stream_is_not_late(tmp_path):
+    table, out = small_fleet(), tmp_path / "out"
+    with (
+        DisorderlyBroker(held_seconds=0) as broker,
+        Job(SUBSCRIPTION, out, *FLEET_FLAGS, "--quiet_after=2s", "--stop_when_quiet", env=broker.env) as job,
+    ):
+        job.until(lambda: "reading" in job.log)
+        for message in one_by_one(table[:150], 3):
+            broker.publish([message])
+            time.sleep(0.4)
+        broker.held_seconds = 6
+        broker.publish(one_by_one(table[150:]))
+        summary = job.finish()
+    assert (summary["assigned"], summary["rejected"]) == (len(table), 0)
+
+
 def test_a_fast_clock_a_pause_and_a_restart_make_nobody_late(tmp_path):
     table, out = small_fleet(), tmp_path / "out"
     ahead = [row | {"device": "fast", "at": row["at"] + timedelta(hours=2)} for row in table[400:432].to_pylist()]

@@ -9,25 +9,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import compress, pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from ...algorithms.base import Record
-from ..rows.windows import SECOND
-from .source_clock import SourceClock
+from .source_clock import HOUR, SourceClock
 from .time_summary import TimeSummary, leap
 
-DAY = 86400 * SECOND
+DAY = 24 * HOUR
 _FAR, _FAR_WINDOWS = 30 * DAY, 100  # a gap longer than both comes from a wrong clock
-_FORGET_AFTER = 3600 * SECOND  # of other sources' sending
 _FEW_ROWS = 8
 _FIELDS = [item.name for item in fields(SourceClock)]
-
-
-class Slowest(NamedTuple):
-    source: str
-    time: int
 
 
 @dataclass
@@ -41,11 +33,10 @@ class Watermark(Record):
     waiting: dict[str, int] = field(default_factory=dict)  # rows, by open window
     sources: list[str] = field(default_factory=list)
     clocks: np.ndarray = field(default_factory=lambda: np.empty((0, len(_FIELDS)), np.int64))  # SourceClocks
-    newest: int = 0  # the latest time of any source, but never past its publication
-    travelled: int = 0  # how far `newest` has moved, other than by a leap or by a new source
+    now: int = 0  # the job's clock at the last `advance`
     published: int = 0  # the latest message that was heard
-    settled: int = 0  # every message published before this has been heard
-    flowed: int = 0  # the time for which messages have been coming
+    settled: int = 0  # the latest that has been counted in the sources' `missed`
+    unsettled: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # when the others were published
 
     def __post_init__(self) -> None:
         self.clocks = self.clocks.copy()  # a saved array is read-only
@@ -58,42 +49,45 @@ class Watermark(Record):
                 if self.until is None or time // self.step >= self.until:
                     window = str(time // self.step)
                     self.waiting[window] = self.waiting.get(window, 0) + rows
-            runs += [(*run, summary.sources[source]) for *run, source in summary.runs.tolist()]
+            # A Kafka producer stamps its own messages, but none was published before the one ahead of it.
+            arrivals = np.maximum.accumulate(summary.runs[:, 0]).tolist()
+            for arrival, (*run, source) in zip(arrivals, summary.runs.tolist(), strict=True):
+                runs.append((arrival, *run, summary.sources[source]))
         if not runs:
             return
         places, longest = self._add(sorted({run[-1] for run in runs})), leap(self.step, self.lateness)
-        heard = {self.sources[place]: SourceClock(*self.clocks[place].tolist()) for place in places}
-        for published, earliest, latest, share, source in sorted(runs):
-            clock = heard[source]
-            is_step = clock.published and earliest - clock.time <= longest
-            if clock.hear(published, earliest, latest, share, longest, self.lateness):
-                gain = max(min(latest, published) - self.newest, 0)
-                self.newest += gain
-                clock.travelled = self.travelled = self.travelled + (gain if is_step else 0)
-        self.clocks[places] = [list(vars(clock).values()) for clock in heard.values()]
+        clocks = {self.sources[place]: SourceClock(*self.clocks[place].tolist()) for place in places}
+        for arrival, published, earliest, latest, share, source in sorted(runs):
+            clocks[source].hear(arrival)
+            clocks[source].move(published, earliest, latest, share, longest, self.lateness)
+        self.clocks[places] = [list(vars(clock).values()) for clock in clocks.values()]
+        times = np.union1d(self.unsettled, [run[0] for run in runs])
+        self.unsettled = times[np.diff(4 * times // self.quiet, append=-1) != 0]  # closer ones add nothing to `missed`
 
-    def wait(self, listened: int, settled: int | None = None) -> None:
-        """`listened` is real time spent with no backlog. With one, `settled` is the publication read up to."""
-        before, self.settled = self.settled, max(self.settled, self.published if settled is None else settled)
+    def wait(self, listened: int, unheard: int | None = None) -> None:
+        """`listened` is real time spent with no backlog. Messages published from `unheard` on are still to be heard."""
+        heard, silence = self._column("heard"), self._column("silence")
+        silence += listened if unheard is None else (unheard - heard - silence).clip(0, listened)
+        count = len(self.unsettled) if unheard is None else np.searchsorted(self.unsettled, unheard, "right")
+        times = np.append(self.settled, self.unsettled[:count]).clip(self.settled)
+        self.settled, self.unsettled = int(times[-1]), self.unsettled[count:]
         # A gap in all sources' messages is an outage, which counts little against the last to come back.
-        most, missed = self.quiet // 2, self._column("missed")
-        self.flowed += min(self.settled - before, most) if before else 0
-        missed += (self.settled - np.maximum(before, self._column("published"))).clip(0, most)
-        self._column("silence")[:] += listened
-        if len(present := missed[self._column("is_absent") == 0]):
-            self._column("is_absent")[missed - _lower_median(present) >= self._patience()] = 1
-        if not (kept := missed < np.maximum(self._patience(), _FORGET_AFTER)).all():
+        flowed = np.diff(times, prepend=times[0]).clip(max=self.quiet // 2).cumsum()
+        self._column("missed")[:] += flowed[-1] - flowed.take(np.searchsorted(times, heard), mode="clip")
+
+    def advance(self, now: int, holds: Sequence[int] = (), *, must_listen: bool = False) -> None:
+        """Close the windows that `now`, every source and every time in `holds` has passed.
+
+        With `must_listen`, others' messages alone do not show that a source is silent.
+        """
+        self.now = now
+        if not (kept := (self._absence(must_listen) == 0) | (self._column("missed") < HOUR)).all():
             self.sources, self.clocks = list(compress(self.sources, kept)), self.clocks[kept]
             vars(self).pop("_places", None)
-
-    def advance(self, now: int, holds: Sequence[int] = ()) -> None:
-        """Close the windows that every source has passed, and that none of the times in `holds` is in or before."""
-        if (slowest := self.slowest()) is None:
-            return
-        time = min([slowest.time, *holds])
-        if self.flowed < self.quiet:  # the sources with true clocks may not have been heard yet
-            time = min(time, now)
-        self._close([window for window in map(int, self.waiting) if window < (time - self.lateness) // self.step])
+        times, is_awaited = self._times(must_listen)
+        if is_awaited.any():
+            first_open = (min(now, int(times[is_awaited].min()), *holds) - self.lateness) // self.step
+            self._close([window for window in map(int, self.waiting) if window < first_open])
 
     def finish(self) -> tuple[int, ...]:
         """Close every window. Returns the last ones instead if they hold a few rows, far ahead of the rest."""
@@ -108,35 +102,49 @@ class Watermark(Record):
         self.waiting = {}
         return tuple(far_ahead)
 
-    def slowest(self) -> Slowest | None:
-        """The source that the open windows are waiting for."""
-        if not self.sources:
-            return None
-        silence, is_silent = self._column("silence"), self._column("silence") >= self._patience()
-        carried = self._column("is_absent") * (self.travelled - self._column("travelled"))
-        times = self._column("time") + np.maximum(silence * is_silent, carried)
-        counts = times >= _lower_median(times) - self._far
-        if self.until is not None:  # a source that is late already is waited for only while it sends
-            counts &= (times >= self.until * self.step) | self._is_sending()
-        if not counts.any():
-            return None
-        place = np.flatnonzero(counts)[times[counts].argmin()]
-        return Slowest(self.sources[place], int(times[place]))
-
     def holdup(self) -> str:
-        """For the user, if one source keeps windows open that the others have long passed."""
-        slowest = self.slowest()
-        if slowest is None or not self.waiting or self.newest - slowest.time <= leap(self.step, self.lateness):
+        """For the user, if the sources' clocks keep windows open for long."""
+        times, is_awaited = self._times()
+        if not self.waiting or not is_awaited.any():
             return ""
-        return f"windows are waiting for source {slowest.source!r}, whose rows are far behind the newest"
+        slowest = np.flatnonzero(is_awaited)[times[is_awaited].argmin()]
+        if times[slowest] - self._clock > max(self.lateness, self.quiet):
+            return "every source is ahead of this machine's clock, which windows are waiting for"
+        if min(self._column("time").max(), self._clock) - times[slowest] > leap(self.step, self.lateness):
+            return f"windows are waiting for source {self.sources[slowest]!r}, whose rows are far behind the newest"
+        return ""
 
     def progress(self, summary: TimeSummary) -> int | None:
-        """The time that the slowest source had reached in these messages, which have been heard."""
+        """The time that the slowest awaited source had reached in these messages, which have been heard."""
         latest = np.full(len(summary.sources), np.iinfo(np.int64).min)
         np.maximum.at(latest, summary.runs[:, 4], summary.runs[:, 2])
-        places, times = [self._places[source] for source in summary.sources], self._column("time")
-        counts = (self._is_sending() & (times >= _lower_median(times) - self._far))[places]
-        return int(np.minimum(latest, times[places])[counts].min()) if counts.any() else None
+        places, (times, is_awaited) = [self._places[source] for source in summary.sources], self._times()
+        reached = np.minimum(latest, times[places])[(is_awaited & (times == self._column("time")))[places]]
+        return int(reached.min()) if len(reached) else None
+
+    def _times(self, must_listen: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Each source's time, and whether windows wait for it."""
+        stall = (self._column("heard") - self._column("published")) * (self._column("stalled") > HOUR)
+        idle = stall + self._absence(must_listen)
+        times = self._column("time") + idle
+        is_awaited = times >= self._usual(times) - self._far
+        if self.until is not None:  # a source that is late already is waited for only while it may soon catch up
+            is_awaited &= times >= self.until * self.step - DAY * (idle == 0)
+        return times, is_awaited
+
+    def _absence(self, must_listen: bool) -> np.ndarray:
+        """How long each source has sent nothing, or zero if that is within its patience."""
+        silence, patience = self._column("silence"), np.maximum(self.quiet, 2 * self._column("gap"))
+        absence = np.maximum(silence, self._column("missed"))
+        return absence * ((silence if must_listen else absence) >= patience)
+
+    def _usual(self, times: np.ndarray) -> int:
+        """The median. Of two middle times, the later is believed only if it is on time."""
+        if not len(times):
+            return 0
+        middle = [(len(times) - 1) // 2, len(times) // 2]
+        lower, upper = np.partition(times, middle)[middle].tolist()
+        return upper if abs(upper - self._clock) <= DAY else lower
 
     def _close(self, windows: Sequence[int]) -> None:
         for window in windows:
@@ -154,11 +162,9 @@ class Watermark(Record):
     def _column(self, name: str) -> np.ndarray:
         return self.clocks[:, _FIELDS.index(name)]
 
-    def _patience(self) -> np.ndarray:
-        return np.maximum(self.quiet, 2 * self._column("gap"))
-
-    def _is_sending(self) -> np.ndarray:
-        return np.maximum(self._column("silence"), self._column("missed")) < self._patience()
+    @property
+    def _clock(self) -> int:
+        return max(self.now, self.published)
 
     @property
     def _far(self) -> int:
@@ -167,7 +173,3 @@ class Watermark(Record):
     @cached_property
     def _places(self) -> dict[str, int]:
         return {source: place for place, source in enumerate(self.sources)}
-
-
-def _lower_median(values: np.ndarray) -> int:
-    return int(np.partition(values, middle := (len(values) - 1) // 2)[middle])

@@ -11,7 +11,6 @@ from collections import deque
 from dataclasses import dataclass, field
 
 _MARGIN = 2.0  # on the time at which a broker sends again
-_LEAST_LINGER = 0.25
 _MEMORY = 3600  # of how disorderly the broker has been
 
 
@@ -19,8 +18,7 @@ _MEMORY = 3600  # of how disorderly the broker has been
 class DeliveryTracker:
     lease: float  # how long a broker waits for an acknowledgement
     clock: float = 0.0
-    heard: float = -math.inf  # when the last message came
-    began: float = 0.0  # when messages began to come, after a silence
+    heard: float = 0.0  # when the last message came
     doubted: float = 0.0  # nothing is settled before this
     disorder: tuple[float, float] = (0.0, 0.0)  # the longest that a message came after a later one, and when
     newest: deque[tuple[float, float]] = field(default_factory=deque)  # each latest publication so far, and when
@@ -38,8 +36,6 @@ class DeliveryTracker:
             self.disorder = max(self.disorder, (self.clock - self.newest[later][1], self.clock))
         if not self.newest or newest > self.newest[-1][0]:
             self.newest.append((newest, self.clock))
-        if self.clock - self.heard >= self.patience:
-            self.began = self.clock
         if is_backlog:
             self.doubted = max(self.doubted, self.clock + self.patience)
         self.heard = self.clock
@@ -52,14 +48,12 @@ class DeliveryTracker:
             self.disorder = 0.0, self.clock
         while self.newest and self.clock - self.newest[0][1] > _MEMORY:
             self.newest.popleft()
-        is_proven = self.heard - self.began >= self.patience  # messages have flowed for long enough to show their order
-        linger = max(_LEAST_LINGER, 2 * self.disorder[0]) if is_proven else self.patience
-        self.recent = [item for item in self.recent if item[0] + linger > self.clock]
+        self.recent = [item for item in self.recent if item[0] + self.patience > self.clock]
         return 0.0 if self.clock < self.doubted else seconds
 
     @property
     def patience(self) -> float:
-        """How long after its neighbours a message may still come."""
+        """How long after its neighbours a message may still come, however orderly the broker has been so far."""
         return max(self.lease + _MARGIN, 2 * self.disorder[0])
 
     @property
@@ -70,4 +64,4 @@ class DeliveryTracker:
     @property
     def silence(self) -> float:
         """Since the last message, once no other is awaited."""
-        return self.clock - max(self.heard, 0) if self.settled == math.inf else 0.0
+        return self.clock - self.heard if self.settled == math.inf else 0.0

@@ -85,10 +85,11 @@ class StreamProcessor:
         position.unheard = [times for times in position.unheard if times.published >= settled]
         if self.windows.by_count and not self.settings.layout.time_column:
             position.ripe = max([position.ripe, *(times.published + 1 for times in heard)])
-        elif heard or not position.unheard:
+        elif settled > -math.inf:
+            unheard = (int(times.runs[:, 0].min(initial=times.published)) for times in position.unheard)
             watermark.hear(heard)
-            watermark.wait(listened)
-            watermark.advance(now)
+            watermark.wait(listened, min(unheard, default=None))
+            watermark.advance(int(min(now, settled)))
         if self.windows.by_count:  # no row is late for a counted window, so a long silence may close it
             gap = max(self._published[1] - self._published[0], 0) / max(self._messages, 1)
             finish = position.flush = finish or silence >= max(watermark.quiet, _PAUSES * gap)

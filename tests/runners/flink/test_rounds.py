@@ -28,8 +28,8 @@ def rows(seconds, partition=0):
     ]
 
 
-def message(offset, data):
-    return SimpleNamespace(offset=lambda: offset, value=lambda: data, timestamp=lambda: (1, NOW // 1000))
+def message(offset, data, stamp=NOW):
+    return SimpleNamespace(offset=lambda: offset, value=lambda: data, timestamp=lambda: (1, stamp // 1000))
 
 
 class Job:
@@ -40,6 +40,9 @@ class Job:
         self.planner = Planner(position, RoundLog(Folder(str(folder))), self.look, 1, finish=finish)
         self.partitions, self.is_down, self.now = partitions, False, NOW
         self.open, self.refused, self.most_held = Counter(), [], 0
+
+    def stamp(self, data):
+        return NOW
 
     def look(self):
         if self.is_down:
@@ -57,7 +60,8 @@ class Job:
 
     def read(self, round_, partition, first, stop):
         reading = RangeResult(partition)
-        fetched = [message(offset, self.partitions[partition][offset]) for offset in range(first, stop)]
+        datas = self.partitions[partition][first:stop]
+        fetched = [message(offset, data, self.stamp(data)) for offset, data in enumerate(datas, first)]
         for record in read_range(round_, reading, fetched, "topic", SETTINGS):
             if isinstance(record, Part):
                 self.open[record.window] += len(record.block)
@@ -68,6 +72,13 @@ class Job:
     @property
     def until(self):
         return self.planner.position.watermark.until
+
+
+class Stamped(Job):
+    """Each producer stamps a message by the clock that dates its row."""
+
+    def stamp(self, data):
+        return json.loads(data)["at"] * SECOND
 
 
 @pytest.fixture
@@ -82,6 +93,19 @@ def test_an_uneven_backlog_is_read_whole_while_little_is_held(tmp_path, small_ro
     job = Job(tmp_path, [*partitions, []], finish=True).run(300)
     assert (job.open.total(), job.refused, job.until) == (sum(map(len, partitions)), [], FIRST + 400)
     assert job.most_held < 400
+
+
+def test_a_source_that_ended_does_not_make_a_long_backlog_pile_up(tmp_path, small_rounds):
+    job = Stamped(tmp_path, [rows(range(4000)), rows(range(0, 4000, 2), 1), rows(range(50), 2)]).run(150)
+    assert (job.open.total(), job.refused) == (6050, []) and job.most_held < 1000
+
+
+def test_a_producer_whose_clock_is_slow_is_not_taken_to_have_ended_in_a_backlog(tmp_path):
+    partitions = [rows(range(0, 8000, 2)), rows(range(0, 800, 10), 1)]
+    assert Stamped(tmp_path / "ended", partitions).run(8 * QUIET).until >= FIRST + 799
+    job = Stamped(tmp_path / "slow", partitions).run(10)
+    partitions[1] += rows([800], 1)
+    assert (job.run(3).refused, job.until) == ([], FIRST + 79)
 
 
 def test_an_outage_is_not_silence(tmp_path):
@@ -130,11 +154,11 @@ def test_a_restart_refuses_the_same_rows_though_they_are_no_longer_late(tmp_path
     partitions[0] += rows([19.5])
     assert len(first.run(1).refused) == 1
     assert Job(tmp_path, partitions, unpack(saved)).run(2 * QUIET).refused == first.refused
-    assert Job(tmp_path / "no journal", partitions, unpack(saved)).run(2 * QUIET).refused == []
+    assert Job(tmp_path / "no round log", partitions, unpack(saved)).run(2 * QUIET).refused == []
 
 
-def test_the_journal_does_not_grow_and_refuses_what_it_has_forgotten(tmp_path, small_rounds, monkeypatch):
-    monkeypatch.setattr(rounds, "JOURNAL_ROUNDS", 4)
+def test_the_round_log_does_not_grow_and_refuses_what_it_has_forgotten(tmp_path, small_rounds, monkeypatch):
+    monkeypatch.setattr(rounds, "LOGGED_ROUNDS", 4)
     partitions = [rows(range(2000))]
     assert Job(tmp_path, partitions).run(10).planner.position.rounds == 10
     assert len(Folder(str(tmp_path)).list()) == 4

@@ -22,13 +22,19 @@ class Stream:
 
     def send(self, *messages, source="a"):
         for times in messages:
-            times = np.atleast_1d(times)
-            self.late += [time for time in times.tolist() if self.until is not None and time // 60 < self.until]
-            keys = pa.table([[source] * len(times)] * 4, schema=KEYS)
-            block = Block(keys, (times * S).astype(np.int64), (), np.empty((len(times), 0)), pa.table({}))
-            self.watermark.hear([summarise_times([block], {source: self.now * S}, 60 * S, 30 * S)])
+            self.hear([(self.now, source, time) for time in np.atleast_1d(times).tolist()])
             self.silent(0)
         return self
+
+    def hear(self, rows):
+        """Each is its publication, its source and its time."""
+        published, sources, times = zip(*rows, strict=True)
+        self.late += [time for time in times if self.until is not None and time // 60 < self.until]
+        keys = pa.table([list(map(str, published)) if n == "origin" else sources for n in KEYS.names], schema=KEYS)
+        block = Block(keys, np.array(times, np.int64) * S, (), np.empty((len(times), 0)), pa.table({}))
+        summary = summarise_times([block], {str(at): at * S for at in published}, 60 * S, 30 * S)
+        self.watermark.hear([summary])
+        return summary
 
     def live(self, seconds, every=5, **offsets):
         """Each source sends its own clock's time."""
@@ -38,10 +44,10 @@ class Stream:
             self.silent(every)
         return self
 
-    def silent(self, seconds):
+    def silent(self, seconds, unheard=None):
         self.now += seconds
         self.watermark = unpack(pack(self.watermark))
-        self.watermark.wait(seconds * S)
+        self.watermark.wait(seconds * S, unheard)
         self.watermark.advance(self.now * S)
         return self
 
@@ -93,6 +99,13 @@ def test_a_fast_source_that_is_heard_first_makes_nobody_late():
     assert not stream.live(120, a=0).late and stream.until
 
 
+def test_true_clocks_that_join_a_fast_fleet_are_not_late():
+    stream = Stream().live(600, fast=2 * HOUR, faster=3 * HOUR)
+    assert "ahead of this machine's clock" in stream.watermark.holdup()
+    assert not stream.live(300, fast=2 * HOUR, a=0).late and stream.until == (stream.now - 35) // 60
+    assert not stream.watermark.holdup()
+
+
 def test_without_a_source_column_a_flush_from_ahead_makes_nobody_late():
     stream = Stream().live(200, a=0)
     stream.send(*range(stream.now + 100, stream.now + 132))
@@ -118,7 +131,7 @@ def test_a_slow_feed_behind_the_clock_loses_nothing_after_a_backlog():
     assert not stream.live(700, every=35, a=-900).late and stream.until >= (stream.now - 900 - 65) // 60
 
 
-@pytest.mark.parametrize("offset", [0, -2 * HOUR, 2 * HOUR])
+@pytest.mark.parametrize("offset", [0, -2 * HOUR])
 def test_silence_moves_the_time_by_as_much_as_passes(offset):
     stream = Stream().live(30, a=offset)
     assert stream.silent(20).until is None
@@ -127,20 +140,77 @@ def test_silence_moves_the_time_by_as_much_as_passes(offset):
     assert stream.silent(20).until == FIRST + offset // 60 + 1
 
 
-def test_a_source_that_stops_or_whose_clock_does_holds_nobody_back():
-    stream = Stream().live(60, a=0, b=0, c=0)
-    for _ in range(60):
-        stream.send(NOW + 55, source="c").live(5, a=0)
+def test_a_fast_source_that_falls_silent_has_its_windows_closed_by_the_clock():
+    stream = Stream().live(30, a=2 * HOUR)
+    assert stream.silent(2 * HOUR + 59).until is None
+    assert stream.silent(1).until == FIRST + 121
+
+
+def test_a_source_that_stops_holds_nobody_back():
+    stream = Stream().live(60, a=0, b=0).live(300, a=0)
     assert stream.until == (stream.now - 35) // 60
 
 
-def test_a_replay_goes_on_without_a_source_that_has_ended():
+@pytest.mark.parametrize("unit", [300, HOUR])
+def test_coarse_time_stamps_are_not_silence(unit):
     stream = Stream()
+    for _ in range(3 * unit // 15):
+        stream.send(stream.now // unit * unit, source="coarse").live(15, every=15, a=0)
+    assert not stream.late and stream.until > FIRST + unit // 60
+
+
+def test_a_clock_that_stands_still_is_waited_for_for_an_hour_and_is_never_forgotten():
+    stream = Stream()
+    for _ in range(2 * HOUR // 10):
+        stream.send(NOW, source="stuck").live(10, every=10, a=0)
+        assert stream.until is None if stream.now <= NOW + HOUR else "stuck" in stream.watermark.sources
+    assert stream.until == (stream.now - 40) // 60
+
+
+def test_a_row_of_the_same_time_after_a_long_stop_is_no_clock_that_stands_still():
+    stream = Stream().send(*range(100))
+    stream.now += 2 * HOUR  # in which neither the publisher nor the job ran
+    assert not stream.send(99, *range(100, 200)).late
+
+
+def test_a_source_that_sends_in_bursts_keeps_its_patience():
+    stream = Stream()
+    for burst in range(5):
+        stream.late.clear()  # the first pause is not known to be usual
+        stream.send(*range(stream.now - 300, stream.now, 10), source="bursts").live(300, a=0)
+        assert burst < 2 or not stream.late
+    assert stream.until >= (stream.now - 340) // 60
+
+
+def test_patience_wears_off_and_is_never_over_an_hour():
+    stream = Stream().live(10, a=0).silent(5 * HOUR).live(10, a=0)
+    assert stream.silent(HOUR).until == (NOW + 5 * HOUR) // 60 + 1
+    stream = Stream().live(10, a=0).silent(100).live(1100, a=0)
+    assert stream.silent(90).until == FIRST + 21
+
+
+def test_a_source_that_pauses_in_a_fast_replay_is_waited_for():
+    stream, paused = Stream(), range(10, 50)
     for second in range(60):
-        for source in "abc" if second < 10 else "ab":
-            stream.send(60 * second, source=source)
+        stream.send(120 * second, source="a").send(120 * second, source="b")
+        if second not in paused:
+            stream.send(*(120 * at for at in (range(10, 51) if second == 50 else [second])), source="c")
         stream.silent(1)
-    assert not stream.late and stream.until == 58
+    assert not stream.late and stream.until == 117
+
+
+@pytest.mark.parametrize("ended", [600, 2 * HOUR])
+def test_a_source_that_ended_within_a_backlog_holds_nobody_back(ended):
+    stream, times = Stream(), range(NOW - 3 * HOUR, NOW, 10)
+    stream.hear([(at, source, at) for at in times for source in "ab" if source == "a" or at < NOW - ended])
+    assert stream.silent(0).until >= FIRST - 2
+
+
+def test_a_source_is_not_silent_beyond_the_messages_that_have_been_read():
+    stream = Stream()
+    stream.hear([(at, "read", at) for at in range(NOW - 3 * HOUR, NOW, 10)])
+    stream.hear([(at, "unread", at) for at in range(NOW - 3 * HOUR, NOW - 2 * HOUR, 10)])
+    assert stream.silent(100, unheard=(NOW - 2 * HOUR - 10) * S).until == FIRST - 121
 
 
 def test_the_last_source_to_come_back_from_an_outage_is_waited_for():
@@ -160,6 +230,14 @@ def test_a_slow_source_that_joins_later_is_late_only_until_it_has_caught_up():
 def test_a_clock_that_is_years_behind_or_one_old_row_holds_nobody_back():
     stream = Stream().live(300, a=0, b=0, unset=-NOW).send(NOW - 5 * HOUR, source="once").live(300, a=0, b=0)
     assert stream.until == (stream.now - 35) // 60 and not stream.watermark.holdup()
+
+
+@pytest.mark.parametrize(("behind", "joins"), [(NOW - 1, 0), (NOW - 1, 300), (72 * HOUR, 300)])
+def test_one_of_two_sources_that_is_far_behind_and_keeps_sending_holds_nobody_back(behind, joins):
+    stream = Stream().live(joins, a=0).live(600, a=0, slow=-behind)
+    assert stream.until == (stream.now - 35) // 60 and all(time < NOW for time in stream.late)
+    both = stream.hear([(stream.now, "a", stream.now), (stream.now, "slow", stream.now - behind)])
+    assert stream.watermark.progress(both) == stream.now * S
 
 
 def test_a_source_is_forgotten_after_an_hour_of_others_messages():

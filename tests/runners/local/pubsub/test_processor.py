@@ -1,5 +1,6 @@
 """The live stream on one machine, with this file as its broker and its clock."""
 
+import json
 import math
 import shutil
 from itertools import count
@@ -19,6 +20,7 @@ from sihd.runners.local.pubsub.delivery import DeliveryTracker
 from sihd.runners.local.pubsub.processor import StreamProcessor
 from sihd.transforms.io.folder import Folder
 from sihd.transforms.io.readers.messages import Message, decode_messages
+from sihd.transforms.rows.windows import SECOND
 from sihd.transforms.settings.job import Settings
 from sihd.transforms.streaming import arrivals
 
@@ -114,10 +116,11 @@ def test_after_a_crash_nothing_settles_until_the_messages_in_flight_can_have_com
     assert tracker.passed(2) == 2 and tracker.settled == math.inf
 
 
-@pytest.mark.parametrize(("held", "longest_wait"), [(0, 0.5), (4, 13), (11, 34)])
-def test_live_messages_settle_no_sooner_than_those_held_back_have_come(held, longest_wait):
+@pytest.mark.parametrize(("held", "longest_wait"), [(0, 12.5), (4, 17), (11, 34)])
+@pytest.mark.parametrize("since", [0, 500], ids=["from the start", "in an orderly flow"])
+def test_live_messages_settle_no_sooner_than_those_held_back_have_come(held, longest_wait, since):
     tracker, ticks = DeliveryTracker(10), np.arange(1000)
-    due = ticks + 10 * held * (ticks % 4 == 0)
+    due = ticks + 10 * held * ((ticks % 4 == 0) & (ticks >= since))
     for tick in ticks:
         if len(came := ticks[due == tick]):
             tracker.delivered(came.min(), came.max(), is_backlog=False)
@@ -125,6 +128,27 @@ def test_live_messages_settle_no_sooner_than_those_held_back_have_come(held, lon
         believed = ticks[(due <= tick) & (ticks < tracker.settled)].max(initial=-1)
         assert (due[ticks <= believed] <= tick).all()
     assert (tick - tracker.settled) / 10 <= longest_wait
+
+
+def test_a_silent_source_keeps_up_while_sparse_messages_wait_to_settle(tmp_path):
+    processor, tracker = start(tmp_path, window="1m", allowed_lateness="10s"), DeliveryTracker(10)
+    for second in range(240):
+        now = NOW + second * SECOND
+        if second % 20 == 0:
+            rows = [{"id": f"{name}{second}", "device": name, "at": now // SECOND, "x": second} for name in "ab"]
+            processor.store([Message(json.dumps(rows[: 1 if second else 2]).encode(), str(second), now)])
+            tracker.delivered(now, now, is_backlog=False)
+        processor.advance(tracker.settled, int(tracker.passed(1) * SECOND), now)
+    assert len(read(tmp_path, "assignments")) == 10 and processor.position.window == NOW // MINUTE + 3
+
+
+def test_a_fast_fleet_closes_nothing_while_a_backlog_may_hold_true_clocks(tmp_path):
+    processor, ahead = start(tmp_path), {"id": 1, "device": "fast", "x": 1}
+    rows = [ahead | {"id": minutes, "at": (NOW + minutes * MINUTE) // SECOND} for minutes in range(60, 120, 10)]
+    processor.store(published([json.dumps(rows).encode()]))
+    settle(processor)
+    assert not processor.advance(-math.inf, 0, NOW + 100 * MINUTE)
+    assert processor.advance(math.inf, 0, NOW + 100 * MINUTE)
 
 
 def test_a_stream_may_go_on_without_a_column_but_not_with_another_window(tmp_path):
