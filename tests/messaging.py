@@ -10,6 +10,16 @@ from support import FLEET_FLAGS, files, run, saved
 
 WINDOW_TABLES = ("assignments", "clusters", "events", "diagnostics")
 BAD = [b"{not json", b"\xff\xfe\x00", b"[1, 2]", b'{"device": "pump-1", "at": "never", "x": 1}']
+# For a graph that is only validated. Without any one of these flags, Beam would call Google.
+OFFLINE = [
+    "--runner=DataflowRunner",
+    "--project=example",
+    "--region=europe-west1",
+    "--temp_location=gs://example/temp",
+    "--staging_location=gs://example/staging",
+    "--no_auth",
+    "--dry_run=True",
+]
 FLEET_OPTIONS = {"source_column": "device", "time_column": "at", "id_column": "id", "ignore_columns": "mode"}
 
 

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from pyflink.common import Row, Types, WatermarkStrategy
 from pyflink.datastream import DataStream, KeyedProcessFunction, KeyedStream, OutputTag, ProcessFunction
+from pyflink.datastream.state import State
 from pyflink.java_gateway import get_gateway
 
 from ...algorithms.base import Record
@@ -102,6 +103,6 @@ class Flow:
         named(sink, f"{self.stream.get_name()}-end")
 
 
-def raw(state: Any) -> Any:
+def raw(state: State) -> Any:
     """The Java state behind PyFlink's, which would turn each byte into a Python object. Reads and writes bytes."""
     return state._state

@@ -7,17 +7,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...common.errors import SihdError
 from ..terminal import say
 from .failures import explain, is_lasting
 from .rest import Rest
 
+if TYPE_CHECKING:
+    from pyflink.common import JobClient
+
 
 @dataclass
 class Job:
-    client: Any
+    client: JobClient
     rest: Rest | None
     _failures: set[int] = field(default_factory=set)
 

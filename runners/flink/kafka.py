@@ -10,13 +10,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from ...common.errors import SihdError, UsageError
 from ...transforms.io.outbox import OutgoingMessage
 from ...transforms.io.readers.messages import Message
 from ...transforms.settings.job import Settings
 from ...transforms.streaming.arrivals import ENOUGH_RECORDS, receive, unusable
+
+if TYPE_CHECKING:  # they need the extra
+    from confluent_kafka import Consumer, KafkaError, Producer
+    from confluent_kafka import Message as KafkaMessage
+    from confluent_kafka.admin import AdminClient
+
+Client = TypeVar("Client", "AdminClient", "Consumer", "Producer")
 
 _URL = re.compile(r"kafka://([\w.:,\[\]-]+)/([\w.-]+)")
 _ANSWER_SECONDS = 5
@@ -44,8 +51,10 @@ class KafkaTopic:
 
     def check(self) -> None:
         """So that a wrong address, password or name fails here, and not on a cluster."""
-        errors: list[Any] = []
-        admin = self.client("AdminClient", {"error_cb": errors.append})
+        from confluent_kafka.admin import AdminClient
+
+        errors: list[KafkaError] = []
+        admin = self.client(AdminClient, {"error_cb": errors.append})
         try:
             self._partitions(admin)
         except ConnectionError as error:
@@ -69,9 +78,9 @@ class KafkaTopic:
     def extents(self) -> dict[int, range]:
         """The offsets that each partition holds, without those of open transactions."""
         from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
-        from confluent_kafka.admin import OffsetSpec
+        from confluent_kafka.admin import AdminClient, OffsetSpec
 
-        admin = _shared(self, "AdminClient")
+        admin = _shared(self, AdminClient)
         partitions = [TopicPartition(self.name, number) for number in self._partitions(admin)]
         options = {"isolation_level": IsolationLevel.READ_COMMITTED, "request_timeout": _ANSWER_SECONDS}
         try:
@@ -90,7 +99,9 @@ class KafkaTopic:
 
     def publish(self, messages: Iterable[OutgoingMessage]) -> None:
         """Returns once the broker has them all."""
-        producer, answers, sent = _shared(self, "Producer"), [], 0
+        from confluent_kafka import Producer
+
+        producer, answers, sent = _shared(self, Producer), [], 0
         for message in messages:
             while len(producer) > 200:
                 producer.poll(0.01)
@@ -103,32 +114,30 @@ class KafkaTopic:
         for error in filter(None, answers):
             raise self.fault(error)
 
-    def fault(self, error: Any) -> Exception:
+    def fault(self, error: KafkaError) -> Exception:
         """A refusal would only come again after a restart, where an outage passes."""
         if re.search("AUTHORIZATION|AUTHENTICATION", error.name()):
             return SihdError(f"{self} refused access: {error.str()}. Check --kafka_config and the broker's ACLs")
         return ConnectionError(f"{self}: {error.str()}")
 
-    def client(self, kind: str, required: dict[str, Any]) -> Any:
-        import confluent_kafka
-        from confluent_kafka.admin import AdminClient
+    def client(self, kind: type[Client], required: dict[str, object]) -> Client:
+        from confluent_kafka import Consumer, KafkaException
 
-        usual = {"log_level": 0, "reconnect.backoff.max.ms": 2000, "error_cb": self._raise_refusal} | _USUAL[kind]
+        usual = {"log_level": 0, "reconnect.backoff.max.ms": 2000, "error_cb": self._raise_refusal}
         given = self._settings()
-        if kind == "Consumer":  # a group's offsets are only for those who watch its lag, and are never read back
+        if kind is Consumer:  # a group's offsets are only for those who watch its lag, and are never read back
             usual["enable.auto.commit"] = "group.id" in given
         try:
-            make = AdminClient if kind == "AdminClient" else getattr(confluent_kafka, kind)
-            return make(usual | given | {"bootstrap.servers": self.servers} | required)
-        except confluent_kafka.KafkaException as error:
+            return kind(usual | _USUAL[kind.__name__] | given | {"bootstrap.servers": self.servers} | required)
+        except KafkaException as error:
             raise SihdError(f"--kafka_config {self.config_file}: {error.args[0].str()}") from None
 
-    def _raise_refusal(self, error: Any) -> None:
+    def _raise_refusal(self, error: KafkaError) -> None:
         """What this raises comes out of the client's `poll`."""
         if isinstance(fault := self.fault(error), SihdError):
             raise fault
 
-    def _partitions(self, admin: Any) -> list[int]:
+    def _partitions(self, admin: AdminClient) -> list[int]:
         from confluent_kafka import KafkaException
 
         try:
@@ -159,7 +168,7 @@ class KafkaTopic:
         return settings
 
 
-_USUAL: dict[str, dict[str, Any]] = {
+_USUAL: dict[str, dict[str, object]] = {
     "AdminClient": {"allow.auto.create.topics": False},
     "Producer": {"enable.idempotence": True, "message.timeout.ms": 1000 * _PATIENCE_SECONDS, "linger.ms": 1},
     "Consumer": {
@@ -171,14 +180,14 @@ _USUAL: dict[str, dict[str, Any]] = {
 }
 
 
-def as_message(item: Any, prefix: str, now: int) -> Message:
+def as_message(item: KafkaMessage, prefix: str, now: int) -> Message:
     """A producer sets the timestamp, so it may be missing, or as wrong as the rows' own."""
     stamp = 1000 * item.timestamp()[1]
     return Message(item.value() or b"", f"{prefix}{item.offset()}", stamp if 0 <= stamp < now else now)
 
 
 @cache
-def _shared(topic: KafkaTopic, kind: str) -> Any:
+def _shared(topic: KafkaTopic, kind: type[Client]) -> Client:
     return topic.client(kind, {})
 
 
@@ -186,13 +195,15 @@ class PartitionReader:
     """Has a client of its own, which fetches ahead while the range before is decoded."""
 
     def __init__(self, topic: KafkaTopic, partition: int) -> None:
+        from confluent_kafka import Consumer
+
         self.topic, self.partition = topic, partition
         required = {"auto.offset.reset": "error", "enable.partition.eof": True, "isolation.level": "read_committed"}
-        self.consumer = topic.client("Consumer", required)
-        self.fetched: deque[Any] = deque()
+        self.consumer = topic.client(Consumer, required)
+        self.fetched: deque[KafkaMessage] = deque()
         self.next = self.reached = -1  # the first offset that was not handed out, and that was not fetched
 
-    def read(self, offsets: range) -> Iterator[Any | range]:
+    def read(self, offsets: range) -> Iterator[KafkaMessage | range]:
         """The messages, and the ranges that the broker has deleted. Transactions and compaction leave other gaps."""
         from confluent_kafka import KafkaError, TopicPartition
 

@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 class Rest:
     master: str
 
-    def __call__(self, path: str, body: Any = None, method: str | None = None) -> Any:
+    def __call__(self, path: str, body: object = None, method: str | None = None) -> Any:
         """Raises OSError when the cluster does not answer."""
         data = None if body is None else json.dumps(body).encode()
         request = Request(f"http://{self.master}/{path}", data, {"Content-Type": "application/json"}, method=method)

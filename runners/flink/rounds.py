@@ -6,9 +6,9 @@ read again, the same rows are late, and every file is written as it was.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -26,6 +26,9 @@ from ...transforms.streaming.time_summary import TimeSummary
 from ...transforms.streaming.watermark import Watermark
 from .kafka import as_message
 
+if TYPE_CHECKING:
+    from confluent_kafka import Message as KafkaMessage  # pyright: ignore[reportMissingImports]
+
 HOME = f"{PRIVATE}/flink"
 # What the job leaves there for the command that follows it.
 QUIET, TOTALS, HOLDUP = f"{HOME}/quiet", f"{HOME}/totals", f"{HOME}/holdup"
@@ -35,13 +38,13 @@ HELD_BYTES = 64 << 20  # in open windows, for each task; past this, windows clos
 DELETED = "deleted: the broker dropped these offsets before they were read"
 
 _MOST_MESSAGES = 50_000
-_NEAR_WINDOWS = 8  # no window this near to closing is ever a stray
+_NEAR_WINDOWS = 8  # no window this near to closing is ever refused as far ahead
 _BLIND_SPELL = 10 * SECOND  # a longer wait between two looks at the broker counts as this much silence
 
 
 @dataclass(frozen=True)
 class RejectRequest(Record):
-    """Asks a source to refuse the rows of a stray window that came from one partition."""
+    """Asks a source to refuse the rows of a window far ahead that came from one partition."""
 
     source: str
     window: int
@@ -57,7 +60,7 @@ class Round(Record):
     now: int
     until: int | None  # the windows before this one are closed
     ranges: tuple[tuple[int, int, int], ...]  # partition, first offset, and the offset after the last
-    recalls: tuple[RejectRequest, ...]
+    refusals: tuple[RejectRequest, ...]
 
 
 @dataclass
@@ -69,7 +72,7 @@ class RangeResult(Record):
     size: int = 0
     rows: int = 0
     times: list[TimeSummary] = field(default_factory=list)
-    ahead: list[RejectRequest] = field(default_factory=list)  # ready, should their windows turn out to be strays
+    ahead: list[RejectRequest] = field(default_factory=list)  # ready, should their windows prove to be far ahead
 
 
 @dataclass
@@ -77,7 +80,7 @@ class TopicPosition(Record):
     """How far the topic has been read, between two rounds."""
 
     watermark: Watermark
-    basis: dict[str, Any] = field(default_factory=dict)  # the flags that must stay as they are
+    basis: Mapping[str, object] = field(default_factory=dict)  # the flags that must stay as they are
     rounds: int = 0
     offsets: dict[str, int] = field(default_factory=dict)
     message_bytes: dict[str, int] = field(default_factory=dict)  # lately, by partition
@@ -158,34 +161,34 @@ class Planner:
         before, passed = watermark.until, 0 if self.looked is None else min(max(now - self.looked, 0), _BLIND_SPELL)
         # Judged by what was there at the look before, since all that was planned then has now been read.
         far_ahead = self._advance(now, passed, extents) if len(self.silences) == len(extents) else ()
-        recalls = tuple(recall for recall in position.ahead if recall.window in far_ahead)
-        position.ahead = [r for r in position.ahead if r not in recalls and _is_ahead(r.window, watermark.until)]
+        refusals = tuple(request for request in position.ahead if request.window in far_ahead)
+        position.ahead = [r for r in position.ahead if r not in refusals and _is_ahead(r.window, watermark.until)]
         self._listen(extents, now, passed)
         ranges = tuple(self._take(name) for name in self._readable())
-        if not ranges and not recalls and watermark.until == before and position.rounds:
+        if not ranges and not refusals and watermark.until == before and position.rounds:
             return None
-        round_ = Round(position.rounds, now, watermark.until, ranges, recalls)
+        round_ = Round(position.rounds, now, watermark.until, ranges, refusals)
         position.rounds += 1
         self.round_log.write(round_, position)
         return round_
 
-    def absorb(self, readings: Iterable[RangeResult]) -> None:
-        position, readings = self.position, sorted(readings, key=lambda reading: reading.partition)
-        position.watermark.hear([times for reading in readings for times in reading.times])
-        for reading in readings:
-            name = str(reading.partition)
-            for times in reading.times:
+    def absorb(self, results: Iterable[RangeResult]) -> None:
+        position, results = self.position, sorted(results, key=lambda result: result.partition)
+        position.watermark.hear([times for result in results for times in result.times])
+        for result in results:
+            name = str(result.partition)
+            for times in result.times:
                 position.published[name] = times.published
                 if (progress := position.watermark.progress(times)) is not None:
                     position.progress[name] = progress
                     if name in self.silences:  # but rejects do not count, or they would hold the others back for ever
                         self.silences[name] = 0
-            position.message_bytes[name] = 1 + reading.size // max(reading.messages, 1)
-            position.row_bytes = reading.size // reading.rows if reading.rows else position.row_bytes
-            position.ahead = list(dict.fromkeys([*position.ahead, *reading.ahead]))
+            position.message_bytes[name] = 1 + result.size // max(result.messages, 1)
+            position.row_bytes = result.size // result.rows if result.rows else position.row_bytes
+            position.ahead = list(dict.fromkeys([*position.ahead, *result.ahead]))
 
     def _advance(self, now: int, passed: int, extents: dict[int, range]) -> tuple[int, ...]:
-        """Close the windows that are due. Returns those whose rows are strays."""
+        """Close the windows that are due. Returns those whose rows are refused as far ahead."""
         position, watermark = self.position, self.position.watermark
         behind = [name for name, count in self.backlog.items() if count]
         unheard = min((position.published.get(name, 0) for name in behind), default=None)
@@ -236,26 +239,28 @@ class Planner:
 
 
 def read_range(
-    round_: Round, reading: RangeResult, fetched: Iterable[Any], topic: str, settings: Settings
+    round_: Round, result: RangeResult, fetched: Iterable[KafkaMessage | range], topic: str, settings: Settings
 ) -> Iterator[Part | Rejects | Receipt]:
-    """Fills in `reading` as it goes. The same round and messages give the same records, in the same groups."""
-    for messages, refused in _batches(fetched, f"{topic}/{reading.partition}@", round_.now):
+    """Fills in `result` as it goes. The same round and messages give the same records, in the same groups."""
+    for messages, refused in _batches(fetched, f"{topic}/{result.partition}@", round_.now):
         arrivals = receive(messages, settings, round_.until)
         rows_in, refused = arrivals.rows + sum(map(len, refused)), refused + arrivals.rejects
-        reading.messages += len(messages)
-        reading.size += sum(len(message.data) for message in messages)
-        reading.rows += arrivals.rows
-        reading.times += [arrivals.times] if arrivals.times else []
+        result.messages += len(messages)
+        result.size += sum(len(message.data) for message in messages)
+        result.rows += arrivals.rows
+        result.times += [arrivals.times] if arrivals.times else []
         for part in settings.windows.split(Block.concat(arrivals.blocks)) if arrivals.blocks else ():
             if _is_ahead(part.window, round_.until):
-                reading.ahead.append(RejectRequest(part.source, part.window, reading.partition))
+                result.ahead.append(RejectRequest(part.source, part.window, result.partition))
             yield part
         if refused:
             yield Rejects(pa.concat_tables(rejects.table for rejects in refused))
         yield Receipt({"rows_in": rows_in})
 
 
-def _batches(fetched: Iterable[Any], prefix: str, now: int) -> Iterator[tuple[Sequence[Message], list[Rejects]]]:
+def _batches(
+    fetched: Iterable[KafkaMessage | range], prefix: str, now: int
+) -> Iterator[tuple[Sequence[Message], list[Rejects]]]:
     messages, lost, size = [], [], 0
     for item in fetched:
         if isinstance(item, range):

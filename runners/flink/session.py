@@ -14,13 +14,16 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from sysconfig import get_path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...common.errors import FolderBusy, SihdError
 from ...transforms.io.folder import Folder
 from .job import Job, explained
 from .options import MAX_PARALLELISM, FlinkOptions
 from .rest import Rest
+
+if TYPE_CHECKING:
+    from pyflink.datastream import StreamExecutionEnvironment
 
 _LOOPBACK = "127.0.0.1"
 _ENDED = ("FINISHED", "FAILED", "CANCELED")
@@ -64,7 +67,7 @@ class Session:
             if job["name"] == _job_name(folder) and job["state"] not in _ENDED:
                 raise FolderBusy(f"the Flink job {job['jid']} is writing to {folder.root}: stop that first")
 
-    def environment(self, required: dict[str, str], defaults: dict[str, str]) -> Any:
+    def environment(self, required: dict[str, str], defaults: dict[str, str]) -> StreamExecutionEnvironment:
         """The cluster's own settings override `defaults`, and --flink_conf overrides those."""
         required = _REQUIRED | required
         for key in required.keys() & self.options.settings.keys():
@@ -95,7 +98,7 @@ class Session:
             java = jvm.org.apache.flink.streaming.api.environment.StreamExecutionEnvironment
             return StreamExecutionEnvironment(java(configuration._j_configuration))
 
-    def submit(self, environment: Any, folder: Folder, needs_slots: int) -> Job:
+    def submit(self, environment: StreamExecutionEnvironment, folder: Folder, needs_slots: int) -> Job:
         if self._is_fixed() and needs_slots > (slots := self.rest("overview")["slots-total"]):
             raise SihdError(
                 f"the job needs {needs_slots} task slots, and {self.rest.master} has {slots}: "

@@ -27,7 +27,7 @@ class SpillRef(Record):
 
 @dataclass(frozen=True)
 class SpillStore:
-    """In a stream, a parcel must be sent and opened under one watermark, so that no checkpoint ever holds one."""
+    """In a stream, a record must be sent and opened under one watermark, so that no checkpoint holds a `SpillRef`."""
 
     folder: Folder
     keep: bool  # as a batch must, whose failed tasks read their input again; the folder is tidied when it ends
@@ -36,8 +36,8 @@ class SpillStore:
         data = pack(record)
         return data if (spilled := self._spill(record, data)) is None else pack(spilled)
 
-    def open(self, record: Any) -> Any:
-        """Any record, with what was sent in place of its parcels."""
+    def open(self, record: Record) -> Any:
+        """Any record, with what was sent in place of each `SpillRef`."""
         if isinstance(record, Sample):
             return replace(record, summaries=tuple(map(self.open, record.summaries)))
         if not isinstance(record, SpillRef):
@@ -59,9 +59,9 @@ class SpillStore:
     def _spill(self, record: Record, data: bytes) -> SpillRef | None:
         if len(data) <= (LARGEST_ON_DISK if self.folder.is_local else LARGEST_ELSEWHERE):
             return None
-        self.folder.write(file := f"{SCRATCH}/{uuid.uuid4().hex}.parcel", data)
+        self.folder.write(file := f"{SCRATCH}/{uuid.uuid4().hex}.spill", data)
         return SpillRef(file, getattr(record, "window", None))
 
-    def _discard(self, records: Sequence[Any]) -> None:
+    def _discard(self, records: Sequence[Record]) -> None:
         if not self.keep:
             self.folder.delete(record.file for record in records if isinstance(record, SpillRef))

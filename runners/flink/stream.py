@@ -62,7 +62,7 @@ class RoundMessage(Record):
 
     planner: str
     round: Round | None = None
-    readings: tuple[RangeResult, ...] = ()
+    results: tuple[RangeResult, ...] = ()
 
 
 # PyFlink never closes the functions of a job that is stopped or fails. It only lets go of them.
@@ -152,23 +152,23 @@ class _Read(ProcessFunction):
         self.readers: dict[int, PartitionReader] = {}
 
     def process_element(self, value: Row, context: ProcessFunction.Context) -> Iterator[Row | Aside]:
-        round_message, readings = record_of(value), []
+        round_message, results = record_of(value), []
         if (round_ := round_message.round) is not None:
             if round_.number == 0 and self.index == 0:
                 yield from map(stored, self.task.checkpoint.stored(self.task.folder.root))
-            # A partition's recalls take the same path as its rows did, and so cannot overtake them.
-            yield from (element(r.source, r) for r in round_.recalls if r.partition % self.tasks == self.index)
+            # A partition's refusals take the same path as its rows did, and so cannot overtake them.
+            yield from (element(r.source, r) for r in round_.refusals if r.partition % self.tasks == self.index)
             for partition, first, stop in round_.ranges:
                 if partition % self.tasks == self.index:
-                    readings.append(RangeResult(partition))
-                    yield from self._read(round_, readings[-1], range(first, stop))
-        yield aside(_TO_KEEP, "", RoundMessage(round_message.planner, None, tuple(readings)))
+                    results.append(RangeResult(partition))
+                    yield from self._read(round_, results[-1], range(first, stop))
+        yield aside(_TO_KEEP, "", RoundMessage(round_message.planner, None, tuple(results)))
 
-    def _read(self, round_: Round, reading: RangeResult, offsets: range) -> Iterator[Row | Aside]:
-        if reading.partition not in self.readers:
-            self.readers[reading.partition] = PartitionReader(self.topic, reading.partition)
-        fetched = self.readers[reading.partition].read(offsets)
-        for record in read_range(round_, reading, fetched, self.topic.name, self.task.settings):
+    def _read(self, round_: Round, result: RangeResult, offsets: range) -> Iterator[Row | Aside]:
+        if result.partition not in self.readers:
+            self.readers[result.partition] = PartitionReader(self.topic, result.partition)
+        fetched = self.readers[result.partition].read(offsets)
+        for record in read_range(round_, result, fetched, self.topic.name, self.task.settings):
             yield element(record.source, record) if isinstance(record, Part) else aside(TO_WRITE, "", record)
 
 
@@ -185,7 +185,7 @@ class _KeepPosition(KeyedProcessFunction):
             return
         saved = self.position.value()
         planner = plan.planner or plan.resume(saved and unpack(saved))
-        planner.absorb(reading for round_message in self.round_messages for reading in round_message.readings)
+        planner.absorb(result for round_message in self.round_messages for result in round_message.results)
         self.position.update(pack(planner.position))
         self.round_messages = []
         plan.is_back.set()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from cluster import wait_for
 from messaging import as_arrow, shuffled
-from support import files, sihd
+from support import FLEET_FLAGS, files, saved, sihd, small_fleet
 
 from sihd.transforms.io.outbox import json_lines
 
@@ -74,6 +74,15 @@ def untidy(table, time_column, lateness_seconds, partitions=4):
 
 def on(flink, parallelism=1):
     return ["--runner", "PyFlink", "--flink_master", flink.master, "--parallelism", parallelism]
+
+
+def refused(tmp_path, *flags, source=None):
+    """The message of a run that fails briefly, and writes nothing."""
+    source = source or saved(small_fleet(windows=1), tmp_path / "in.parquet")
+    outcome = sihd("run", "--input", source, "--output", tmp_path / "out", *FLEET_FLAGS, *flags)
+    assert outcome.code in (1, 2) and outcome.err.count("\n") <= 2
+    assert not list(tmp_path.glob("out/assignments/2*"))
+    return outcome.err
 
 
 def drain(flink, url, output, *flags, parallelism=1):

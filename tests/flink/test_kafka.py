@@ -42,10 +42,11 @@ def test_only_committed_transactions_are_read(kafka):
 
 def test_offsets_that_the_broker_deleted_are_reported(kafka):
     from confluent_kafka import TopicPartition
+    from confluent_kafka.admin import AdminClient
 
     topic = KafkaTopic.parse(new_topic(kafka, 1))
     publish(str(topic), [(0, b"%d" % index) for index in range(10)])
-    admin = topic.client("AdminClient", {})
+    admin = topic.client(AdminClient, {})
     for future in admin.delete_records([TopicPartition(topic.name, 0, 7)]).values():
         future.result()
     reader = PartitionReader(topic, 0)

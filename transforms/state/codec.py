@@ -33,18 +33,18 @@ def _names_from_bytes(data: bytes) -> tuple[str, ...]:
     return tuple(json.loads(data))
 
 
-def pack(value: Any) -> bytes:
-    chunks: list[Any] = []
+def pack(value: object) -> bytes:
+    chunks: list[bytes | memoryview] = []
     length = 0
 
-    def store(data: Any) -> list[int]:
+    def store(data: bytes | memoryview) -> list[int]:
         nonlocal length
         start, size = length, len(data)
         chunks.extend((data, bytes(-size % _ALIGNMENT)))
         length += size + -size % _ALIGNMENT
         return [start, size]
 
-    def describe(item: Any) -> Any:
+    def describe(item: Any) -> object:
         if isinstance(item, np.generic):
             return item.item()
         if item is None or isinstance(item, (str, int, float)):

@@ -39,6 +39,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[Fields], tuple[str, Fields] | None]]]
         "Frontier": _frontier,
         "Lane": lambda fields: None,
         "Position": _position,
+        "Round": lambda fields: ("Round", _renamed(fields, recalls="refusals")),
         "Segment": lambda fields: ("Segment", _renamed(fields, sighting="times")),
         "Sighting": _sighting,
         "StreamState": lambda fields: ("StreamState", _renamed(fields, verdict="latest")),

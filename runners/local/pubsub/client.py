@@ -6,10 +6,10 @@ import os
 import queue
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from ....common.errors import SihdError
 from ....transforms.io.outbox import OutgoingMessage
@@ -29,6 +29,8 @@ try:
     from .emulator import is_googles_emulator, poll
 except ImportError:
     raise SihdError("Pub/Sub needs Google's libraries: in sihd's folder, pip install '.[gcp]'") from None
+
+Client = TypeVar("Client", SubscriberClient, pubsub_v1.PublisherClient)
 
 _GATHER_BYTES, _GATHER_MESSAGES = 8 << 20, 4000  # three times as much may be in flight
 _REQUEST_MESSAGES = 1000  # the service's limit
@@ -53,12 +55,12 @@ class Subscription:
     def __init__(self, name: str) -> None:
         self.name = name
         with _explained(name):
-            self.client: Any = _client(SubscriberClient)
+            self.client = _client(SubscriberClient)
             self.lease_seconds, self.redelivery_seconds = self._deadlines(timeout=20)
         self._inbox: queue.SimpleQueue[Leased] = queue.SimpleQueue()
         self._unacknowledged: set[str] = set()
         self._is_emulated = is_googles_emulator()
-        self._pull: Any = None
+        self._pull: Future | None = None
 
     def start(self) -> None:
         if self._is_emulated:
@@ -99,7 +101,7 @@ class Subscription:
         """Why the broker cannot be reached, if so. An open pull cannot tell that from a quiet stream."""
         with _explained(self.name):
             try:
-                if (pull := self._pull).done():
+                if (pull := self._pull) and pull.done():
                     self.start()
                     pull.result()
                 self._deadlines(timeout=5)
@@ -137,8 +139,8 @@ class Subscription:
             found = self.client.get_subscription({"subscription": self.name}, retry=None, timeout=timeout)
         except exceptions.PermissionDenied:  # the subscriber role alone may not look
             return _SHORTEST_LEASE, _SHORTEST_LEASE + _LONGEST_BACKOFF
-        lease, backoff = max(found.ack_deadline_seconds, _SHORTEST_LEASE), found.retry_policy.minimum_backoff
-        return lease, lease + (backoff.total_seconds() if backoff else 0)
+        lease, policy = max(found.ack_deadline_seconds, _SHORTEST_LEASE), pubsub_v1.Subscription.pb(found).retry_policy
+        return lease, lease + policy.minimum_backoff.ToTimedelta().total_seconds()
 
 
 class _InOrder(Scheduler):
@@ -162,7 +164,7 @@ class PubSubTopic:
     def __init__(self, name: str) -> None:
         self.name = name
         with _explained(name):
-            self.client: Any = _client(pubsub_v1.PublisherClient)
+            self.client = _client(pubsub_v1.PublisherClient)
 
     def check(self) -> None:
         with _explained(self.name):
@@ -198,11 +200,11 @@ class PubSubTopic:
             self.client.publish(topic=self.name, messages=wrapped)
 
 
-def _client(kind: Any) -> Any:
+def _client(kind: type[Client]) -> Client:
     """The library's own channel to an emulator refuses any answer above 4 MB."""
     if emulator := os.environ.get("PUBSUB_EMULATOR_HOST"):
         channel = grpc.insecure_channel(emulator, [("grpc.max_receive_message_length", -1)])
-        return kind(transport=kind.get_transport_class("grpc")(channel=channel))
+        return kind(transport=kind.get_transport_class("grpc")(channel=channel))  # pyright: ignore[reportArgumentType]
     return kind()
 
 
