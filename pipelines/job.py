@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
 
 from ..algorithms.base import stable_hash
+from ..algorithms.columns import Columns, parse
 from ..common.errors import SihdError
 from ..runners.engine import BatchTask, Engine, Reader
+from ..transforms.io.diagnostics import sampled
 from ..transforms.io.folder import EMPTY, UNDATED, Folder, window_of
 from ..transforms.io.readers.files import InputFile, find_files, surveyed
 from ..transforms.io.receipt import outstanding
 from ..transforms.io.storage import absolute
+from ..transforms.rows.block import Block, Rejects
 from ..transforms.settings.job import Settings
 from ..transforms.settings.layout import Layout
+from ..transforms.stages.source import SourceStage, SourceState
 from .ledger import Ledger, Span
 from .progress import Progress
 from .swap import table_files
@@ -78,16 +85,41 @@ def cluster_span(
     ledger.collect_garbage()
 
 
-def check_features(ledger: Ledger, span: Span) -> None:
-    """A window has diagnostics if it has a feature. The first few may have had one that then proved to be an id."""
-    windows, featured = ([*map(window_of, ledger.files_of(table, span))] for table in ("assignments", "diagnostics"))
-    if 2 * len(featured) < len(windows) and windows[-1] not in featured:
-        raise no_feature(span.notes)
+def check_features(ledger: Ledger, span: Span, settings: Settings, decoded: Iterable[Block | Rejects]) -> None:
+    """`check_variation` of a finished span. Its input is read again only if the last window's sample shows none."""
+    for name in ledger.files_of("assignments", span)[-1:]:
+        name = name.replace("assignments", "diagnostics")
+        sample = sampled(ledger.folder.read_table(name)) if ledger.folder.exists(name) else None
+        if not (sample and _varies(sample.columns, sample.values, {})):
+            check_variation(settings, decoded)
 
 
-def no_feature(notes: Sequence[str]) -> SihdError:
-    why = "; ".join(notes[:3]) or "all of them are empty, ignored or named by flags"
-    return SihdError(f"no column is a usable feature: {why}")
+def check_variation(settings: Settings, decoded: Iterable[Block | Rejects]) -> None:
+    """Some feature must differ between two rows, unless there is only one. Reading stops at the first that does."""
+    stage, one_window = SourceStage(settings, "keep"), replace(settings.windows, by_count=True)
+    count, notes, seen = 0, set[str](), {}
+    for part in (part for block in decoded if isinstance(block, Block) for part in one_window.split(block, [])):
+        prepared = stage.prepare(SourceState(part.window), [part])
+        if _varies(prepared.rows.columns, prepared.rows.values, seen):
+            return
+        count += len(prepared.block)
+        notes.update(prepared.source_window.notes)
+    if count > bool(seen):
+        why = sorted(notes)[:3] + [f"{name} never changes" for name in sorted(seen)[:3]]
+        raise SihdError(
+            f"no column is a usable feature: {'; '.join(why) or 'all are empty, ignored or named by flags'}"
+        )
+
+
+def _varies(features: Columns, values: np.ndarray, seen: dict[str, float | str]) -> bool:
+    """`seen` has the one number or category of each column in earlier rows, and gains those of these."""
+    lows, highs = np.fmin.reduce(values), np.fmax.reduce(values)
+    for feature, low, high in zip(features, lows.tolist(), highs.tolist(), strict=True):
+        column, category = parse(feature)
+        cell, is_sent = (low, not np.isnan(low)) if category is None else (category, high == 1)
+        if low < high or (is_sent and seen.setdefault(column, cell) != cell):
+            return True
+    return False
 
 
 def check_nothing_lost(counts: dict[str, int]) -> None:

@@ -79,7 +79,8 @@ def one_row(root):
 
 
 def constant(root):
-    clustered(root, pd.DataFrame({"x": [0.1] * 60, "y": 0.0}))
+    with patch("sihd.pipelines.commands.run.check_features"):  # as in `no_features`
+        clustered(root, pd.DataFrame({"x": [0.1] * 60, "y": 0.0}))
 
 
 def no_features(root):

@@ -14,6 +14,7 @@ import json
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -26,12 +27,11 @@ from ...runners.engine import Engine, Reader
 from ...runners.terminal import display
 from ...transforms.io.folder import UNDATED, window_of, write_rejects
 from ...transforms.io.storage import absolute
-from ...transforms.rows.block import Rejects
+from ...transforms.rows.block import Block, Rejects
 from ...transforms.rows.windows import micros, moment
 from ...transforms.settings.job import Settings
-from ...transforms.stages.source import SourceStage, SourceState
 from ...transforms.state.checkpoint import Checkpoint
-from ..job import check_features, cluster_span, fingerprint, input_files, no_feature
+from ..job import check_features, check_variation, cluster_span, fingerprint, input_files
 from ..ledger import FAILED, Ledger, Span
 from ..options import MAX_REJECTED, add_job_arguments, engine_from, settings_from
 from ..progress import Progress
@@ -71,7 +71,7 @@ def main(args: argparse.Namespace) -> None:
         backfill.check_replacement(span, args.max_rejected)
         done = backfill.run(span)
         backfill.tidy(max(args.keep_states, 1))
-        check_features(ledger, span)
+        check_features(ledger, span, settings, backfill.decoded(span))
         summary = backfill.summary(span, done, time.perf_counter() - started)
     display(describe(summary), sys.stderr)
     display(json.dumps(summary))
@@ -127,26 +127,16 @@ class Backfill:
         failed.clear()
         if any(span is old for old in ledger.spans) or not ledger.spans or not (had := self._assigned(span)):
             return
-        files, reader = input_files(span.input, ledger.folder, settings.layout), self._reader(span)
-        stage, counts, notes, has_feature = SourceStage(settings, "keep"), Counter[str](), set[str](), False
-        for decoded in (decoded for file in files for decoded in reader(file)):
-            counts["rows_in"] += len(decoded)
-            if isinstance(decoded, Rejects):
-                counts["rejected"] += len(decoded)
-                continue
-            for part in () if has_feature else settings.windows.split(decoded):
-                prepared = stage.prepare(SourceState(part.window), [part])
-                notes.update(prepared.source_window.notes)
-                if has_feature := bool(prepared.rows.columns):
-                    break
+        counts = Counter[str]()
+        for decoded in self.decoded(span):
+            counts.update(rows_in=len(decoded), rejected=len(decoded) * isinstance(decoded, Rejects))
         usable = counts["rows_in"] - counts["rejected"]
         # In long form several records make a row, so that the two numbers cannot be compared.
         if usable and rejected_share(counts) > max_rejected and (usable < had or settings.layout.long_form):
-            for rejects in (decoded for file in files for decoded in reader(file) if isinstance(decoded, Rejects)):
+            for rejects in (decoded for decoded in self.decoded(span) if isinstance(decoded, Rejects)):
                 write_rejects(failed, settings.windows, rejects)
             check_rejected({**counts, "rejects": failed.path("rejected")}, max_rejected)
-        if usable and not has_feature:
-            raise no_feature(sorted(notes))
+        check_variation(settings, self.decoded(span))
 
     def run(self, asked: Span) -> list[Span]:
         """Bring every span up to date. Returns those that had to be clustered."""
@@ -203,10 +193,9 @@ class Backfill:
 
     def _check_input(self, span: Span) -> None:
         """Windows that nobody asked to redo must not be replaced by less than they hold."""
-        had, reader = self._assigned(span), self._reader(span)
+        had = self._assigned(span)
         try:
-            files = input_files(span.input, self.ledger.folder, self.settings.layout)
-            has = sum(len(decoded) for file in files for decoded in reader(file) if not isinstance(decoded, Rejects))
+            has = sum(len(decoded) for decoded in self.decoded(span) if isinstance(decoded, Block))
             fault = f"they hold {had:,} rows and {span.input} now has {has:,}" if has < had else None
         except SihdError as error:
             fault = str(error)
@@ -219,9 +208,10 @@ class Backfill:
     def _assigned(self, span: Span) -> int:
         return sum(self.ledger.folder.read_metadata(n).num_rows for n in self.ledger.files_of("assignments", span))
 
-    def _reader(self, span: Span) -> Reader:
+    def decoded(self, span: Span) -> Iterator[Block | Rejects]:
         start, end = (window * self.settings.windows.step for window in _bounds(span))
-        return Reader(self.settings, start, end)
+        for file in input_files(span.input, self.ledger.folder, self.settings.layout):
+            yield from Reader(self.settings, start, end)(file)
 
     def _cluster(self, index: int, *, is_asked: bool) -> None:
         span, ledger = self.spans[index], self.ledger

@@ -132,7 +132,7 @@ def _windows(
                 if (state := stage.resume(states.get(source), window)) is not states.get(source):
                     new_sources.add(source)
                 prepared = stage.prepare(state, own)
-                states[source] = SourceState(window, prepared.kinds)
+                states[source] = SourceState(window, prepared.column_types)
                 notes.update(prepared.source_window.notes)
                 if prepared.rows.columns:
                     rows.append(prepared.rows)

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from ...common.errors import UsageError
-from ...runners.engine import Engine
+from ...runners.engine import Engine, Reader
 from ...runners.live import broker_of
 from ...transforms.io.storage import absolute
 from ...transforms.settings.job import Settings
@@ -57,7 +57,10 @@ def run_files(
     *,
     strict: bool = True,
 ) -> dict[str, Any]:
-    """The output of an earlier plain run in the folder is replaced, once this one is complete and sound."""
+    """The output of an earlier plain run in the folder is replaced, once this one is complete and sound.
+
+    Rows that are only to be labelled are not read `strict`ly: they may lack ignored columns, and need not vary.
+    """
     started = time.perf_counter()
     check_file_windows(settings)
     with Ledger.writing(output) as ledger:
@@ -71,7 +74,8 @@ def run_files(
         with ledger.draft() as draft:
             begin = partial(draft.begin, "run", settings, [span])
             cluster_span(draft, settings, engine, span, None, files, begin, progress)
-            check_features(draft, span)
+            if strict:
+                check_features(draft, span, settings, (decoded for file in files for decoded in Reader(settings)(file)))
             summary = summarise(draft, span, time.perf_counter() - started) | {"output": ledger.folder.root}
             failed.clear()
             if draft is not ledger and rejected_share(span.counts) > max_rejected:

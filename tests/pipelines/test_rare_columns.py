@@ -41,3 +41,11 @@ def test_replay_sends_rare_cells(tmp_path):
     messages = [Message(data, "m", 0) for _, data, _ in to_messages(batch, Layout(), 100, "arrow")]
     last = reject(Block.concat(list(decode_messages(messages, Layout()))), "").table["record"][-1]
     assert json.loads(last.as_py())["wave.99"] == 0.5
+
+
+def test_forty_sources_are_joined(tmp_path):
+    cells = np.random.default_rng(0).normal(size=(40, 60)) + 9 * (np.arange(60) % 2)
+    lines = [f"lab{lab},{patient},{cell}" for (lab, patient), cell in np.ndenumerate(cells)]
+    (source := tmp_path / "in.csv").write_text("\n".join(["lab,patient,x", *lines]))
+    summary = run(source, tmp_path / "out", "--source_column=lab", "--id_column=patient", "--join_sources")
+    assert [summary[name] for name in ("assigned", "joined", "clusters")] == [60, 39 * 60, 2]

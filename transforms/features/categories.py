@@ -15,11 +15,11 @@ from ...algorithms.base import Record, stable_hash
 from ...algorithms.columns import MAX_CATEGORIES, indicator
 from ..rows.arrow import pc
 from ..rows.digits import as_written
-from .id_columns import ENOUGH, text_verdict
+from .id_columns import ENOUGH, reason_to_leave_out
 
 _REMEMBERED = 4 * MAX_CATEGORIES
 _LONGEST_CATEGORY = 200
-_MOST_INDICATORS, _INDICATORS_A_COLUMN = 1024, 4  # in all of a window's text columns; the greater holds
+_INDICATORS, _INDICATORS_A_COLUMN = 1024, 4  # that a window may have however long it is; the greater holds
 _WITH_UNIT = re.compile(r"-?([$€£¥]?) ?-?\d[\d.,]* ?([^\d\s]{0,5})")
 
 
@@ -32,7 +32,7 @@ class TextColumnState(Record):
     different: int = 0  # cells that were unlike all those remembered
     seen: tuple[str, ...] = ()  # the categories, and then other texts that are remembered
     categories: int = 0  # how many of `seen` have an indicator
-    verdict: str | None = None  # why it is no feature
+    reason: str | None = None  # to leave it out
 
 
 class Coded(NamedTuple):
@@ -66,11 +66,10 @@ def read_words(
     wanted: bool,
     notes: list[str],
 ) -> tuple[TextColumnState, Coded | None]:
-    """The column's new wording, and its cells: None if it is a number column. `wanted` forbids a verdict."""
-    found = np.empty(0) if numbers is None else numbers[numbers == numbers]
-    coded = pc.utf8_slice_codeunits(as_words(None, texts, rows), 0, _LONGEST_CATEGORY).dictionary_encode()
-    spelt = coded.dictionary.to_pylist()
-    voting = len(coded) - coded.null_count
+    """The column's new state, and its cells: None if it is a number column. One that is `wanted` is a feature."""
+    found = np.empty(0) if numbers is None else numbers[~np.isnan(numbers)]
+    codes, spelt = _coded(as_words(None, texts, rows))
+    voting = int(np.count_nonzero(codes >= 0))
     if (len(found) or past.numbers) and "None" in spelt:  # Python's spelling of missing
         voting -= pc.sum(pc.equal(texts, "None")).as_py()
     now = replace(past, numbers=past.numbers + len(found), texts=past.texts + voting)
@@ -81,22 +80,20 @@ def read_words(
         return TextColumnState(now.numbers, now.texts), None
 
     if len(found):
-        coded = pc.utf8_slice_codeunits(as_words(numbers, texts, rows), 0, _LONGEST_CATEGORY).dictionary_encode()
-        spelt = coded.dictionary.to_pylist()
-    codes = coded.indices.fill_null(-1).to_numpy()
+        codes, spelt = _coded(as_words(numbers, texts, rows))
     counts = dict(zip(spelt, np.bincount(codes[codes >= 0], minlength=len(spelt)).tolist(), strict=True))
     categories = past.seen[: past.categories]
     others = sorted(counts.keys() - set(categories), key=lambda text: (-counts[text], text))
     different = past.different + len(counts.keys() - set(past.seen))
     seen = tuple(dict.fromkeys((*categories, *others[:_REMEMBERED], *past.seen)))[:_REMEMBERED]
-    verdict = text_verdict(name, seen[:ENOUGH], now.numbers + now.texts, different) if spelt else past.verdict
-    verdict = None if wanted else verdict
+    reason = reason_to_leave_out(name, seen[:ENOUGH], now.numbers + now.texts, different) if spelt else past.reason
+    reason = None if wanted else reason
     # No example in the note, or each source and window would add its own.
     if len(seen) >= ENOUGH and _have_one_unit(seen[:ENOUGH]):
         notes.append(f"{name} has numbers with a unit, which count as text: remove the unit to have them read")
-    if verdict:
-        notes.append(f"{name} is {verdict}, so it is not a feature")
-        return TextColumnState(now.numbers, now.texts, different, seen, 0, verdict), Coded(codes, {})
+    if reason:
+        notes.append(f"{name} is {reason}, so it is not a feature")
+        return TextColumnState(now.numbers, now.texts, different, seen, 0, reason), Coded(codes, {})
 
     categories = seen[: max(len(categories), min(len(categories) + len(others), MAX_CATEGORIES, room))]
     if not counts.keys() <= set(categories):
@@ -108,26 +105,32 @@ def read_words(
     return TextColumnState(now.numbers, now.texts, different, seen, len(categories)), Coded(codes, own)
 
 
-def affordable(columns: list[Coded], notes: list[str]) -> list[Coded]:
-    """The columns with only the window's commonest categories, if an indicator for each would take too much memory.
+def affordable(columns: list[Coded], spare: int, notes: list[str]) -> list[Coded]:
+    """The columns with as many indicators as there is room for, which is `spare` or the least that any window has.
 
-    Of categories that are about as common, those of lowest hash stay, so that sources and windows choose alike.
+    They take turns, each with its commonest category first. Of those that are about as common, the lowest hash goes
+    first, so that sources and windows choose alike.
     """
-    room = max(_MOST_INDICATORS, _INDICATORS_A_COLUMN * len(columns))
+    room = max(spare, _INDICATORS, _INDICATORS_A_COLUMN * len(columns))
     if sum(len(column.categories) for column in columns) <= room:
         return columns
-    ranked = []
+    turns = []
     for codes, categories in filter(lambda column: column.categories, columns):
         shares = np.bincount(codes[codes >= 0], minlength=max(categories.values()) + 1) / len(codes)
         with np.errstate(divide="ignore"):
             bands = np.floor(np.log(0.7 / shares) / np.log(4)).tolist()  # no edge is at a round share such as 1/64
         own = sorted((bands[code], stable_hash(feature), feature) for feature, code in categories.items())
-        ranked += [(-np.inf, *own[0][1:]), *own[1:]]  # every column keeps one
-    ranked.sort()
-    if ranked[room][0] < np.inf:
-        notes.append(f"the text columns have over {room:,} categories in all, so the rarer ones are not told apart")
-    kept = {feature for _, _, feature in ranked[:room]}
+        turns += [(turn, *category) for turn, category in enumerate(own)]
+    turns.sort()
+    if any(band < np.inf for _, band, _, _ in turns[room:]):
+        notes.append("the text columns have too many categories in all, so the rarer ones are not told apart")
+    kept = {feature for *_, feature in turns[:room]}
     return [Coded(codes, {f: code for f, code in own.items() if f in kept}) for codes, own in columns]
+
+
+def _coded(words: pa.Array) -> tuple[np.ndarray, list[str]]:
+    coded = pc.utf8_slice_codeunits(words, 0, _LONGEST_CATEGORY).dictionary_encode()
+    return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
 
 
 def _have_one_unit(texts: tuple[str, ...]) -> bool:

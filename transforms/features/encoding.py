@@ -22,6 +22,9 @@ from .categories import Coded, TextColumnState, affordable, as_words, read_words
 from .id_columns import ENOUGH, IdColumnEvidence, examine, may_count
 from .rare_columns import Usage, too_rare
 
+_SPARE_CELLS = 1 << 23  # of a window, for its rare columns, and as many for its categories
+_OTHERS_ROWS = 4096  # a source cannot see the others' rows, so it takes the window to have at least so many
+
 
 @dataclass(frozen=True)
 class ColumnTypes(Record):
@@ -29,27 +32,25 @@ class ColumnTypes(Record):
 
     rows: int = 0  # counted up to ENOUGH
     numbers: Columns = ()  # sorted
-    suspects: dict[str, IdColumnEvidence] = field(
-        default_factory=dict
-    )  # those of `numbers` that may be counters or clocks
-    worded: dict[str, TextColumnState] = field(default_factory=dict)  # the columns that are, or may yet become, text
+    id_columns: dict[str, IdColumnEvidence] = field(default_factory=dict)  # `numbers` that may be counters or clocks
+    text_columns: dict[str, TextColumnState] = field(default_factory=dict)  # that are, or may yet become, text
     usage: Usage | None = None
 
     @property
     def known(self) -> Columns:
-        return (*self.numbers, *self.worded) if self.worded else self.numbers
+        return (*self.numbers, *self.text_columns) if self.text_columns else self.numbers
 
     def without(self, names: Collection[str]) -> ColumnTypes:
         return replace(
             self,
             numbers=tuple(name for name in self.numbers if name not in names),
-            suspects={name: suspect for name, suspect in self.suspects.items() if name not in names},
-            worded={name: wording for name, wording in self.worded.items() if name not in names},
+            id_columns={name: own for name, own in self.id_columns.items() if name not in names},
+            text_columns={name: own for name, own in self.text_columns.items() if name not in names},
         )
 
 
 def encode(
-    kinds: ColumnTypes | None, block: Block, layout: Layout = Layout()
+    types: ColumnTypes | None, block: Block, layout: Layout = Layout()
 ) -> tuple[ColumnTypes, Columns, np.ndarray, tuple[str, ...]]:
     """The source's new memory, its sorted features, their values in the block's precision, and notes for the user.
 
@@ -58,53 +59,54 @@ def encode(
     notes: list[str] = []
     joined = len(block) > 0 and block.keys["source"][0].as_py() == JOINED
     is_wanted = partial(_is_wanted, layout, joined)
-    kinds, block = _without_ignored(kinds or ColumnTypes(), block, layout, joined)
-    usage = kinds.usage or Usage.in_every_row(kinds.known, kinds.rows)
-    usage, rare = too_rare(usage, block, kinds.known, is_wanted, notes)
+    types, block = _without_ignored(types or ColumnTypes(), block, layout, joined)
+    usage = types.usage or Usage.in_every_row(types.known, types.rows)
+    spare = _SPARE_CELLS // max(len(block), _OTHERS_ROWS if layout.source_column and not joined else 1)
+    usage, rare = too_rare(usage, block, types.known, spare, is_wanted, notes)
     if rare or block.listed:
-        kinds, block = kinds.without(rare), block.without(rare).dense()
+        types, block = types.without(rare), block.without(rare).dense()
 
     values = np.ascontiguousarray(block.values)
-    rows = min(ENOUGH, kinds.rows + len(block))
-    if kinds.rows:
-        all_measure = block.columns == kinds.numbers and not (kinds.suspects or kinds.worded)
-    else:  # a column that holds nothing may_count too
+    rows = min(ENOUGH, types.rows + len(block))
+    if types.rows:
+        all_measure = block.columns == types.numbers and not (types.id_columns or types.text_columns)
+    else:  # `may_count` also finds a column that holds nothing
         all_measure = not may_count(block.columns, values) and is_plain(block.columns)
     if all_measure and not block.texts.num_columns:
         return ColumnTypes(rows, block.columns, usage=usage), block.columns, values, tuple(notes)
 
-    block = _sent(replace(block, values=values), kinds.known)
+    block = _sent(replace(block, values=values), types.known)
     texts = dict(zip(block.texts.column_names, block.texts.columns, strict=True))
-    places, had_numbers = places_of(block.columns), places_of(kinds.numbers)
-    numbers, worded = {*kinds.numbers, *block.columns}, dict(kinds.worded)
+    places, had_numbers = places_of(block.columns), places_of(types.numbers)
+    numbers, text_columns = {*types.numbers, *block.columns}, dict(types.text_columns)
     coded: dict[str, Coded] = {}
     categories = 0
-    for name in sorted({*texts, *worded}):
+    for name in sorted({*texts, *text_columns}):
         cells = block.values[:, places[name]] if name in places else None
-        known = worded.get(name, TextColumnState(numbers=kinds.rows if name in had_numbers else 0))
+        known = text_columns.get(name, TextColumnState(numbers=types.rows if name in had_numbers else 0))
         room = MAX_COLUMNS - len(numbers) - categories
-        wording, columns = read_words(name, known, cells, texts.get(name), len(block), room, is_wanted(name), notes)
+        state, columns = read_words(name, known, cells, texts.get(name), len(block), room, is_wanted(name), notes)
         if columns is None:
             numbers.add(name)
         else:
             numbers.discard(name)
             coded[name], categories = columns, categories + len(columns.categories)
-        worded[name] = wording
-        if columns is None and wording.numbers >= ENOUGH:
-            del worded[name]
+        text_columns[name] = state
+        if columns is None and state.numbers >= ENOUGH:
+            del text_columns[name]
 
-    names = kinds.numbers if numbers == had_numbers.keys() else tuple(sorted(numbers))
-    suspects = _suspects(kinds, names, block)
-    left_out = {name: suspect.verdict for name, suspect in suspects.items() if suspect.verdict and not is_wanted(name)}
-    notes += [f"{name} is {verdict}, so it is not a feature" for name, verdict in left_out.items()]
+    names = types.numbers if numbers == had_numbers.keys() else tuple(sorted(numbers))
+    id_columns = _id_columns(types, names, block)
+    left_out = {name: own.reason for name, own in id_columns.items() if own.reason and not is_wanted(name)}
+    notes += [f"{name} is {reason}, so it is not a feature" for name, reason in left_out.items()]
     shown = [column for name, column in coded.items() if is_wanted(name)]
-    shown += affordable([column for name, column in coded.items() if not is_wanted(name)], notes)
+    shown += affordable([column for name, column in coded.items() if not is_wanted(name)], spare, notes)
     features = _features(names, tuple(left_out), tuple(feature for column in shown for feature in column.categories))
     values = selected(block.values, block.columns, features)
     places = places_of(features)
     for column in filter(lambda column: column.categories, shown):
         values[:, [places[feature] for feature in column.categories]] = column.indicators()
-    return ColumnTypes(rows, names, suspects, worded, usage), features, values, tuple(notes)
+    return ColumnTypes(rows, names, id_columns, text_columns, usage), features, values, tuple(notes)
 
 
 def _as_in_flags(name: str, joined: bool) -> str:
@@ -116,13 +118,13 @@ def _is_wanted(layout: Layout, joined: bool, name: str) -> bool:
     return any(matches(name, flag) or matches(_as_in_flags(name, joined), flag) for flag in layout.feature_columns)
 
 
-def _without_ignored(kinds: ColumnTypes, block: Block, layout: Layout, joined: bool) -> tuple[ColumnTypes, Block]:
+def _without_ignored(types: ColumnTypes, block: Block, layout: Layout, joined: bool) -> tuple[ColumnTypes, Block]:
     """Decoding leaves ignored columns out, but a stream's memory and waiting rows may be older than the flag."""
     if not layout.ignore_columns:
-        return kinds, block
-    if not (ignored := _ignored(kinds.known, block.names, layout.ignore_columns, joined)):
-        return kinds, block
-    return kinds.without(ignored), block.without(ignored)
+        return types, block
+    if not (ignored := _ignored(types.known, block.names, layout.ignore_columns, joined)):
+        return types, block
+    return types.without(ignored), block.without(ignored)
 
 
 @lru_cache(maxsize=16)
@@ -160,19 +162,19 @@ def _sent(block: Block, known: Columns) -> Block:
     )
 
 
-def _suspects(kinds: ColumnTypes, numbers: Columns, block: Block) -> dict[str, IdColumnEvidence]:
-    places, suspects = places_of(block.columns), {}
-    names = kinds.suspects.keys() & places_of(numbers).keys()
-    if numbers is not kinds.numbers:
+def _id_columns(types: ColumnTypes, numbers: Columns, block: Block) -> dict[str, IdColumnEvidence]:
+    places, id_columns = places_of(block.columns), {}
+    names = types.id_columns.keys() & places_of(numbers).keys()
+    if numbers is not types.numbers:
         likely = {block.columns[place] for place in may_count(block.columns, block.values)}
-        names |= likely.intersection(numbers).difference(kinds.numbers)
+        names |= likely.intersection(numbers).difference(types.numbers)
     for name in sorted(names):
-        suspect = kinds.suspects.get(name)
+        evidence = types.id_columns.get(name)
         if name in places:
-            suspect = examine(name, block.values[:, places[name]], block.times, suspect)
-        if suspect:
-            suspects[name] = suspect
-    return suspects
+            evidence = examine(name, block.values[:, places[name]], block.times, evidence)
+        if evidence:
+            id_columns[name] = evidence
+    return id_columns
 
 
 @lru_cache(maxsize=64)
@@ -198,14 +200,14 @@ def filled_table(block: Block, columns: Columns, filled: np.ndarray) -> pa.Table
         shown = set(map(fold, by_column))
         block = block.without({name for name in block.names if fold(name) not in shown}).dense()
     block = respelt(block, tuple(by_column))
-    rows, worded = len(block), is_indicator(columns)
+    rows, is_text = len(block), is_indicator(columns)
     observed = selected(block.values, block.columns, columns)
     cells = np.ascontiguousarray(np.where(np.isnan(observed), filled, observed).T)
     holes = np.isnan(cells)
     has_holes = np.asarray(holes.any(axis=1)).tolist()
     kind, arrays = pa.from_numpy_dtype(cells.dtype), []
     for name, places in by_column.items():
-        if not worded[first := places[0]]:
+        if not is_text[first := places[0]]:
             valid = pa.py_buffer(np.packbits(~holes[first], bitorder="little")) if has_holes[first] else None
             arrays.append(pa.Array.from_buffers(kind, rows, [valid, pa.py_buffer(cells[first])]))
             continue

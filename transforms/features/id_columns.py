@@ -23,12 +23,9 @@ _COUNTER_NAME = re.compile(
     rf"({_THING})( (index|idx|no|nr|num|number|count|counter))?|(.* )?(id|uuid|guid)|index|idx|counter|#"
     rf"|({_THING})(id|no|num)|unnamed ?\d*|index level \d+|level 0"
 )
-_CLOCK_NAME = re.compile(
-    r"(.* )?(timestamp|datetime|epoch)( .*)?|(time|date|ts|elapsed|elapsed time|uptime)( (s|sec|seconds|ms|us|ns))?"
-)
-_MOMENT_NAME = re.compile(r"((.* )?(timestamp|datetime|date|ts|at|epoch|unix|utc)|created|updated)( (s|sec|ms|us|ns))?")
-# These may name a duration or an amount as well.
-_TIMELY_NAME = re.compile(r"((.* )?(time|date|ts|at|unix|utc)|created|updated|received)( .*)?")
+_MOMENT = "(.* )?(timestamp|datetime|at|ts|unix|utc)|date|epoch|created|updated"
+_MOMENT_NAME = re.compile(rf"({_MOMENT})( (s|sec|seconds|ms|us|ns))?")
+_CLOCK_NAME = re.compile(rf"({_MOMENT}|time|elapsed|elapsed time|uptime)( (s|sec|seconds|ms|us|ns))?")
 _DATE_OR_TIME = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d?[ -][A-Za-z]{3,9}[ -]\d{4})"
     r"([ T,].*)?|\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[APap][Mm])?|[0-2]\d\.[0-5]\d\.[0-5]\d"
@@ -46,17 +43,18 @@ def _words(name: str) -> str:
 class IdColumnEvidence(Record):
     """A number column that behaved like a counter or a clock from its first cell on."""
 
-    cells: int
-    last: float
-    step: float  # 0 until there are two cells
-    verdict: str | None  # it is still a feature while this is None
+    cells: int = 0
+    last: float = 0.0
+    step: float = 0.0  # 0 until there are two cells
+    reason: str | None = None  # to leave it out
     support: float = 1.0  # the share of its recent cells that behave so
+    time: int | None = None  # of the last cell's row
 
 
 class _Sign(NamedTuple):
     """Evidence that a column measures nothing."""
 
-    verdict: str
+    reason: str
     share: float  # of the window's cells that show it
     cells: int = 1  # that the column must have had
     support: float = 0.9  # that it must have
@@ -79,12 +77,18 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: IdColumnEvide
     present = ~np.isnan(cells)
     if not present.any():
         return past
-    cells, past = cells[present].astype(np.float64), past or IdColumnEvidence(0, np.nan, 0.0, None)
+    cells, times, past = cells[present].astype(np.float64), times[present], past or IdColumnEvidence()
     series = np.append(past.last, cells) if past.cells else cells
     steps, gaps = np.diff(series), np.diff(np.sort(series))
     rises = np.sort(gaps[gaps > 0])
     step = past.step or (float(rises[len(rises) // 2]) if len(rises) else 0.0)
-    signs = _signs(_words(name), cells, times[present], steps, gaps, step, past.verdict is not None)
+    signs = [*_clock_signs(_words(name), series, times if past.time is None else np.append(past.time, times))]
+    if _share(cells == np.rint(cells)) >= 0.9:
+        if _COUNTER_NAME.fullmatch(_words(name)):  # past 2**53, neighbouring ids are read as equal
+            signs.append(_Sign(COUNTER, max(_share(gaps > 0), _share(steps > 0), _share(cells > 2**53))))
+        # Only even steps give a counter away, as a meter rises too. Once known, it may skip the rows that were lost.
+        even = max(_share(steps == step), _share(gaps == step)) if step or not len(steps) else 0.0
+        signs.append(_Sign(COUNTER, max(even, _share(steps > 0) if past.reason else 0.0), ENOUGH, 0.98))
     sign = max(signs, key=lambda sign: sign.share - sign.support, default=_Sign(COUNTER, 0.0))
 
     count, earlier = past.cells + len(cells), min(past.cells, max(0, _RECENT - len(cells)))
@@ -92,37 +96,29 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: IdColumnEvide
     holds = support >= sign.support
     if not holds and past.cells < ENOUGH:
         return None
-    verdict = (past.verdict or sign.verdict) if holds and count >= sign.cells else None
-    return IdColumnEvidence(count, float(cells.max()), step, verdict, support)
+    reason = (past.reason or sign.reason) if holds and count >= sign.cells else None
+    return IdColumnEvidence(count, float(cells.max()), step, reason, support, int(times[-1]))
 
 
-def _signs(
-    words: str, cells: np.ndarray, times: np.ndarray, steps: np.ndarray, gaps: np.ndarray, step: float, left_out: bool
-) -> Iterator[_Sign]:
-    """`steps` lie between consecutive cells and `gaps` between sorted ones. `step` is the usual gap."""
+def _clock_signs(words: str, cells: np.ndarray, times: np.ndarray) -> Iterator[_Sign]:
+    """`times` are those of the last of the cells' rows."""
+    if _CLOCK_NAME.fullmatch(words):
+        yield _Sign(CLOCK, _share(np.diff(cells) >= 0))
     if cells.max() > _UNIX_SECONDS[0]:
         seconds = cells / np.select([cells < 1e11, cells < 1e14, cells < 1e17], [1, 1e3, 1e6], 1e9)
-        unix = _share((seconds > _UNIX_SECONDS[0]) & (seconds < _UNIX_SECONDS[1]))
-        follows = _share(abs(seconds - times / 1e6) < 86_400)
-        yield _Sign(CLOCK, min(unix, 1.0 if _MOMENT_NAME.fullmatch(words) else follows))
-        if _TIMELY_NAME.fullmatch(words):
-            yield _Sign(CLOCK, min(unix, _share(steps >= 0)), ENOUGH)
-    if _CLOCK_NAME.fullmatch(words):
-        yield _Sign(CLOCK, _share(steps >= 0))
-    if _share(cells == np.rint(cells)) < 0.9:
-        return
-    if _COUNTER_NAME.fullmatch(words):  # past 2**53, neighbouring ids are read as equal
-        yield _Sign(COUNTER, max(_share(gaps > 0), _share(steps > 0), _share(cells > 2**53)))
-    # Only even steps give a counter away, as a meter rises too. Once known, it may skip the rows that were lost.
-    even = max(_share(steps == step), _share(gaps == step)) if step or not len(steps) else 0.0
-    yield _Sign(COUNTER, max(even, left_out * _share(steps > 0)), ENOUGH, 0.98)
+        if _MOMENT_NAME.fullmatch(words):
+            yield _Sign(CLOCK, _share((seconds > _UNIX_SECONDS[0]) & (seconds < _UNIX_SECONDS[1])))
+        # A clock advances with the rows' times, so its lag behind them varies less than half as much as they do.
+        lags = seconds[-len(times) :] - times / 1e6
+        is_steady = abs(lags - np.median(lags)) <= np.median(abs(times - np.median(times))) / 2e6
+        yield _Sign(CLOCK, _share(is_steady & (abs(lags) < 86_400)), cells=2)
 
 
 def _share(holds: np.ndarray) -> float:
     return np.count_nonzero(holds) / len(holds) if len(holds) else 1.0
 
 
-def text_verdict(name: str, texts: Collection[str], cells: int, different: int) -> str | None:
+def reason_to_leave_out(name: str, texts: Collection[str], cells: int, different: int) -> str | None:
     """Why a text column is no feature, going by some of its texts and how many of all its cells differ."""
     if sum(_DATE_OR_TIME.fullmatch(text) is not None for text in texts) > len(texts) / 2:
         return CLOCK

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...algorithms.base import Record
+from ...algorithms.base import Record, stable_hash
 from ...algorithms.columns import MOST_RARE, Columns
 from ..rows.block import Block
 from ..rows.column_names import MAX_COLUMNS, fold
@@ -42,9 +42,9 @@ class _Aligned(NamedTuple):
 
 
 def too_rare(
-    usage: Usage, block: Block, known: Columns, is_wanted: Callable[[str], bool], notes: list[str]
+    usage: Usage, block: Block, known: Columns, spare: int, is_wanted: Callable[[str], bool], notes: list[str]
 ) -> tuple[Usage, set[str]]:
-    """The usage after this window, and the columns to leave out of it."""
+    """The usage after this window, and the columns to leave out of it. It has room for `spare` rare ones."""
     sent, counts = block.counts()
     names, past, present, is_known = _aligned(usage.names, sent, known)
     cells, rows = np.bincount(present, counts, len(names)), usage.rows + len(block)
@@ -56,8 +56,11 @@ def too_rare(
         wanted = np.fromiter(map(is_wanted, names), bool, len(names))
         rare &= ~wanted
         established = is_known | (cells >= ENOUGH)
-        for group, room in (rare & established, MOST_RARE), (rare & ~established, FEW_COLUMNS):
-            kept[group] = _commonest(shares[group], room)
+        for group, least in (rare & established, MOST_RARE), (rare & ~established, FEW_COLUMNS):
+            if np.count_nonzero(group) > least:  # then one cell is not enough, as it makes no two rows alike
+                repeated = np.flatnonzero(group & (shares * rows > 1.5)).tolist()
+                repeated.sort(key=lambda place: (-shares[place], stable_hash(names[place])))
+                kept[group], kept[repeated[: max(least, spare)]] = False, True
         if refused := [names[place] for place in np.flatnonzero(candidates & ~kept)]:
             notes.append(_note(refused))
         ranked = np.lexsort((~is_known, -shares, ~wanted, ~kept))
@@ -73,15 +76,6 @@ def too_rare(
         worth = np.sort(worth[np.lexsort((-shares[worth], ~kept[worth]))[:MAX_COLUMNS]])
         names, shares = tuple(names[place] for place in worth), shares[worth]
     return Usage(names, shares, rows), left_out
-
-
-def _commonest(shares: np.ndarray, room: int) -> np.ndarray:
-    """A mask of at most `room` columns. Those that are about as common as each other stand or fall together."""
-    _, bands, sizes = np.unique(-np.frexp(shares.clip(1e-300))[1], return_inverse=True, return_counts=True)
-    fits = np.zeros(len(sizes), bool)
-    for band, size in enumerate(sizes):
-        fits[band] = sizes[fits].sum() + size <= room
-    return fits[bands]
 
 
 def _note(names: list[str]) -> str:

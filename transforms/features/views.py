@@ -7,13 +7,13 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from ...common.errors import SihdError
+from ...algorithms.base import stable_hash
 from ..rows import sparse
 from ..rows.arrow import pc
 from ..rows.block import KEYS, Block
 from ..rows.windows import JOINED
 
-MOST_VIEWS = 32
+_LONGEST_NAME = 200  # of a source in a column's name, since every column repeats it
 
 
 def join_views(block: Block) -> tuple[Block, tuple[str, ...]]:
@@ -21,34 +21,48 @@ def join_views(block: Block) -> tuple[Block, tuple[str, ...]]:
 
     If a source repeats an id, its second record joins the others' second. A row has its first record's time.
     """
-    ids, sources, labels = (block.keys[name].to_pylist() for name in ("id", "source", "label"))
-    names, view = np.unique(sources, return_inverse=True)
-    if len(names) > MOST_VIEWS:
-        raise SihdError(
-            f"--join_sources takes up to {MOST_VIEWS} sources, each a view of the same ids, not {len(names)}"
-        )
-    seen: Counter[tuple[str, str]] = Counter()
+    coded = block.keys["source"].combine_chunks().dictionary_encode()
+    names, view = list(map(_short, coded.dictionary.to_pylist())), coded.indices.to_numpy()
+    seen: Counter[tuple[str, int]] = Counter()
     objects: dict[tuple[str, int], int] = {}
-    records = np.full((len(names), len(block)), -1)
-    for record, key in enumerate(zip(ids, sources, strict=True)):
+    rows = np.empty(len(block), np.intp)
+    for record, key in enumerate(zip(block.keys["id"].to_pylist(), view.tolist(), strict=True)):
         seen[key] += 1
-        records[view[record], objects.setdefault((key[0], seen[key]), len(objects))] = record
-    records = records[:, : len(objects)]
+        rows[record] = objects.setdefault((key[0], seen[key]), len(objects))
 
-    numbers, texts, lists = {}, {}, []
-    for name, own in zip(names, records, strict=True):
+    # A source that few objects have keeps its cells in a list, so that any number of sources cost only their cells.
+    is_common, numbers, texts = np.bincount(view) * sparse.RARE >= len(objects), {}, {}
+    for source in np.flatnonzero(is_common):
+        name, own = names[source], np.full(len(objects), -1)
+        own[rows[view == source]] = np.flatnonzero(view == source)
         values = np.where(own[:, None] < 0, np.nan, block.values[own])
         numbers |= {f"{name}.{block.columns[i]}": values[:, i] for i in np.flatnonzero(np.isfinite(values).any(axis=0))}
         for column in block.texts.column_names:
             words = block.texts[column].take(pa.array(own, mask=own < 0))
             texts |= {f"{name}.{column}": words} if words.null_count < len(words) else {}
-        if block.listed and (cells := sparse.taken(block.listed, own)):  # no cell is in row -1
-            lists.append(cells.set_column(1, "name", pc.binary_join_element_wise(str(name), cells["name"], ".")))
-    columns, first = tuple(sorted(numbers)), np.where(records < 0, len(block), records).min(axis=0)
+    common, rare, lists = np.flatnonzero(is_common[view]), np.flatnonzero(~is_common[view]), []
+    listed = block.listed and sparse.taken(block.listed, common), block.take(rare).with_dense(()).listed
+    for records, cells in zip((common, rare), listed, strict=True):
+        if cells:
+            owners = records[cells["row"].to_numpy()]
+            dotted = pc.binary_join_element_wise(pa.array(names).take(view[owners]), cells["name"], ".")
+            lists.append(sparse.in_rows(cells, rows[owners]).set_column(1, "name", dotted))
+
+    columns, first = tuple(sorted(numbers)), np.unique(rows, return_index=True)[1]
     values = np.stack([numbers[name] for name in columns], axis=1) if columns else block.values[first, :0]
-    known = [next((labels[r] for r in row if r >= 0 and labels[r] is not None), None) for row in records.T.tolist()]
-    keys = [block.keys["id"].take(first), [JOINED] * len(first), known, block.keys["origin"].take(first)]
-    texts = pa.table(dict(sorted(texts.items())))
-    joined = Block(pa.table(keys, schema=KEYS), block.times[first], columns, values, texts, sparse.joined(lists))
-    partial = len(names) < 2 or (records < 0).any()
-    return joined, ("some ids lack a source in their window, so those cells count as missing",) * bool(partial)
+    labels = block.keys["label"].to_pylist()
+    order = sorted(range(len(block)), key=lambda record: names[view[record]], reverse=True)
+    known = {rows[record]: labels[record] for record in order if labels[record] is not None}  # the first source's
+    keys = block.keys.take(first)
+    keys = pa.table(
+        [keys["id"], [JOINED] * len(keys), [*map(known.get, range(len(keys)))], keys["origin"]], schema=KEYS
+    )
+    joined = Block(
+        keys, block.times[first], columns, values, pa.table(dict(sorted(texts.items()))), sparse.joined(lists)
+    )
+    is_partial = len(names) < 2 or len(block) < len(names) * len(objects)
+    return joined, ("some ids lack a source in their window, so those cells count as missing",) * is_partial
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}{stable_hash(name):x}"

@@ -13,13 +13,16 @@ from .arrow import pc
 from .block import Block
 
 
-def cell_hashes(block: Block, precision: type[np.floating]) -> np.ndarray:
-    """A sum over the cells that are present, with the numbers at this precision."""
+def cell_hashes(block: Block) -> np.ndarray:
+    """A sum over the cells that are present. A number counts with all of its digits, in a block of either precision."""
 
     def of_numbers(numbers: np.ndarray, names: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            numbers = numbers.astype(precision)
-        return mixed(numbers.view(f"u{numbers.itemsize}") + names) * ~np.isnan(numbers)
+            narrow = numbers.astype(np.float32)
+        bits = narrow.view(np.uint32)
+        if numbers.dtype != np.float32:
+            bits = np.where(narrow == numbers, bits, numbers.view(np.uint64))
+        return mixed(bits + names) * ~np.isnan(numbers)
 
     total, names = np.zeros(len(block), np.uint64), _hashes(block.columns)
     for start in range(0, len(block), 64):  # a few rows at a time stay in the cache

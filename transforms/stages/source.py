@@ -34,7 +34,7 @@ _UNJOINED = "most rows hold one reading, since readings join only where their ti
 @dataclass(frozen=True)
 class SourceState(Record):
     window: int  # the last one closed
-    kinds: ColumnTypes | None = None
+    column_types: ColumnTypes | None = None
     model: Record | None = None
     donors: Donors | Centred | None = None
     age: int = 0  # windows closed
@@ -61,7 +61,7 @@ class SourceWindow(Record):
 
 class PreparedRows(NamedTuple):
     block: Block
-    kinds: ColumnTypes
+    column_types: ColumnTypes
     rows: Rows
     source_window: SourceWindow
     rejects: list[Rejects]
@@ -81,8 +81,8 @@ class SourceStage:
         """Given all the parts of the source's next window: its new state, and its outputs."""
         source, window, model = parts[0].source, parts[0].window, self.settings.model
         state = self.resume(state, window)
-        block, kinds, rows, source_window, rejects = self.prepare(state, parts)
-        state = replace(state, window=window, kinds=kinds, age=state.age + 1)
+        block, column_types, rows, source_window, rejects = self.prepare(state, parts)
+        state = replace(state, window=window, column_types=column_types, age=state.age + 1)
         if not rows.columns:
             return state, [*rejects, source_window]
         learnt, summary, local = model.learn(state.model, rows)
@@ -109,7 +109,7 @@ class SourceStage:
         if self.settings.join_sources:
             records, (block, unjoined) = len(block), join_views(block)
             counts["joined"] = counts.get("joined", 0) + records - len(block)
-        kinds, columns, values, notes = encode(state.kinds, block, self.settings.layout)
+        column_types, columns, values, notes = encode(state.column_types, block, self.settings.layout)
         notes += unjoined
         rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
         offered = (
@@ -118,7 +118,7 @@ class SourceStage:
         source_window = SourceWindow(
             source, window, block.keys, block.times, missing, counts, notes, diagnostic_sample=offered
         )
-        return PreparedRows(block, kinds, rows, source_window, rejects)
+        return PreparedRows(block, column_types, rows, source_window, rejects)
 
     def late(self, part: Part) -> list[Rejects]:
         return [reject(part.block, LATE)]

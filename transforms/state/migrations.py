@@ -37,12 +37,16 @@ _MIGRATIONS: dict[int, dict[str, Callable[[Fields], tuple[str, Fields] | None]]]
     1: {
         "Closed": lambda fields: ("Closed", _renamed(fields, offer="diagnostic_sample")),
         "Frontier": _frontier,
+        "Kinds": lambda fields: ("Kinds", _renamed(fields, suspects="id_columns", worded="text_columns")),
         "Lane": lambda fields: None,
         "Position": _position,
         "Round": lambda fields: ("Round", _renamed(fields, recalls="refusals")),
         "Segment": lambda fields: ("Segment", _renamed(fields, sighting="times")),
         "Sighting": _sighting,
+        "SourceState": lambda fields: ("SourceState", _renamed(fields, kinds="column_types")),
         "StreamState": lambda fields: ("StreamState", _renamed(fields, verdict="latest")),
+        "Suspect": lambda fields: ("Suspect", _renamed(fields, verdict="reason")),
+        "Wording": lambda fields: ("Wording", _renamed(fields, verdict="reason")),
     },
 }
 

@@ -92,6 +92,28 @@ def test_input_with_no_feature_is_an_error(rows, here, command):
     assert ("none of the clusters" if command == "assign" else "remark") in outcome.err
 
 
+@pytest.mark.parametrize("command", ["run", "backfill"])
+@pytest.mark.parametrize("cell", ["ERR", 0.0])
+def test_input_that_never_changes_replaces_nothing(rows, here, command, cell):
+    before = files(here / command)
+    stuck = rows[["device", "at", "id", "mode"]].assign(load=cell, speed=cell, tick=rows.groupby("device").cumcount())
+    stuck["speed"] = stuck["speed"].where(rows.index % 3 == 0)
+    outcome = call(command, here, saved(stuck, here / "stuck.parquet"))
+    assert (outcome.code, files(here / command)) == (1, before)
+    assert "tick is a row counter, so it is not a feature; load never changes" in outcome.err
+
+
+@pytest.mark.parametrize("change", ["one cell", "by source", "by category"])
+def test_any_variation_is_enough(rows, here, change):
+    load = {"one cell": 1.0 * (rows.index == 7), "by source": rows["device"].factorize()[0] / 2}.get(change)
+    table = rows[["device", "at", "id", "mode"]].assign(load=rows["device"] if load is None else load)
+    assert [call(command, here, saved(table, here / "a.parquet")).code for command in ("run", "backfill")] == [0, 0]
+
+
+def test_rows_that_are_alike_can_be_labelled(rows, here):
+    assert call("assign", here, saved(rows.iloc[[0, 0]].assign(id=[1, 2]), here / "alike.parquet")).code == 0
+
+
 @pytest.mark.parametrize(("error", "code"), [(FULL, 1), (KeyboardInterrupt(), 130)])
 def test_a_failed_run_leaves_no_trace(here, monkeypatch, error, code):
     before = everything(here)
@@ -152,7 +174,7 @@ def test_the_report_says_when_a_folder_is_unfinished(here, monkeypatch):
 
 
 @pytest.mark.parametrize("pattern", ["in", "in/**/*.parquet", "in/*"])
-@pytest.mark.parametrize("fault", ["folder", "link", "b.parquet", "b.arrow", "b.csv.gz"])
+@pytest.mark.parametrize("fault", ["folder", "link", "b.parquet", "b.arrow", "b.csv.gz", "b.csv", "b.jsonl"])
 def test_input_that_cannot_be_read_is_an_error(here, monkeypatch, pattern, fault):
     before, bad = files(here / "backfill"), here / "in" / fault
     if fault == "folder":
@@ -170,7 +192,7 @@ def test_input_that_cannot_be_read_is_an_error(here, monkeypatch, pattern, fault
     else:
         bad.touch()
     outcome = call("backfill", here, here / pattern)
-    is_covered = not (pattern.endswith(".parquet") and fault in ("b.arrow", "b.csv.gz"))
+    is_covered = not (pattern.endswith(".parquet") and fault not in ("folder", "link", "b.parquet"))
     assert (outcome.code, fault in outcome.err) == ((1, True) if is_covered else (0, False))
     assert files(here / "backfill") == before
 

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from sihd.algorithms.columns import MAX_CATEGORIES, display
 from sihd.common.errors import SihdError
+from sihd.transforms.features import encoding
 from sihd.transforms.features.encoding import ColumnTypes, count_missing, encode, filled_table
 from sihd.transforms.features.id_columns import IdColumnEvidence
 from sihd.transforms.io.readers.elements import decode_records
@@ -23,17 +25,17 @@ def block(exact=False, **columns):
     return Block.concat(list(decode_records(records, times, Layout(), exact=exact)))
 
 
-def windows(*blocks, kinds=None, **flags):
+def windows(*blocks, types=None, **flags):
     """The last window's features, values and notes, with the memory saved and loaded on the way."""
     for window in blocks:
-        kinds, columns, values, notes = encode(unpack(pack(kinds)), unpack(pack(window)), Layout(**flags))
+        types, columns, values, notes = encode(unpack(pack(types)), unpack(pack(window)), Layout(**flags))
     return list(map(display, columns)), values, notes
 
 
 def test_numbers_are_not_copied():
     rows = block(a=[0.5, 1.5], b=[2.5, None])
-    kinds, _, first, _ = encode(None, rows)
-    assert first is rows.values is encode(kinds, rows)[2]
+    types, _, first, _ = encode(None, rows)
+    assert first is rows.values is encode(types, rows)[2]
 
 
 def test_one_bad_cell_is_a_missing_cell():
@@ -60,17 +62,38 @@ def test_categories_are_capped():
     assert notes == ("m has more than 64 categories, so its rarer ones are not told apart",)
 
 
-def test_many_text_columns_keep_their_commonest_categories_alike_in_every_source():
-    def source(seed):
-        rng = np.random.default_rng(seed)
-        tags = {f"t{column}": rng.permutation([f"v{row % 64}" for row in range(192)]) for column in range(30)}
-        return block(mode=["idle", "run", "stop"] * 64, **{name: cells.tolist() for name, cells in tags.items()})
+def tagged(seed):
+    """3 + 30 * 64 categories."""
+    rng = np.random.default_rng(seed)
+    tags = {f"t{column}": rng.permutation([f"v{row % 64}" for row in range(192)]) for column in range(30)}
+    return block(mode=["idle", "run", "stop"] * 64, **{name: cells.tolist() for name, cells in tags.items()})
 
-    names, values, notes = windows(source(0))
-    assert (len(names), names[:3], names) == (1024, ["mode=idle", "mode=run", "mode=stop"], windows(source(1))[0])
-    assert notes == ("the text columns have over 1,024 categories in all, so the rarer ones are not told apart",)
-    assert values.sum(axis=0).tolist() == [64] * 3 + [3] * 1021
-    assert len(windows(source(0), feature_columns="t*")[0]) == 3 + 30 * 64
+
+def test_a_small_window_keeps_all_of_its_categories():
+    names, _, notes = windows(tagged(0))
+    assert (len(names), notes) == (3 + 30 * 64, ())
+
+
+def test_a_source_leaves_room_for_the_others():
+    rows = block(**{f"t{column}": [f"v{row % 64}" for row in range(128)] for column in range(40)})
+    assert [len(windows(rows, **flags)[0]) for flags in ({}, {"source_column": "device"})] == [40 * 64, 2048]
+
+
+@pytest.mark.parametrize(("spare", "room"), [(0, 1024), (1500, 1500)])
+def test_text_columns_share_a_long_windows_room_alike_in_every_source(monkeypatch, spare, room):
+    monkeypatch.setattr(encoding, "_SPARE_CELLS", spare * 192)
+    names, values, notes = windows(tagged(0))
+    assert (len(names), names[:3], names) == (room, ["mode=idle", "mode=run", "mode=stop"], windows(tagged(1))[0])
+    assert notes == ("the text columns have too many categories in all, so the rarer ones are not told apart",)
+    assert values.sum(axis=0).tolist() == [64] * 3 + [3] * (room - 3)
+    assert len(windows(tagged(0), feature_columns="t*")[0]) == 3 + 30 * 64
+
+
+def test_columns_of_common_categories_do_not_crowd_out_the_others(monkeypatch):
+    monkeypatch.setattr(encoding, "_SPARE_CELLS", 0)
+    coarse = {f"c{column}": [f"v{row % 8}" for row in range(192)] for column in range(128)}
+    names = windows(block(fine=[f"v{row % 64}" for row in range(192)], **coarse))[0]
+    assert set(Counter(name.partition("=")[0] for name in names).values()) == {7, 8}
 
 
 @pytest.mark.parametrize(("form", "noted"), [("{},5%", True), ("${}.20", True), ("-{} kg", True), ("pump{}", False)])
@@ -80,7 +103,7 @@ def test_numbers_with_a_unit_get_a_note(form, noted):
 
 
 @pytest.mark.parametrize(
-    ("name", "cells", "verdict"),
+    ("name", "cells", "reason"),
     [
         ("row", [3, 17, 40], "a row counter"),
         ("Unnamed: 0", [*range(15), *range(15)], "a row counter"),
@@ -92,7 +115,14 @@ def test_numbers_with_a_unit_get_a_note(form, noted):
         ("ref", ["0b8e7c1a-55d2-4c7e-9f1b-2a6d3e4f5a6b"], "a unique id"),
         ("stamp", [START + 0.25, START + 1.5], "a clock"),
         ("created_at", UNORDERED, "a clock"),
-        ("event_time", sorted(UNORDERED), "a clock"),
+        ("seen", [START + 60 + row + UNORDERED[row] % 5 for row in range(200)], "a clock"),
+        ("seen", [1000 * (START + row) + UNORDERED[row] % 50 for row in range(200)], "a clock"),
+        ("received_bytes", sorted(UNORDERED), None),
+        ("tokens_per_epoch", UNORDERED, None),
+        ("tokens_per_epoch", sorted(cell % 1000 for cell in UNORDERED), None),
+        ("frequency", [START + cell % 20 for cell in UNORDERED], None),
+        ("frequency", [START + 0.5], None),
+        ("meter", sorted(START + cell % 50_000 for cell in UNORDERED), None),
         ("event_id", [2**60 + row for row in range(30)], "a row counter"),
         ("bytes_received", UNORDERED, None),
         ("bytes_received", sorted(UNORDERED), None),
@@ -111,10 +141,10 @@ def test_numbers_with_a_unit_get_a_note(form, noted):
         ("mode", ["idle", "run", "stop"], None),
     ],
 )
-def test_bookkeeping_is_left_out_and_sensors_are_not(name, cells, verdict):
+def test_counters_and_clocks_are_left_out_and_sensors_are_not(name, cells, reason):
     names, _, notes = windows(block(**{name: cells}))
-    assert notes == ((f"{name} is {verdict}, so it is not a feature",) if verdict else ())
-    assert bool(names) == (verdict is None)
+    assert notes == ((f"{name} is {reason}, so it is not a feature",) if reason else ())
+    assert bool(names) == (reason is None)
 
 
 def test_evidence_adds_up_over_small_windows():
@@ -129,11 +159,17 @@ def in_windows(size, **columns):
 
 @pytest.mark.parametrize("size", [1, 5, 20])
 @pytest.mark.parametrize("name", ["rpm", "time", "index"])
-def test_a_verdict_is_revised_when_its_evidence_stops(name, size):
+def test_a_column_comes_back_when_its_evidence_stops(name, size):
     steady = np.random.default_rng(0).integers(2000, 2002 if name == "index" else 2100, 40).tolist()
     parts = in_windows(size, **{name: [*range(0, 2000, 100), *steady]})
     assert windows(*parts[: 20 // size])[0] == []
     assert windows(*parts)[::2] == ([name], ())
+
+
+@pytest.mark.parametrize("size", [1, 2, 50])
+def test_a_clock_keeps_pace_with_the_rows_in_windows_of_any_size(size):
+    level = [START + cell % 20 + 0.5 for cell in UNORDERED[:50]]
+    assert windows(*in_windows(size, seen=[START + row + 0.5 for row in range(50)], level=level))[0] == ["level"]
 
 
 def test_a_counter_stays_out_through_lost_rows_and_a_restart():
@@ -147,9 +183,9 @@ def test_a_counter_that_stalled_is_left_out_again():
 
 
 def test_a_memory_of_format_1_goes_on_and_is_revised():
-    suspects = dict.fromkeys(("n", "rpm"), IdColumnEvidence(20, 19.0, 1.0, "a row counter"))
-    kinds = ColumnTypes(20, ("n", "rpm"), suspects)
-    assert windows(block(n=range(500, 520), rpm=[7, 9] * 10), kinds=kinds)[0] == ["rpm"]
+    id_columns = dict.fromkeys(("n", "rpm"), IdColumnEvidence(20, 19.0, 1.0, "a row counter"))
+    types = ColumnTypes(20, ("n", "rpm"), id_columns)
+    assert windows(block(n=range(500, 520), rpm=[7, 9] * 10), types=types)[0] == ["rpm"]
 
 
 def test_precision_changes_no_category():
@@ -163,7 +199,7 @@ def test_feature_columns_are_features_whatever_they_look_like():
     names, _, notes = windows(rows, feature_columns=("r*", "time"))
     assert names == ["Time", "ref=r1", "ref=r2", "ref=r3", "row", "x"]
     assert notes == ("seq is a row counter, so it is not a feature",)
-    assert "ref=r3" in windows(rows, kinds=encode(None, rows)[0], feature_columns="ref")[0]
+    assert "ref=r3" in windows(rows, types=encode(None, rows)[0], feature_columns="ref")[0]
 
 
 @pytest.mark.parametrize("flags", [{"id_column": "a.b"}, {"ignore_columns": "a.b"}, {"ignore_columns": "a"}])
@@ -175,9 +211,9 @@ def test_a_feature_column_has_no_other_use(flags):
 
 def test_a_newly_ignored_column_leaves_the_memory_and_waiting_rows():
     rows = block(a=[0.5], Mode=["idle"], wave=[[0.5, 1.5]], T=[0.5])
-    kinds = encode(None, rows)[0]
-    assert windows(rows, kinds=kinds, ignore_columns=("Mode", "wave", "t"))[0] == ["T", "a"]
-    assert windows(block(a=[0.5]), kinds=kinds, ignore_columns=("mode", "wave"))[0] == ["T", "a"]
+    types = encode(None, rows)[0]
+    assert windows(rows, types=types, ignore_columns=("Mode", "wave", "t"))[0] == ["T", "a"]
+    assert windows(block(a=[0.5]), types=types, ignore_columns=("mode", "wave"))[0] == ["T", "a"]
 
 
 def test_absent_and_null_columns_are_alike():

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sihd.transforms.features import encoding
 from sihd.transforms.features.encoding import encode, filled_table
 from sihd.transforms.features.long_form import pivot
 from sihd.transforms.features.views import join_views
@@ -40,10 +41,10 @@ def decoded(elements, batch=ROWS, **flags):
 
 def windows(*blocks, **flags):
     """The last window's features and notes, and the size of the memory after it."""
-    kinds = None
+    types = None
     for block in blocks:
-        kinds, columns, _, notes = encode(unpack(pack(kinds)), unpack(pack(block)), Layout(**flags))
-    return columns, notes, len(pack(kinds))
+        types, columns, _, notes = encode(unpack(pack(types)), unpack(pack(block)), Layout(**flags))
+    return columns, notes, len(pack(types))
 
 
 def rewritten(block):
@@ -100,7 +101,8 @@ def test_no_split_changes_cells_ids_order_or_features():
         _, columns, values, notes = encode(None, block)
         results.append((block.keys, rewritten(block), repeated.tolist(), columns, repr(values.tolist()), notes))
     assert results[0] == results[1] == results[2]
-    assert (columns, len(notes), repeated.sum()) == (("slow", "x", "y"), 1, len(rows) - len(set(map(repr, rows))))
+    assert (len(notes), repeated.sum()) == (1, len(rows) - len(set(map(repr, rows))))
+    assert {name.partition(".")[0] for name in columns} == {"k3", "k4", "slow", "x", "y"}  # k150 is in one row
 
 
 def test_nested_rare_cells_are_alike_in_arrow_and_json():
@@ -148,9 +150,19 @@ def test_a_rare_column_that_becomes_common_is_a_feature(rows):
 
 
 def test_rare_columns_that_cost_little_stay_features():
-    kinds = [{f"kind{row % 40}_{place}": 0.5 for place in range(5)} for row in range(1000)]
-    assert len(windows(decoded(kinds))[0]) == 200
+    events = [{f"kind{row % 40}_{place}": 0.5 for place in range(5)} for row in range(1000)]
+    assert len(windows(decoded(events))[0]) == 200
     assert windows(decoded(records(fault={9: 0.5})))[:2] == (("fault", "x", "y"), ())
+
+
+@pytest.mark.parametrize(("each", "spare", "kept"), [(20, None, 600), (5, None, 600), (20, 550, 550), (20, 0, 512)])
+def test_rare_columns_are_features_as_far_as_there_is_room(monkeypatch, each, spare, kept):
+    events = [{f"kind{row % 60}_{place}": 0.5 for place in range(10)} for row in range(60 * each)]
+    if spare is not None:
+        monkeypatch.setattr(encoding, "_SPARE_CELLS", spare * (len(events) + 1))
+    columns, notes, _ = windows(decoded([*events, events[7]]))
+    assert (len(columns), len(notes)) == (kept, kept < 600)
+    assert set(columns) >= set(events[7])  # the commonest
 
 
 def test_feature_columns_keep_rare_ones():
@@ -181,6 +193,18 @@ def test_joined_sources_keep_rare_cells_with_their_object():
     assert len(pack(block)) < SMALL
     assert [place for place, row in enumerate(rewritten(block)) if row.get("b.wave.3") == 3.5] == [150]
     assert windows(block, feature_columns="wave.3", ignore_columns="y")[0] == ("a.x", "b.wave.3", "b.x")
+
+
+def test_any_number_of_sources_are_joined_at_the_cost_of_their_cells():
+    rows = [row | {"id": n // 2, "view": "ab"[n % 2]} for n, row in enumerate(records())]
+    rows += [{"id": 7, "view": f"v{n}", "x": n + 0.5, "mode": "on"} for n in range(WIDTH)]
+    rows += [{"id": "new", "view": "v" * 100_000, "x": 1.5, "class": "odd"}]
+    block, notes = join_views(decoded(rows, id_column="id", source_column="view", label_column="class"))
+    assert (len(block), len(notes), len(pack(block)) < SMALL) == (ROWS // 2 + 1, 1, True)
+    cells = rewritten(block)
+    assert [cells[7][name] for name in ("a.x", "b.x", "v0.x", "v499.x", "v499.mode")] == [0.5, 1.5, 0.5, 499.5, "on"]
+    assert (len(cells[7]), list(cells[-1].values())) == (4 + 2 * WIDTH, ["odd", 1.5])
+    assert windows(block)[0] == ("a.x", "a.y", "b.x", "b.y")
 
 
 def test_precisions_mix_without_loss():

@@ -19,8 +19,9 @@ def numbered(source, rows, width=40, window=0, age=0):
     return closed(source, window, np.arange(rows)[:, None].repeat(width, axis=1), np.arange(rows), age=age)
 
 
-def test_missing_cells_are_those_of_the_input(folder):
-    table, found = folders.readings().to_pandas(), read(folder(folders.usual), "diagnostics")
+def test_missing_cells_are_those_of_the_input(tmp_path):
+    folders.usual(tmp_path / "out")
+    table, found = folders.readings().to_pandas(), read(tmp_path / "out", "diagnostics")
     assert len(found) == 6
     for window in found.itertuples():
         rows = table[table["at"].dt.floor("10min") == window.window_start]

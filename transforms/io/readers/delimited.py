@@ -19,7 +19,7 @@ from ...settings.layout import Layout
 from .batch import Batch
 from .cells import MISSING
 from .dialect import Dialect, fields, find_delimiter, find_dialect
-from .text import NOT_TEXT, Line, chunks, fault
+from .text import NOT_TEXT, NOTHING, Line, chunks, fault
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _FEWEST_LINES = 200, 100_000, 12
 _MAX_RECORD_LINES = 100
@@ -37,7 +37,7 @@ def csv_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Itera
     delimiter = layout.delimiter or find_delimiter([line for _, line in start])
     records = _records(chain(start, lines), delimiter)
     if not (sample := _sample(records)):
-        return
+        raise SihdError(NOTHING)
     dialect = find_dialect(sample, delimiter, layout)
     data = chain((record for record in sample if record[0] >= dialect.first_line), records)
     parser, empty = _Parser(dialect), True

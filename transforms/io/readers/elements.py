@@ -79,8 +79,6 @@ def _with_ids(block: Block) -> Block:
     ids = block.keys["id"].to_pylist()
     if _ORIGIN not in ids:
         return block
-    total = (
-        mixed(block.times.view(np.uint64)) + text_hashes(block.keys["source"], "\0") + cell_hashes(block, np.float32)
-    )
+    total = mixed(block.times.view(np.uint64)) + text_hashes(block.keys["source"], "\0") + cell_hashes(block)
     made = [f"{bits:016x}" if given == _ORIGIN else given for given, bits in zip(ids, total.tolist(), strict=True)]
     return replace(block, keys=block.keys.set_column(0, "id", pa.array(made, pa.string())))

@@ -27,7 +27,7 @@ from . import columnar, times
 from .batch import TOO_WIDE, Batch, RowOrigins, check_feature_columns, decode, numbered
 from .json_files import json_batches
 from .rejected import decode_rejects, holds_rejects
-from .text import read_lines
+from .text import NOTHING, read_lines
 
 _CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 6_000_000, 200_000
 _LISTED = 12  # columns, in an error
@@ -36,7 +36,6 @@ _BY_EXTENSION = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "json
     ".arrow": "arrow",
     ".feather": "arrow",
 }
-_COLUMNAR = ("parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc")
 
 
 @dataclass(frozen=True)
@@ -130,11 +129,10 @@ def _pieces(
     # A partitioned table keeps a column in its folders' names, as in device=7/part-0.parquet.
     folders = {key: unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)(?=/)", file.path)}
     constants = {tidy(name): folders[key] for name in layout.keys if (key := find(name, folders))}
-    extension, compression = extensions(file.path)
-    if not file.size and (compression or (layout.input_format or extension[1:]) in _COLUMNAR):
-        raise SihdError(f"cannot read {file.name}: it has no bytes, so writing it failed or has not finished")
+    if not file.size:
+        raise SihdError(f"{file.name}: {NOTHING}")
     try:
-        for piece in _parsed(file, layout, start, end, glance) if file.size else ():
+        for piece in _parsed(file, layout, start, end, glance):
             batch = piece.batch
             if piece.has_header and not batch.columns and TOO_WIDE in batch.faults.values():
                 raise SihdError(TOO_WIDE)

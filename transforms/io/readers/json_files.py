@@ -12,7 +12,7 @@ from ....common.errors import SihdError
 from ...settings.layout import MAX_RECORD, Layout
 from .batch import Batch
 from .objects import Parsed, as_record, dump, load, parse, to_batches
-from .text import NOT_TEXT, Line, chunks, fault
+from .text import NOT_TEXT, NOTHING, Line, chunks, fault
 
 MAX_DOCUMENT = 64_000_000
 
@@ -21,7 +21,7 @@ def json_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iter
     """Batches, each with its line numbers. In a file that is one JSON array, they number its items."""
     lines = (line for line in lines if not line[1].isspace())
     if not (start := list(islice(lines, 2))):
-        return
+        raise SihdError(NOTHING)
     first, lines = start[0][1], chain(start, lines)
     if first.startswith(("\udcff\udcfe", "\udcfe\udcff")):
         raise SihdError(NOT_TEXT)

@@ -16,6 +16,7 @@ from .batch import BLOCK_ROWS
 Line = tuple[int, str]  # its number from 1, and its text with any line end as \n
 
 NOT_TEXT = "not valid text: pass --encoding, such as cp1252 or utf-16"
+NOTHING = "it is empty, so writing it failed or has not finished"
 TOO_LONG = f"longer than {MAX_RECORD:,} characters, which is the limit"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 

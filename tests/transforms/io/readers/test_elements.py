@@ -10,6 +10,7 @@ import pyarrow as pa
 from sihd.transforms.io.readers.elements import decode_records
 from sihd.transforms.io.readers.messages import Message, decode_messages
 from sihd.transforms.rows.block import Block, Rejects
+from sihd.transforms.rows.sorting import sort_rows
 from sihd.transforms.settings.layout import Layout
 
 
@@ -102,3 +103,12 @@ def test_a_made_id_depends_on_its_own_row_alone():
 
     assert ids(slice(None)) == [ids(slice(row, row + 1))[0] for row in range(5)]
     assert len(set(ids(slice(None)))) == 5
+
+
+def test_rows_that_differ_beyond_float32_get_different_ids():
+    records = [{"x": 0.5}, {"x": 1e9}, {"x": 1e9 + 1}, {"x": 1e9 + 20}]
+    block, _ = sorted_out(decode_records(records, [0] * 4, Layout()))
+    ids = block.keys["id"].to_pylist()
+    assert (len(set(ids)), sort_rows(block)[1].any()) == (4, False)
+    assert sorted_out(decode_records(records[:2], [0] * 2, Layout()))[0].keys["id"].to_pylist() == ids[:2]
+    assert ids[0] == "26891b6810622f56"  # as in release 0.2.0

@@ -275,6 +275,13 @@ def test_precision_extremes_and_sentinels(save):
     np.testing.assert_array_equal(read(path, exact=True, **flags)[0].values, [[0.1, 1e300, NAN, NAN]])
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a", "a.csv.gz"])
+@pytest.mark.parametrize("content", [b"", b"\xef\xbb\xbf\r\n"])
+def test_a_text_file_with_nothing_in_it_is_an_error(save, name, content):
+    with pytest.raises(SihdError, match="it is empty"):
+        read(save(gzip.compress(content) if name.endswith(".gz") else content, name))
+
+
 @pytest.mark.parametrize("rows", [0, 1, 31, 256, 700])
 def test_the_matrix_agrees_with_arrow(rows):
     rng = np.random.default_rng(rows)
