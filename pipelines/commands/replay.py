@@ -20,7 +20,7 @@ from ...runners.flink import kafka
 from ...runners.live import Publisher, broker_of
 from ...runners.terminal import display
 from ...transforms.io.outbox import MESSAGE_BYTES, OutgoingMessage, json_lines
-from ...transforms.io.readers.batch import Batch
+from ...transforms.io.readers.batch import ParsedBatch
 from ...transforms.io.readers.cells import clean, number
 from ...transforms.io.readers.files import find_files, read_batches
 from ...transforms.io.readers.times import NO_TIME, read_times
@@ -64,7 +64,7 @@ def _publisher(args: argparse.Namespace) -> Publisher:
     return topic
 
 
-def to_messages(batch: Batch, layout: Layout, size: int, form: str) -> Iterator[tuple[int, bytes, int | None]]:
+def to_messages(batch: ParsedBatch, layout: Layout, size: int, form: str) -> Iterator[tuple[int, bytes, int | None]]:
     """Each message's rows, data and earliest time. A record that cannot be read goes alone, as it came."""
     table = pa.table({name: _plain(cells, layout.decimal or batch.decimal) for name, cells in batch.columns.items()})
     # Only JSON is parsed into NumPy columns. It goes as it came, since a float cannot hold a long id.

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from apache_beam.io.filesystems import FileSystems
-
 from ...common.errors import SihdError
 from ...transforms.io.folder import Folder
 from ...transforms.io.receipt import Receipt, outstanding
@@ -94,7 +92,7 @@ def _latest_snapshot(folder: Folder) -> str | None:
     complete = [name for name in names if name.endswith("/_metadata")]
     if not complete:
         return None
-    latest = max(complete, key=lambda name: FileSystems.last_updated(folder.path(name)))
+    latest = max(complete, key=folder.modified)
     job = latest.rsplit("/", 2)[0]
     folder.delete(name for name in names if name.startswith(_CHECKPOINTS) and not name.startswith(job))
     return folder.path(latest.removesuffix("/_metadata"))

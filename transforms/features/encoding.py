@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +18,10 @@ from ..rows.block import Block
 from ..rows.column_names import MAX_COLUMNS, fold, index_in, matches, places_of, selected, tidy, within
 from ..rows.windows import JOINED
 from ..settings.layout import Layout
-from .alignment import is_plain, respelt
 from .categories import Coded, TextColumnState, affordable, as_words, read_words
 from .id_columns import ENOUGH, IdColumnEvidence, examine, may_count
 from .rare_columns import Usage, too_rare
+from .spellings import is_plain, respelt
 
 _SPARE_CELLS = 1 << 23  # of a window, for its rare columns, and as many for its categories
 _OTHERS_ROWS = 4096  # a source cannot see the others' rows, so it takes the window to have at least so many
@@ -147,19 +148,12 @@ def _features(numbers: Columns, left_out: Columns, indicators: Columns) -> Colum
 def _sent(block: Block, known: Columns) -> Block:
     """The block without the columns that hold nothing and are not known."""
     block = respelt(block, known)
-    words = [
-        name
-        for name, cells in zip(block.texts.column_names, block.texts.columns, strict=True)
-        if cells.null_count < len(cells)
-    ]
-    unknown = index_in(known, block.columns) < 0
-    kept = ~unknown
-    if unknown.any():
+    texts = block.texts.select([at for at, words in enumerate(block.texts.columns) if words.null_count < len(words)])
+    kept = index_in(known, block.columns) >= 0
+    if not kept.all():
         kept |= ~np.isnan(block.values).all(axis=0)
-    names = block.columns if kept.all() else tuple(name for name, keep in zip(block.columns, kept, strict=True) if keep)
-    return Block(
-        block.keys, block.times, names, selected(block.values, block.columns, names), block.texts.select(words)
-    )
+    names = tuple(compress(block.columns, kept))
+    return Block(block.keys, block.times, names, selected(block.values, block.columns, names), texts)
 
 
 def _id_columns(types: ColumnTypes, numbers: Columns, block: Block) -> dict[str, IdColumnEvidence]:

@@ -47,32 +47,18 @@ def _apart(readings: Block, sensors: np.ndarray, width: int) -> tuple[np.ndarray
 def pivot(block: Block) -> tuple[Block, Block | None]:
     """Join the partial rows that share a source and a time. Also gives any displaced readings, in long form."""
     order, starts = _groups(block)
-    block = block.take(order)
     if len(starts) == len(block):
-        return block, None
-    row = _run_of(starts, len(block))
-    values = np.fmax.reduceat(block.values, starts)
-    lesser, column = np.nonzero(block.values < values[row])
-    bare, sensors = block.without_cells(), pa.array(block.columns, pa.string()).take(column)
-    numbers = block.values[lesser, column][:, None]
-    displaced = [replace(bare.take(lesser), columns=("value",), values=numbers, texts=pa.table({"sensor": sensors}))]
-    texts = {}
-    for name, words in zip(block.texts.column_names, block.texts.columns, strict=True):
-        texts[name] = _chosen(words, starts, "descending")
-        if name in block.columns:  # a number displaces a text, such as ERR
-            texts[name] = pc.if_else(np.isnan(values[:, block.columns.index(name)]), texts[name], None)
-        differs = pc.and_(words.is_valid(), pc.not_equal(words, texts[name].take(row)).fill_null(True))
-        lesser = np.flatnonzero(differs.to_numpy())
-        readings = pa.table({"sensor": pa.repeat(name, len(lesser)), "value": words.take(lesser)})
-        displaced.append(replace(bare.take(lesser), texts=readings))
-    listed = None
-    if block.listed:
-        listed, lost = _greatest(block.listed, row)
-        readings = pa.table({"sensor": lost["name"], "value": lost["text"]})
-        numbers = lost["number"].to_numpy()[:, None]
-        displaced.append(replace(bare.take(lost["row"].to_numpy()), columns=("value",), values=numbers, texts=readings))
-    joined = Block(_keys(block, starts), block.times[starts], block.columns, values, pa.table(texts), listed)
-    return joined, Block.concat(displaced) if any(displaced) else None
+        return block.take(order), None
+    sizes = np.diff(starts, append=len(block))
+    is_whole = np.repeat(sizes == 1, sizes)
+    partial = block.take(order[~is_whole]).with_dense(())
+    starts, bare = _groups(partial)[1], partial.without_cells()
+    kept, lost = _greatest(partial.listed or sparse.CELLS.empty_table(), _run_of(starts, len(partial)))
+    joined = replace(bare.take(starts), keys=_keys(partial, starts), listed=kept or None)
+    readings, numbers = pa.table({"sensor": lost["name"], "value": lost["text"]}), lost["number"].to_numpy()[:, None]
+    displaced = replace(bare.take(lost["row"].to_numpy()), columns=("value",), values=numbers, texts=readings)
+    block = Block.concat([block.take(order[is_whole]), joined])
+    return block.take(_groups(block)[0]), displaced or None
 
 
 def _greatest(cells: pa.Table, joined_rows: np.ndarray) -> tuple[pa.Table, pa.Table]:
@@ -112,11 +98,11 @@ def _run_of(starts: np.ndarray, rows: int) -> np.ndarray:
     return np.repeat(np.arange(len(starts)), np.diff(starts, append=rows))
 
 
-def _chosen(texts: pa.ChunkedArray, starts: np.ndarray, order: str) -> pa.ChunkedArray:
+def _least(texts: pa.ChunkedArray, starts: np.ndarray) -> pa.ChunkedArray:
     """Of each run of rows, the text that sorts first."""
     if texts.null_count == len(texts):
         return texts[: len(starts)]
-    ranked = _ranks(texts, order).astype(np.int64) * len(texts) + np.arange(len(texts))
+    ranked = _ranks(texts).astype(np.int64) * len(texts) + np.arange(len(texts))
     return texts.take(np.minimum.reduceat(ranked, starts) % len(texts))
 
 
@@ -124,5 +110,5 @@ def _keys(block: Block, starts: np.ndarray) -> pa.Table:
     sources = block.keys["source"].take(starts)
     stamps = pa.array(block.times[starts], pa.timestamp("us")).cast(pa.string())
     ids = pc.binary_join_element_wise(sources, pc.replace_substring(stamps, " ", "T"), "@")
-    labels, origins = (_chosen(block.keys[name], starts, "ascending") for name in ("label", "origin"))
+    labels, origins = (_least(block.keys[name], starts) for name in ("label", "origin"))
     return pa.Table.from_arrays([ids, sources, labels, origins], schema=KEYS)

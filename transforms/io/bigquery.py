@@ -9,12 +9,12 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import pyarrow as pa
 
 from ...common.errors import SihdError
-from .outbox import json_rows
+from .chunking import chunks
+from .outbox import Json, json_rows
 from .tables import SCHEMAS
 
 # `imputed` is not among them: its columns are the user's, and may change or have names that BigQuery refuses.
@@ -45,20 +45,26 @@ class Dataset:
 
     def __init__(self, name: str) -> None:
         try:
+            from google.auth.credentials import AnonymousCredentials
             from google.cloud import bigquery
         except ImportError:
             raise SihdError("BigQuery needs Google's libraries: in sihd's folder, pip install '.[gcp]'") from None
         self.name = name
+        # An emulator takes none, which this library does not see to as Pub/Sub's does.
+        credentials = AnonymousCredentials() if os.environ.get("BIGQUERY_EMULATOR_HOST") else None
         with _explained(name):
-            self.client: Any = bigquery.Client(name.rpartition(".")[0], _credentials())
+            self.client = bigquery.Client(name.rpartition(".")[0], credentials)
             for table in TABLES:
                 self.client.create_table(bigquery.Table(f"{name}.{table}", schema(table)), exists_ok=True)
 
     def insert(self, table: str, rows: pa.Table) -> None:
-        for request, ids in _requests(rows):
-            self._send(f"{self.name}.{table}", request, ids)
+        cells = ({name: _cell(cell) for name, cell in row.items()} for row in json_rows(rows))
+        spelt = ((row, json.dumps([place, row]).encode()) for place, row in enumerate(cells))
+        for request in chunks(spelt, lambda pair: len(pair[1]), _REQUEST_BYTES, _REQUEST_ROWS):
+            ids = [hashlib.blake2b(text, digest_size=16).hexdigest() for _, text in request]
+            self._send(f"{self.name}.{table}", [row for row, _ in request], ids)
 
-    def _send(self, table: str, rows: list[dict[str, Any]], ids: list[str]) -> None:
+    def _send(self, table: str, rows: list[dict[str, Json]], ids: list[str]) -> None:
         """The library tries a failed request again, but not the rows that failed in a request that did not."""
         for pause in (*_PAUSES, None):
             with _explained(self.name):
@@ -73,32 +79,10 @@ class Dataset:
             time.sleep(pause)
 
 
-def _requests(table: pa.Table) -> Iterator[tuple[list[dict[str, Any]], list[str]]]:
-    rows, ids, size = [], [], 0
-    for place, row in enumerate(json_rows(table)):
-        row = {name: _cell(cell) for name, cell in row.items()}
-        text = json.dumps([place, row]).encode()
-        if len(rows) == _REQUEST_ROWS or (rows and size + len(text) > _REQUEST_BYTES):
-            yield rows, ids
-            rows, ids, size = [], [], 0
-        rows.append(row)
-        ids.append(hashlib.blake2b(text, digest_size=16).hexdigest())
-        size += len(text)
-    if rows:
-        yield rows, ids
-
-
-def _cell(cell: Any) -> Any:
+def _cell(cell: Json) -> Json:
     if isinstance(cell, list):
         return ["NaN" if item is None else item for item in cell]  # an array may hold no null
     return cell[:_CELL_CHARACTERS] if isinstance(cell, str) else cell
-
-
-def _credentials() -> Any:
-    """The default ones, but none for an emulator, which the library does not see to as Pub/Sub's does."""
-    from google.auth.credentials import AnonymousCredentials
-
-    return AnonymousCredentials() if os.environ.get("BIGQUERY_EMULATOR_HOST") else None
 
 
 @contextmanager

@@ -19,7 +19,7 @@ import pyarrow as pa
 from ...algorithms.base import Record, Rows, stable_hash
 from ...algorithms.columns import Columns, align, indicator, parse, shared
 from ...algorithms.offsets import fewest_digits
-from ..rows.block import TIME
+from ..rows.block import TIME, count_holes
 
 _TEXTS, _COUNTS = pa.list_(pa.string()), pa.list_(pa.int64())
 DIAGNOSTICS = pa.schema([
@@ -80,7 +80,7 @@ def diagnostic_sample(rows: Rows, age: int, missing: np.ndarray, alone: bool) ->
     priorities = _priorities(np.uint64(stable_hash(rows.source, rows.window)), np.arange(total))
     places = np.sort(priorities.argpartition(count)[:count])
     return DiagnosticSample(
-        rows.columns, quota, rows.values[places], places, _holes(rows.values) if missing.any() else None
+        rows.columns, quota, rows.values[places], places, count_holes(rows.values) if missing.any() else None
     )
 
 
@@ -110,7 +110,7 @@ def diagnostics(sources: Sequence[SampledSource], window: int, start: int, total
     chosen = np.flatnonzero(kept)
     values, clusters = [], []
     for rows in np.split(chosen, np.flatnonzero(np.diff(owner[chosen])) + 1):
-        _, sample, cluster = sources[owner[rows[0]]]
+        _, sample, cluster = sources[int(owner[rows[0]])]
         values.append(align(sample.values[within[rows]], sample.columns, columns))
         clusters.append(cluster[places[rows]])
     names, categories = _spelt(columns)
@@ -160,11 +160,6 @@ def _lowest(priorities: np.ndarray, count: int) -> np.ndarray:
     return priorities <= np.partition(priorities, last := min(count, len(priorities)) - 1)[last]
 
 
-def _holes(values: np.ndarray) -> np.ndarray:
-    narrowest = np.min_scalar_type(len(values))  # which sums several times as fast
-    return np.isnan(values).view(np.uint8).sum(axis=0, dtype=narrowest)
-
-
 def _cell_counts(sources: Sequence[SampledSource], columns: Columns) -> list[np.ndarray | list[str] | list[int]]:
     """Observed and missing cells of each feature's column. Then the sources that lack most cells, and how many."""
     layouts = defaultdict(list)
@@ -174,7 +169,7 @@ def _cell_counts(sources: Sequence[SampledSource], columns: Columns) -> list[np.
     for layout, group in layouts.items():
         holes = [own.holes for _, own, _ in group if own.holes is not None]
         whole = [own.values for _, own, _ in group if own.places is None]
-        holes += [_holes(np.concatenate(whole[first : first + 256])) for first in range(0, len(whole), 256)]
+        holes += [count_holes(np.concatenate(whole[first : first + 256])) for first in range(0, len(whole), 256)]
         missing = np.sum([np.zeros(len(layout), np.int64), *holes], axis=0, dtype=np.int64)
         place, lacks = _same_column(layout, columns)
         counts += np.stack([sum(len(source.cluster) for source in group) - missing, missing])[:, place] * (place >= 0)

@@ -1,7 +1,7 @@
 """Beam's file systems, with the command's options, such as --s3_endpoint_url.
 
-Beam keeps one set of options for the process, which every `beam.Pipeline` replaces with its own, and which a Flink
-operator does not have at all. So they are kept here too, by bucket, since a TaskManager may serve several jobs.
+Beam's own options for them are global, every `beam.Pipeline` replaces them, and a Flink operator has none. So they are
+left alone, and the command's are kept here, by bucket, since a TaskManager may serve several jobs.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
+from importlib import import_module
 from typing import cast
 
 from apache_beam.io.filesystem import FileSystem
@@ -27,7 +27,6 @@ _options: dict[str, PipelineOptions] = {}
 def using_flags(flags: Sequence[str]) -> Iterator[None]:
     """For the length of a command, in all of its threads and forked workers."""
     _options[_ANY_BUCKET] = PipelineOptions(list(flags))
-    FileSystems.set_options(_options[_ANY_BUCKET])
     try:
         yield
     finally:
@@ -46,37 +45,30 @@ def use_bucket_options(options: Mapping[str, PipelineOptions]) -> None:
 @contextmanager
 def file_system(path: str) -> Iterator[FileSystem]:
     """That of a URL. Each store's client has errors of its own, which come out as OSError."""
-    scheme, _, bucket = path.split("/")[:3]
-    bucket = f"{scheme}//{bucket}"
+    scheme = FileSystems.get_scheme(path)
+    bucket = f"{scheme}://{path.split('/')[2]}"
     if _ANY_BUCKET in _options:
         _options.setdefault(bucket, _options[_ANY_BUCKET])
-    _check_installed(scheme.removesuffix(":"))
-    try:
-        system = FileSystems.get_filesystem(path)
-    except ValueError:
-        raise SihdError(f"{path} is on no file system that Beam has here") from None
+    if scheme in _CLIENTS:
+        module, extra = _CLIENTS[scheme]
+        try:
+            import_module(module)
+        except ImportError:
+            raise SihdError(f"{scheme}:// needs {module}: in sihd's folder, pip install '.[{extra}]'") from None
+    systems = {system.scheme(): system for system in FileSystem.get_all_subclasses()}
+    if scheme is None or scheme not in systems:
+        raise SihdError(f"{path} is on no file system that Beam has here")
     try:
         if bucket not in _options:  # in a pipeline of the user's own
-            yield system
-        elif scheme == "s3:":
+            yield FileSystems.get_filesystem(path)
+        elif scheme == "s3":
             from .s3 import S3
 
             yield cast(FileSystem, S3(_options[bucket]))
         else:
-            yield type(system)(_options[bucket])
+            yield systems[scheme](_options[bucket])
     except Exception as error:
         if not re.match(r"(apache_beam|boto|google|azure|hdfs|requests|urllib3)", type(error).__module__):
             raise
         details = getattr(error, "exception_details", None) or {path: error}
         raise OSError(f"{path}: {next(iter(details.values()))}") from None
-
-
-def _check_installed(scheme: str) -> None:
-    if scheme in _CLIENTS:
-        module, extra = _CLIENTS[scheme]
-        try:
-            found = find_spec(module)
-        except ModuleNotFoundError:
-            found = None
-        if found is None:
-            raise SihdError(f"{scheme}:// needs {module}: in sihd's folder, pip install '.[{extra}]'")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import groupby
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -65,6 +65,12 @@ class Folder:
             return os.path.exists(self.path(name))
         with file_system(self.root) as system:
             return system.exists(self.path(name))
+
+    def modified(self, name: str) -> float:
+        if self.is_local:
+            return os.path.getmtime(self.path(name))
+        with file_system(self.root) as system:
+            return system.last_updated(self.path(name))
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
@@ -185,8 +191,8 @@ def _raise_unless_absent(error: OSError) -> None:
 
 def parquet_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    repetitive: Any = [column.name for column in table.schema if not pa.types.is_floating(column.type)]
-    pq.write_table(table.combine_chunks(), sink, use_dictionary=repetitive)
+    repetitive = [column.name for column in table.schema if not pa.types.is_floating(column.type)]
+    pq.write_table(table.combine_chunks(), sink, use_dictionary=repetitive)  # type: ignore[arg-type]
     return sink.getvalue().to_pybytes()
 
 

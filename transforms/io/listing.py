@@ -15,6 +15,7 @@ from fnmatch import fnmatchcase
 from functools import reduce
 
 from ...common.errors import SihdError
+from .filesystems import file_system
 from .storage import is_local
 
 Listed = tuple[str, int, float]  # path, size, seconds since 1970 when it last changed
@@ -88,8 +89,6 @@ def _walk(path: str, glob: _Glob, above: tuple[os.stat_result, ...] = ()) -> Ite
 
 
 def _list_remote(pattern: str) -> tuple[str, list[Listed]]:
-    from .filesystems import file_system
-
     pattern = pattern.rstrip("/")
     prefix = _WILDCARD.split(pattern)[0] if pattern.count("/") > 2 else pattern + "/"
     with file_system(prefix) as system:

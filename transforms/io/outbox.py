@@ -6,15 +6,16 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 
 from ..rows.arrow import pc
+from .chunking import chunks
 from .tables import WindowOutput
 
 PUBLISHED = ("events", "assignments")
 MESSAGE_BYTES = 900_000  # Kafka takes a megabyte by default, and Pub/Sub more
+Json = str | float | bool | list["Json"] | None
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class OutgoingMessage:
 def messages(name: str, table: pa.Table) -> Iterator[OutgoingMessage]:
     """One window's table, as JSON Lines. An event is a message of its own, and assignments share as few as they can."""
     lines, window = json_lines(table), table["window"][0].as_py()
-    for index, group in enumerate([[line] for line in lines] if name == "events" else _fitted(lines)):
+    groups = chunks(lines, lambda line: len(line) + 1, MESSAGE_BYTES, most=1 if name == "events" else None)
+    for index, group in enumerate(groups):
         yield OutgoingMessage(b"\n".join(group), f"{name}/{window}/{index}")
 
 
@@ -40,7 +42,7 @@ def window_messages(output: WindowOutput, name: str) -> list[OutgoingMessage]:
     return list(messages(name, output.tables[name])) if name in output.tables else []
 
 
-def json_rows(table: pa.Table) -> list[dict[str, Any]]:
+def json_rows(table: pa.Table) -> list[dict[str, Json]]:
     """Rows of JSON values: times are RFC 3339 in UTC, and what is not a finite number is null."""
     columns = [_json_cells(column) for column in table.columns]
     return [dict(zip(table.column_names, cells, strict=True)) for cells in zip(*columns, strict=True)]
@@ -51,7 +53,7 @@ def json_lines(table: pa.Table) -> list[bytes]:
     return [encode(row).encode() for row in json_rows(table)]
 
 
-def _json_cells(column: pa.ChunkedArray) -> list[Any]:
+def _json_cells(column: pa.ChunkedArray) -> list[Json]:
     if pa.types.is_timestamp(column.type):
         utc = column.cast(pa.timestamp(column.type.unit))
         return pc.strftime(utc, "%Y-%m-%dT%H:%M:%S" + ("Z" if column.type.tz else "")).to_pylist()
@@ -62,17 +64,5 @@ def _json_cells(column: pa.ChunkedArray) -> list[Any]:
     return column.to_pylist()
 
 
-def _finite(cells: list[Any]) -> list[float | None]:
+def _finite(cells: list[float | None]) -> list[Json]:
     return [cell if cell is not None and math.isfinite(cell) else None for cell in cells]
-
-
-def _fitted(lines: list[bytes]) -> Iterator[list[bytes]]:
-    group, size = [], 0
-    for line in lines:
-        if group and size + len(line) >= MESSAGE_BYTES:
-            yield group
-            group, size = [], 0
-        group.append(line)
-        size += len(line) + 1
-    if group:
-        yield group

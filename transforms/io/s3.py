@@ -29,6 +29,9 @@ class S3:
     def exists(self, path: str) -> bool:
         return self.io.exists(path)
 
+    def last_updated(self, path: str) -> float:
+        return self.io.last_updated(path)
+
     def _list(self, prefix: str) -> Iterator[FileMetadata]:
         return (FileMetadata(path, *status) for path, status in self.io.list_files(prefix, with_metadata=True))
 

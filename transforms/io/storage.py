@@ -6,13 +6,16 @@ import bz2
 import gzip
 import lzma
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from typing import IO, cast
 
 import pyarrow as pa
+from apache_beam.io.filesystem import CompressionTypes
 
-_UNPACK: dict[str, Any] = {
+from .filesystems import file_system
+
+_UNPACK: dict[str, Callable[[IO[bytes]], object]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
@@ -40,13 +43,9 @@ def opened(path: str) -> Iterator[IO[bytes]]:
     """The file's bytes, uncompressed."""
     with ExitStack() as stack:
         if is_local(path):
-            raw: Any = pa.OSFile(path)  # Arrow's threads read it without Python's lock
+            raw = cast(IO[bytes], pa.OSFile(path))  # Arrow's threads read it without Python's lock
         else:
-            from apache_beam.io.filesystem import CompressionTypes
-
-            from .filesystems import file_system
-
             raw = stack.enter_context(file_system(path)).open(path, compression_type=CompressionTypes.UNCOMPRESSED)
         stack.enter_context(raw)
         unpack = _UNPACK.get(extensions(path)[1])
-        yield unpack(raw) if unpack else raw
+        yield cast(IO[bytes], unpack(raw)) if unpack else raw

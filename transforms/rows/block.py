@@ -66,9 +66,7 @@ class Block(Record):
 
     def counts(self) -> tuple[Columns, np.ndarray]:
         """Names, and how many cells each has. One that has both numbers and texts may come twice."""
-        narrowest = np.min_scalar_type(len(self))  # which sums several times as fast
-        counts = len(self) - np.isnan(self.values).view(np.uint8).sum(axis=0, dtype=narrowest).astype(np.int64)
-        names = self.columns
+        names, counts = self.columns, len(self) - count_holes(self.values).astype(np.int64)
         if self.texts.num_columns:
             names += tuple(self.texts.column_names)
             counts = np.append(counts, [len(self) - words.null_count for words in self.texts.columns])
@@ -146,6 +144,11 @@ class Block(Record):
                 if block.listed
             ),
         )
+
+
+def count_holes(values: np.ndarray) -> np.ndarray:
+    """Of each column, in the narrowest type that will do, which sums several times as fast."""
+    return np.isnan(values).view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(values)))
 
 
 def _worth_a_column(blocks: Sequence[Block]) -> set[str]:

@@ -1,4 +1,4 @@
-"""Column names, which match whatever their letter case and stray spaces."""
+"""Column names, which match whatever their letter case and extra spaces."""
 
 from __future__ import annotations
 

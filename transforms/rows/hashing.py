@@ -22,7 +22,7 @@ def cell_hashes(block: Block) -> np.ndarray:
         bits = narrow.view(np.uint32)
         if numbers.dtype != np.float32:
             bits = np.where(narrow == numbers, bits, numbers.view(np.uint64))
-        return mixed(bits + names) * ~np.isnan(numbers)
+        return splitmix(bits + names) * ~np.isnan(numbers)
 
     total, names = np.zeros(len(block), np.uint64), _hashes(block.columns)
     for start in range(0, len(block), 64):  # a few rows at a time stay in the cache
@@ -44,7 +44,7 @@ def text_hashes(texts: pa.ChunkedArray, prefix: str = "") -> np.ndarray:
     return hashes[coded.indices.fill_null(-1).to_numpy()]
 
 
-def mixed(bits: np.ndarray) -> np.ndarray:
+def splitmix(bits: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress
 
+import numpy as np
 import pyarrow as pa
 
 from .block import REJECTED, Block, Rejects
@@ -41,7 +43,7 @@ def _cells(block: Block) -> Iterator[dict[str, float | str]]:
             rare[row].append((name, number if text is None else text))
     words = block.texts.to_pylist() or [{}] * len(block)
     for row, values in enumerate(as_written(block.values)):
-        cells = [*zip(block.columns, values.tolist(), strict=True), *words[row].items()]
+        cells = [*compress(zip(block.columns, values.tolist(), strict=True), ~np.isnan(values)), *words[row].items()]
         if row in rare:
             cells = sorted(cells + rare[row], key=lambda cell: (isinstance(cell[1], str), cell[0]))
-        yield {name: cell for name, cell in cells if cell is not None and cell == cell}
+        yield {name: cell for name, cell in cells if cell is not None}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -20,9 +20,9 @@ from ...rows.arrow import pc
 from ...rows.block import KEYS, REJECTED, TIME, Block, Rejects
 from ...rows.column_names import MAX_COLUMNS, find, fold, matches, tidy, within
 from ...settings.layout import Layout
-from .cells import Notation, is_number, key_strings, notation, strings
+from .cells import Notation, escaped, key_strings, notation, strings
 from .matrix import to_matrix
-from .times import NO_TIME, joined, read_times, why_not
+from .times import NO_TIME, in_range, joined, read_times, why_not
 
 BLOCK_CELLS = 6_000_000
 BLOCK_ROWS = 200_000
@@ -38,7 +38,7 @@ class Entries(NamedTuple):
 
 
 @dataclass
-class Batch:
+class ParsedBatch:
     """Consecutive records. One that could not be parsed keeps its place, with no cells and a fault."""
 
     size: int
@@ -77,6 +77,12 @@ class Batch:
         return {name: own[0] if len(own) == 1 else pc.coalesce(*map(strings, own)) for name, own in pieces.items()}
 
 
+def placed(batches: Iterable[ParsedBatch], first: int = 0) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
+    """Consecutive batches, each with the numbers of its rows."""
+    for batch in batches:
+        yield np.arange(first, first := first + batch.size), batch
+
+
 def at_rows(cells: pa.Array, chosen: np.ndarray, rows: np.ndarray, size: int) -> pa.Array:
     """A column that has the chosen cells in these rows, and nulls in the others."""
     index = np.full(size, -1)
@@ -84,12 +90,11 @@ def at_rows(cells: pa.Array, chosen: np.ndarray, rows: np.ndarray, size: int) ->
     return cells.take(pa.array(index, mask=index < 0))
 
 
-@dataclass(frozen=True)
-class RowOrigins:
+class RowOrigins(NamedTuple):
     """Where a batch's rows came from, and what stands in for an id or time column that was not named."""
 
     origins: pa.Array
-    ids: Callable[[], pa.Array]
+    ids: pa.Array
     times: np.ndarray
 
 
@@ -119,7 +124,12 @@ def check_feature_columns(names: Columns, layout: Layout) -> None:
 
 
 def decode(
-    batch: Batch, places: RowOrigins, layout: Layout, exact: bool, start: int | None = None, end: int | None = None
+    batch: ParsedBatch,
+    places: RowOrigins,
+    layout: Layout,
+    exact: bool,
+    start: int | None = None,
+    end: int | None = None,
 ) -> Iterator[Block | Rejects]:
     """Each record of the batch, once. One with a time outside [start, end) is left out."""
     reasons = dict(batch.faults)
@@ -141,14 +151,13 @@ def decode(
         untimed = np.flatnonzero(times == NO_TIME)
         for row, cell in zip(untimed.tolist(), key_strings(written.take(untimed)).to_pylist(), strict=True):
             reasons.setdefault(row, why_not(cell, layout))
-    wanted = (times >= (NO_TIME if start is None else start)) & (True if end is None else times < end)
-    wanted |= times == NO_TIME
+    wanted = in_range(times, start, end)
     if not wanted.any():
         return
 
     style = notation(layout.decimal or batch.decimal, layout.missing_values)
     sources = required(layout.source_column, "source") if layout.source_column else pa.repeat("", batch.size)
-    ids = key_strings(batch.column(layout.id_column)) if layout.id_column else places.ids()
+    ids = key_strings(batch.column(layout.id_column)) if layout.id_column else places.ids
     labels = pa.nulls(batch.size, pa.string())
     if layout.label_column:
         labels = key_strings(batch.column(layout.label_column))
@@ -172,47 +181,30 @@ def decode(
 
     if refused := sorted(row for row in reasons if wanted[row]):
         wanted[refused] = False
-        yield rejects(
-            [batch.record(row) for row in refused],
-            places.origins.take(refused),
-            [reasons[row] for row in refused],
-            times[refused],
-        )
-    if not wanted.all():
-        rows = np.flatnonzero(wanted)
-        block, sensors = block.take(rows), None if sensors is None else sensors.take(rows)
-    if len(block) and sensors is not None:
-        yield spread(block, *_sensor_names(sensors, layout))
-    elif len(block):
-        yield block
+        records, why = map(batch.record, refused), [reasons[row] for row in refused]
+        yield rejects(records, places.origins.take(refused), why, times[refused])
+    if len(rows := np.flatnonzero(wanted)):
+        block = block if wanted.all() else block.take(rows)
+        yield block if sensors is None else spread(block, *_sensor_names(sensors.take(rows), layout))
 
 
-def rejects(records: Sequence[str], origins: pa.Array, reasons: Sequence[str], times: np.ndarray) -> Rejects:
-    texts = [[text.encode(errors="backslashreplace") for text in column] for column in (records, reasons)]
-    record, reason = (pa.array(column, pa.string()) for column in texts)
+def rejects(records: Iterable[str], origins: pa.Array, reasons: Iterable[str], times: np.ndarray) -> Rejects:
     known = pa.array(times, TIME, mask=times == NO_TIME)
-    return Rejects(pa.Table.from_arrays([record, origins, reason, known], schema=REJECTED))
+    return Rejects(pa.table([escaped(records), origins, escaped(reasons), known], schema=REJECTED))
 
 
 def _block(
     keys: pa.Table, times: np.ndarray, columns: dict[str, pa.Array | np.ndarray], style: Notation, exact: bool
 ) -> Block:
-    numbers, texts = {}, {}
-    for name, cells in columns.items():
-        if isinstance(cells, np.ndarray) or is_number(cells.type):
-            numbers[name] = cells
-            continue
-        values, words = style.split(cells)
-        if values is not None:
-            numbers[name] = values
-        if words is not None:
-            texts[name] = words
+    split = {name: style.split(cells) for name, cells in columns.items()}
+    numbers = {name: own for name, (own, _) in split.items() if own is not None}
+    texts = {name: own for name, (_, own) in split.items() if own is not None}
     values = to_matrix(list(numbers.values()), len(times), style.sentinels, exact)
     return Block(keys, times, tuple(numbers), values, pa.table(texts))
 
 
 def _listed(entries: Entries, features: pa.Array, style: Notation, exact: bool) -> pa.Table:
-    numbers, texts = (entries.cells, None) if is_number(entries.cells.type) else style.split(entries.cells)
+    numbers, texts = style.split(entries.cells)
     if numbers is not None:
         numbers = to_matrix([numbers], len(entries.rows), style.sentinels, exact)[:, 0]
     cells = sparse.cell_list(entries.rows, entries.names, numbers, texts)

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...rows.arrow import pc
+
+Cell = float | str | None
 
 # "None" is absent, as it is also an ordinary category. In a number column it is a bad cell, and so missing too.
 MISSING = ("", "-", "--", "?", ".", "NA", "N/A", "N.A.", "NaN", "-NaN", "NaT", "<NA>", "NULL", "(null)", "\\N", "#N/A")
@@ -72,7 +73,7 @@ def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_floating(kind) or pa.types.is_integer(kind)
 
 
-def as_text(value: Any) -> str | None:
+def as_text(value: object) -> str | None:
     """A Python value as a text file would hold it, with 7.0 as 7."""
     if value is None or isinstance(value, str):
         return value
@@ -83,9 +84,14 @@ def as_text(value: Any) -> str | None:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def each(array: pa.Array, convert: Callable[[Any], str | None]) -> pa.Array:
+def each(array: pa.Array, convert: Callable[..., str | None]) -> pa.Array:
     coded = array.dictionary_encode()
     return pa.array(map(convert, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+
+
+def escaped(texts: Iterable[str | None]) -> pa.Array:
+    """Arrow takes no half of a surrogate pair, so those are written out."""
+    return pa.array([text and text.encode(errors="backslashreplace") for text in texts], pa.string())
 
 
 def strings(array: pa.Array) -> pa.Array:
@@ -121,7 +127,7 @@ class Notation:
         """The numbers that stand for missing."""
         return tuple(value for cell in self.extra if (value := number(clean(cell), "point")) is not None)
 
-    def read(self, cell: str) -> float | str | None:
+    def read(self, cell: str) -> Cell:
         text = clean(cell)
         lower = text.lower()
         if lower in self.missing:
@@ -131,21 +137,21 @@ class Notation:
         value = number(text, self.decimal)
         return text if value is None else value
 
-    def split(self, array: pa.Array) -> tuple[np.ndarray | None, pa.Array | None]:
+    def split(self, array: pa.Array | np.ndarray) -> tuple[pa.Array | np.ndarray | None, pa.Array | None]:
         """A column's numbers and its texts. Either is None if there are none."""
+        if isinstance(array, np.ndarray) or is_number(array.type):
+            return array, None
         if array.null_count == len(array):
             return None, None
-        if is_number(array.type):
-            return array.to_numpy(zero_copy_only=False).astype(np.float64), None
         text = strings(array)
         comma = self.decimal == "comma"
         if not comma:
             with suppress(pa.ArrowInvalid):
                 text[:16].cast(pa.float64())  # a cast that fails is slow to say so
-                return text.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True), None
+                return text.cast(pa.float64()), None
         plain = pc.match_substring_regex(text, f"^{(_COMMA if comma else _POINT).pattern}$")
         digits = pc.if_else(plain, pc.replace_substring(text, ",", ".") if comma else text, None)
-        values = digits.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+        values = digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
         others = pc.if_else(plain, None, text).dictionary_encode()
         cells = list(map(self.read, others.dictionary.to_pylist()))
         if any(type(cell) is float for cell in cells):

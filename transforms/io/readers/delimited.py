@@ -5,9 +5,8 @@ from __future__ import annotations
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,18 +15,19 @@ import pyarrow.csv as arrow_csv
 from ....common.errors import SihdError
 from ....common.phrases import counted
 from ...settings.layout import Layout
-from .batch import Batch
+from ..chunking import chunks
+from .batch import BLOCK_ROWS, ParsedBatch
 from .cells import MISSING
 from .dialect import Dialect, fields, find_delimiter, find_dialect
-from .text import NOT_TEXT, NOTHING, Line, chunks, fault
+from .text import NOT_TEXT, NOTHING, Line, fault
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _FEWEST_LINES = 200, 100_000, 12
 _MAX_RECORD_LINES = 100
 _TOTALS = re.compile(r'"?(grand )?totals?:?"?[,;|\t]', re.IGNORECASE)
-_BAD_QUOTE = "a quote is never closed"
+_END: Line = (0, "")
 
 
-def csv_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iterator[tuple[np.ndarray, Batch]]:
+def csv_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
     """Batches, each with its line numbers. There is one even if the file has only a header."""
     if layout.header not in (None, "none"):
         lines = islice(lines, int(layout.header) - 1, None)
@@ -40,15 +40,13 @@ def csv_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Itera
         raise SihdError(NOTHING)
     dialect = find_dialect(sample, delimiter, layout)
     data = chain((record for record in sample if record[0] >= dialect.first_line), records)
-    parser, empty = _Parser(dialect), True
-    ahead: list[Line] = []
-    for numbers, held in chunks(iter(lambda: ahead.pop() if ahead else next(data, None), None), characters):
-        ahead.extend(islice(data, 1))
-        last = not ahead and not any(_TOTALS.match(record) for line, record in sample if line != numbers[-1])
-        empty = False
-        yield numbers, parser.parse(held, last and bool(_TOTALS.match(held[-1])))
-    if empty:
-        yield np.empty(0, np.int64), Batch(0, dict.fromkeys(dialect.names, pa.nulls(0, pa.string())), str)
+    parser, numbers = _Parser(dialect), None
+    for chunk in chunks(pairwise(chain(data, [_END])), lambda pair: len(pair[0][1]), characters, BLOCK_ROWS):
+        numbers, held = zip(*(record for record, _ in chunk), strict=True)
+        is_last = chunk[-1][1] is _END and not any(_TOTALS.match(text) for at, text in sample if at != numbers[-1])
+        yield np.array(numbers), parser.parse(held, is_last and bool(_TOTALS.match(held[-1])))
+    if numbers is None:
+        yield np.empty(0, np.int64), ParsedBatch(0, dict.fromkeys(dialect.names, pa.nulls(0, pa.string())), str)
 
 
 def _sample(lines: Iterator[Line]) -> list[Line]:
@@ -70,7 +68,7 @@ def _records(lines: Iterator[Line], delimiter: str) -> Iterator[Line]:
     while line := ahead.popleft() if ahead else next(lines, None):
         number, record = line
         if '"' in record and record.count('"') % 2 and not fields(record, delimiter, strict=True):
-            # A stray quote must cost one line, and not swallow those after it.
+            # An unpaired quote must cost one line, and not swallow those after it.
             ahead.extend(islice(lines, _MAX_RECORD_LINES - len(ahead)))
             last = next((at for at, (_, text) in enumerate(ahead) if text.count('"') % 2), -1)
             whole = record + "".join(text for _, text in islice(ahead, last + 1))
@@ -105,7 +103,7 @@ class _Parser:
         self.numeric = set(dialect.numeric)
         self.hole = dialect.delimiter * (len(dialect.names) - 1) + "\n"
 
-    def parse(self, records: list[str], totals: bool) -> Batch:
+    def parse(self, records: Sequence[str], totals: bool) -> ParsedBatch:
         """`totals` says that the last record is a row of totals."""
         dialect, faults, rows = self.dialect, {}, list(records)
         not_data = tuple(dialect.not_data)  # comparing a long record is cheaper than hashing it
@@ -129,7 +127,7 @@ class _Parser:
             name: cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
             for name, cells in zip(dialect.names, table.columns, strict=True)
         }
-        return Batch(len(rows), columns, lambda row: records[row].removesuffix("\n"), faults, dialect.decimal)
+        return ParsedBatch(len(rows), columns, lambda row: records[row].removesuffix("\n"), faults, dialect.decimal)
 
     def _mended(self, record: str) -> tuple[str, str | None]:
         """The record with the header's number of fields, or a hole and the reason."""
@@ -138,7 +136,7 @@ class _Parser:
             return record, None
         cells = fields(record, delimiter, strict=True)
         if not cells:
-            return self.hole, _BAD_QUOTE
+            return self.hole, "a quote is never closed"
         if len(cells) < width - self.dialect.unnamed or "".join(cells[width:]).strip():
             return self.hole, f"{counted(len(cells), 'field')}, where the file has {counted(width, 'column')}"
         return _requoted(cells[:width] + [""] * (width - len(cells)), delimiter), None
@@ -147,14 +145,8 @@ class _Parser:
         """None unless each record gives one row."""
         # A quote that is left open swallows the extra row at the end, and so shows in the count.
         dialect, data = self.dialect, "".join([*rows, "" if rows[-1].endswith("\n") else "\n", self.hole]).encode()
-        options: dict[str, Any] = {
-            "read_options": arrow_csv.ReadOptions(
-                use_threads=False, block_size=len(data) + 1, column_names=dialect.names
-            ),
-            "parse_options": arrow_csv.ParseOptions(
-                delimiter=dialect.delimiter, newlines_in_values=True, ignore_empty_lines=False
-            ),
-        }
+        read = arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=dialect.names)
+        parse = arrow_csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, ignore_empty_lines=False)
         retries = 0
         while True:
             convert = arrow_csv.ConvertOptions(
@@ -164,7 +156,7 @@ class _Parser:
                 check_utf8=False,
             )
             try:
-                table = arrow_csv.read_csv(pa.BufferReader(data), convert_options=convert, **options)
+                table = arrow_csv.read_csv(pa.BufferReader(data), read, parse, convert)
             except pa.ArrowInvalid as error:
                 if not (column := re.match(r"In CSV column #(\d+)", str(error))) or not self.numeric:
                     return None

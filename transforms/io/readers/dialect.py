@@ -8,14 +8,13 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import mode
-from typing import Any
 
 from ....algorithms.columns import Columns
 from ....common.errors import SihdError
 from ...rows.column_names import MAX_COLUMNS, distinct, fold
 from ...settings.layout import Layout
 from .batch import TOO_WIDE
-from .cells import decimal_shown, notation
+from .cells import Cell, decimal_shown, notation
 from .text import Line, fault
 
 _DELIMITERS = "\t;|,"  # on a tie the comma is last, since it is also a decimal mark
@@ -119,12 +118,12 @@ def _with_levels(header: list[str], above: list[list[str]]) -> list[str]:
     return [name or ".".join(parts) for name, *parts in zip(header, *levels, strict=True)]
 
 
-def _is_units(row: list[Any], below: list[Any]) -> bool:
+def _is_units(row: list[Cell], below: list[Cell]) -> bool:
     over_numbers = {cell for cell, other in zip(row, below, strict=True) if type(other) is float and cell is not None}
     return len(over_numbers) > 1 and not any(type(cell) is float for cell in row)
 
 
-def _find_header(rows: list[list[str]], cells: list[list[Any]], width: int, layout: Layout) -> tuple[int | None, int]:
+def _find_header(rows: list[list[str]], cells: list[list[Cell]], width: int, layout: Layout) -> tuple[int | None, int]:
     """The row that names the columns, if any, and the first row of data."""
     wanted = set(map(fold, layout.needed))
     for at, row in enumerate(rows):
@@ -139,7 +138,7 @@ def _find_header(rows: list[list[str]], cells: list[list[Any]], width: int, layo
         types = [type(cells[at][place]) for place in numeric] if cells[at] else []
         return types.count(float) > types.count(str) and not (_is_comment(rows[at]) and types[0] is str)
 
-    def is_scale(row: list[Any]) -> bool:
+    def is_scale(row: list[Cell]) -> bool:
         """Names that are numbers, such as 0, 1, 2 or wavelengths, rise from left to right."""
         numbers = [cell for cell in row if type(cell) is float]
         rising = len(numbers) > 2 and numbers == sorted(set(numbers))

@@ -9,7 +9,7 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -24,18 +24,16 @@ from ...settings.layout import Layout
 from ..listing import list_files
 from ..storage import extensions, opened
 from . import columnar, times
-from .batch import TOO_WIDE, Batch, RowOrigins, check_feature_columns, decode, numbered
+from .batch import TOO_WIDE, ParsedBatch, RowOrigins, check_feature_columns, decode, numbered, placed
+from .delimited import csv_batches
 from .json_files import json_batches
 from .rejected import decode_rejects, holds_rejects
 from .text import NOTHING, read_lines
 
 _CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 6_000_000, 200_000
 _LISTED = 12  # columns, in an error
-_BY_EXTENSION = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"} | {
-    ".parquet": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-}
+_BY_EXTENSION = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_BY_EXTENSION |= {".parquet": "parquet", ".arrow": "arrow", ".feather": "arrow"}
 
 
 @dataclass(frozen=True)
@@ -49,12 +47,11 @@ class InputFile(Record):
     spellings: dict[str, str] = field(default_factory=dict, hash=False)  # columns that other files spell otherwise
 
 
-@dataclass(frozen=True)
-class _Piece:
+class _Chunk(NamedTuple):
     """A batch and its place in a file."""
 
-    batch: Batch
-    first: int  # the number of its first data row, from 0
+    batch: ParsedBatch
+    rows: np.ndarray  # the numbers of its data rows, from 0
     lines: np.ndarray | None  # in a text file
     has_header: bool  # whether its columns are all that the file has
 
@@ -84,25 +81,25 @@ def read_file(
         raise SihdError("long form needs --time_column, to tell which readings make one row")
     seen: dict[str, None] = {}
     checked = False
-    with closing(_pieces(file, layout, start, end)) as pieces:
-        for piece in pieces:
-            batch, rows = piece.batch, np.arange(piece.first, piece.first + piece.batch.size)
+    with closing(_chunks(file, layout, start, end)) as chunks:
+        for chunk in chunks:
+            batch, rows = chunk.batch, chunk.rows
             if holds_rejects(batch):
                 yield from decode_rejects(batch, layout, exact, start, end) if batch.size else ()
                 continue
             seen |= dict.fromkeys(batch.columns)
-            if piece.has_header and not checked:
+            if chunk.has_header and not checked:
                 _check(layout.needed, seen, file.name)
                 checked = True
             if not batch.size:
                 continue
             if layout.time_column and layout.time_format is None:
-                layout = _with_time_format(file, layout, piece)
+                layout = _with_time_format(file, layout, chunk)
             if file.spellings:
                 batch.columns = {file.spellings.get(name, name): cells for name, cells in batch.columns.items()}
             places = RowOrigins(
-                numbered(f"{file.name} row ", rows) if piece.lines is None else numbered(f"{file.name}:", piece.lines),
-                lambda rows=rows: numbered("" if file.alone else f"{file.name}:", rows),
+                numbered(f"{file.name} row ", rows) if chunk.lines is None else numbered(f"{file.name}:", chunk.lines),
+                numbered("" if file.alone else f"{file.name}:", rows),
                 file.index << 40 | rows,
             )
             yield from decode(batch, places, layout, exact, start, end)
@@ -113,34 +110,34 @@ def read_file(
 def is_rejected_table(file: InputFile) -> bool:
     if extensions(file.path) != (".parquet", ""):
         return False
-    with closing(_pieces(file, Layout(), glance=True)) as pieces:
-        return any(holds_rejects(piece.batch) for piece in islice(pieces, 1))
+    with closing(_chunks(file, Layout(), glance=True)) as chunks:
+        return any(holds_rejects(chunk.batch) for chunk in islice(chunks, 1))
 
 
-def read_batches(file: InputFile, layout: Layout) -> Iterator[Batch]:
+def read_batches(file: InputFile, layout: Layout) -> Iterator[ParsedBatch]:
     """The file's records, parsed but not decoded."""
-    return (piece.batch for piece in _pieces(file, layout) if piece.batch.size)
+    return (chunk.batch for chunk in _chunks(file, layout) if chunk.batch.size)
 
 
-def _pieces(
+def _chunks(
     file: InputFile, layout: Layout, start: int | None = None, end: int | None = None, glance: bool = False
-) -> Generator[_Piece]:
+) -> Generator[_Chunk]:
     """The file in batches, which are small for a `glance`."""
-    # A partitioned table keeps a column in its folders' names, as in device=7/part-0.parquet.
+    # A partitioned table keeps a column in its folders' names, as in device=7/chunk-0.parquet.
     folders = {key: unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)(?=/)", file.path)}
     constants = {tidy(name): folders[key] for name in layout.keys if (key := find(name, folders))}
     if not file.size:
         raise SihdError(f"{file.name}: {NOTHING}")
     try:
-        for piece in _parsed(file, layout, start, end, glance):
-            batch = piece.batch
-            if piece.has_header and not batch.columns and TOO_WIDE in batch.faults.values():
+        for chunk in _parsed(file, layout, start, end, glance):
+            batch = chunk.batch
+            if chunk.has_header and not batch.columns and TOO_WIDE in batch.faults.values():
                 raise SihdError(TOO_WIDE)
             for name, value in constants.items():
                 if not find(name, batch.columns):
                     known = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
                     batch.columns[name] = pa.repeat(known, batch.size)
-            yield piece
+            yield chunk
     except SihdError as error:
         raise SihdError(f"{file.name}: {error}") from None
     except MemoryError:  # Arrow's is an ArrowException too, and no fault of the file
@@ -149,27 +146,24 @@ def _pieces(
         raise SihdError(f"cannot read {file.name}: {_brief(error)}") from None
 
 
-def _parsed(file: InputFile, layout: Layout, start: int | None, end: int | None, glance: bool) -> Iterator[_Piece]:
+def _parsed(file: InputFile, layout: Layout, start: int | None, end: int | None, glance: bool) -> Iterator[_Chunk]:
     with opened(file.path) as stream:
         opening = stream.read(64)
     kind, first = layout.input_format or _format(file.path, opening), 0
     with opened(file.path) as stream:
-        source: Any = stream
         if kind == "parquet":
-            for first, batch in columnar.parquet_batches(source, layout, start, end, glance):
-                yield _Piece(batch, first, None, True)
-            return
-        if kind == "arrow":
-            batches = ((None, batch) for batch in columnar.arrow_batches(source, opening))
+            batches = columnar.parquet_batches(stream, layout, start, end, glance)
+        elif kind == "arrow":
+            batches = placed(columnar.arrow_batches(stream, opening))
         elif kind == "jsonl":
             batches = json_batches(read_lines(stream, layout), layout, _GLANCE if glance else _JSON_CHARACTERS)
         else:
-            from .delimited import csv_batches
-
             batches = csv_batches(read_lines(stream, layout), layout, 1 if glance else _CSV_CHARACTERS)
-        for lines, batch in batches:
-            yield _Piece(batch, first, lines, kind != "jsonl")
-            first += batch.size
+        for places, batch in batches:
+            if kind in ("parquet", "arrow"):
+                yield _Chunk(batch, places, None, True)
+            else:
+                yield _Chunk(batch, np.arange(first, first := first + batch.size), places, kind == "csv")
 
 
 def _format(path: str, opening: bytes) -> str:
@@ -197,15 +191,15 @@ def _check(named: Iterable[str], columns: Collection[str], where: str) -> None:
             raise SihdError(f"{where} has no column {name!r}{hint or listed}")
 
 
-def _with_time_format(file: InputFile, layout: Layout, piece: _Piece) -> Layout:
+def _with_time_format(file: InputFile, layout: Layout, chunk: _Chunk) -> Layout:
     """Settle the order of day and month by the file's first date that shows it, however far in that is."""
-    cells = piece.batch.time_cells(layout)
-    if piece.first == 0 and (question := times.doubt(cells)):
+    cells = chunk.batch.time_cells(layout)
+    if chunk.rows[0] == 0 and (question := times.doubt(cells)):
         raise SihdError(f"{file.name}: the time {question}")
     order = times.date_order(cells)
     if order == "either":
-        with closing(_pieces(file, layout)) as pieces:
-            orders = (times.date_order(later.batch.time_cells(layout)) for later in pieces)
+        with closing(_chunks(file, layout)) as chunks:
+            orders = (times.date_order(later.batch.time_cells(layout)) for later in chunks)
             order = next((order for order in orders if order in ("dmy", "mdy")), None)
         if order is None and (unread := times.read_times(cells, layout) == times.NO_TIME).any():
             example = next(
@@ -224,14 +218,14 @@ def surveyed(files: list[InputFile], layout: Layout, *, strict: bool = True) -> 
     headers: list[list[str]] = []
     complete = strict and not layout.long_form  # where sensors may be ignored too
     for file in files:
-        with closing(_pieces(file, layout, glance=True)) as pieces:
-            piece = next(pieces, None)
-        if piece and holds_rejects(piece.batch):
-            piece, complete = None, False
-        headers.append(list(piece.batch.columns) if piece else [])
-        if piece and piece.has_header:
-            _check(layout.needed, piece.batch.columns, file.name)
-        complete &= piece is None or piece.has_header
+        with closing(_chunks(file, layout, glance=True)) as chunks:
+            chunk = next(chunks, None)
+        if chunk and holds_rejects(chunk.batch):
+            chunk, complete = None, False
+        headers.append(list(chunk.batch.columns) if chunk else [])
+        if chunk and chunk.has_header:
+            _check(layout.needed, chunk.batch.columns, file.name)
+        complete &= chunk is None or chunk.has_header
     if complete and any(headers):
         columns = dict.fromkeys(chain.from_iterable(headers))
         ignored = [name for name in layout.ignore_columns if not any(within(column, name) for column in columns)]

@@ -10,14 +10,15 @@ import numpy as np
 
 from ....common.errors import SihdError
 from ...settings.layout import MAX_RECORD, Layout
-from .batch import Batch
+from ..chunking import chunks
+from .batch import BLOCK_ROWS, ParsedBatch, placed
 from .objects import Parsed, as_record, dump, load, parse, to_batches
-from .text import NOT_TEXT, NOTHING, Line, chunks, fault
+from .text import NOT_TEXT, NOTHING, Line, fault
 
 MAX_DOCUMENT = 64_000_000
 
 
-def json_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iterator[tuple[np.ndarray, Batch]]:
+def json_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
     """Batches, each with its line numbers. In a file that is one JSON array, they number its items."""
     lines = (line for line in lines if not line[1].isspace())
     if not (start := list(islice(lines, 2))):
@@ -30,14 +31,14 @@ def json_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iter
         return
     if len(start) == 1:
         _refuse_table(fault(first) or parse(first))
-    for numbers, held in chunks(lines, characters):
+    for chunk in chunks(lines, lambda line: len(line[1]), characters, BLOCK_ROWS):
+        numbers, held = zip(*chunk, strict=True)
         parsed = [fault(line) or parse(line) for line in held]
-        for batch in to_batches(parsed, lambda row, held=held: held[row].removesuffix("\n"), layout):
-            yield numbers[: batch.size], batch
-            numbers = numbers[batch.size :]
+        for rows, batch in placed(to_batches(parsed, lambda row, held=held: held[row].removesuffix("\n"), layout)):
+            yield np.take(numbers, rows), batch
 
 
-def _document(lines: Iterator[Line], layout: Layout) -> Iterator[tuple[np.ndarray, Batch]]:
+def _document(lines: Iterator[Line], layout: Layout) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
     advice = "save it as JSON Lines, with one object a line"
     held, size = [], 0
     for _, line in lines:
@@ -53,10 +54,7 @@ def _document(lines: Iterator[Line], layout: Layout) -> Iterator[tuple[np.ndarra
         raise SihdError(f"not valid JSON ({error}): {advice}") from None
     _refuse_table(as_record(document))
     items = document if isinstance(document, list) else [document]
-    first = 1
-    for batch in to_batches(list(map(as_record, items)), lambda row: dump(items[row]), layout):
-        yield np.arange(first, first + batch.size), batch
-        first += batch.size
+    yield from placed(to_batches(list(map(as_record, items)), lambda row: dump(items[row]), layout), first=1)
 
 
 def _refuse_table(only: Parsed) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from ...rows.block import Block, Rejects
 from ...settings.layout import MAX_RECORD, Layout
 from . import columnar
 from .batch import RowOrigins, decode, numbered
-from .mixed import Item, gathered
+from .items import Item, gathered, in_base64
 from .objects import as_record, dump, load, parse
 from .text import TOO_LONG
 
@@ -32,7 +31,7 @@ def decode_messages(messages: Sequence[Message], layout: Layout, *, exact: bool 
     times = np.array([message.time for message in messages], np.int64)
     for batch, owners, rows in gathered((_items(message.data) for message in messages), layout):
         ids = numbered(prefixes.take(owners), rows)
-        yield from decode(batch, RowOrigins(origins.take(owners), lambda ids=ids: ids, times[owners]), layout, exact)
+        yield from decode(batch, RowOrigins(origins.take(owners), ids, times[owners]), layout, exact)
 
 
 def _items(data: bytes) -> list[Item]:
@@ -40,7 +39,7 @@ def _items(data: bytes) -> list[Item]:
         try:
             return list(columnar.arrow_tables(pa.BufferReader(data), data[:8]))
         except (pa.ArrowException, OSError, ValueError):
-            return [("not valid Arrow IPC", "base64:" + base64.b64encode(data).decode())]
+            return [("not valid Arrow IPC", in_base64(data))]
     data = data.removeprefix(b"\xef\xbb\xbf")
     if len(data) <= MAX_RECORD and b"}\n{" not in data:
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from types import NoneType
@@ -17,18 +17,18 @@ import pyarrow as pa
 from ...rows.column_names import MAX_COLUMNS, distinct, fold, tidy
 from ...rows.sparse import FEW_COLUMNS, RARE
 from ...settings.layout import MAX_RECORD, Layout
-from .batch import BLOCK_CELLS, TOO_WIDE, Batch, Entries
-from .cells import as_text
+from .batch import BLOCK_CELLS, TOO_WIDE, Entries, ParsedBatch
+from .cells import as_text, escaped
 
-Parsed = dict[Any, Any] | str  # a record, or why there is none
+Fields = dict[Any, Any]  # a record as it came, whose keys need not be text
+Parsed = Fields | str  # a record, or why there is none
 
 _NUMBERS = {float, int, NoneType}
 _SCALARS = {*_NUMBERS, str, bool}
 _MAX_DEPTH = 32
-_TOO_LONG_NAMES = f"column names of more than {MAX_RECORD:,} characters in all, which is the limit"
 
 
-def load(text: str | bytes) -> Any:
+def load(text: str | bytes) -> object:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
@@ -42,58 +42,48 @@ def parse(text: str | bytes) -> Parsed:
         return "not valid JSON"
 
 
-def as_record(value: Any) -> Parsed:
+def as_record(value: object) -> Parsed:
     return value if isinstance(value, dict) else "not a JSON object"
 
 
-def dump(record: Any) -> str:
+def dump(record: object) -> str:
     return json.dumps(record, ensure_ascii=False, default=_plain, skipkeys=True)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return value.tolist() if isinstance(value, (np.ndarray, np.number, np.bool_)) else as_text(value)
 
 
-def to_batches(parsed: Sequence[Parsed], record: Callable[[int], str], layout: Layout) -> Iterator[Batch]:
-    """Batches that hold the records in order. There are several only where one would be too large."""
-    faults = {row: item for row, item in enumerate(parsed) if isinstance(item, str)}
+def to_batches(
+    parsed: Sequence[Parsed], record: Callable[[int], str], layout: Layout, flat: bool = False
+) -> Iterator[ParsedBatch]:
+    """Batches that hold the records in order. There are several only where one would be too large.
+
+    Records are flattened only if they turn out to need it. `flat` says that they have been.
+    """
+    if not parsed:
+        return
     records = [{} if isinstance(item, str) else item for item in parsed]
-    yield from _batches(records, faults, record, layout, flat=False)
-
-
-def _batches(
-    records: list[dict[Any, Any]], faults: dict[int, str], record: Callable[[int], str], layout: Layout, flat: bool
-) -> Iterator[Batch]:
-    if not records:
-        return
     keys, regular = _keys(records)
-    rare = _rare_keys(records, keys, layout)
-    if flat and len(records) > 1 and (len(keys) - len(rare)) * len(records) > BLOCK_CELLS:
-        half = len(records) // 2
-        yield from _batches(records[:half], {r: why for r, why in faults.items() if r < half}, record, layout, flat)
-        rest = {row - half: why for row, why in faults.items() if row >= half}
-        yield from _batches(records[half:], rest, lambda row: record(row + half), layout, flat)
+    rare, columns, entries = _rare_keys(records, keys, layout), None, []
+    fits = (len(keys) - len(rare)) * len(records) <= BLOCK_CELLS
+    if flat and not fits and (half := len(parsed) // 2):
+        yield from to_batches(parsed[:half], record, layout, flat)
+        yield from to_batches(parsed[half:], lambda row: record(row + half), layout, flat)
         return
-    columns, entries = None, []
     if flat and rare:
         records, entries = _without(rare, records)
         keys, regular = _keys(records)
-    if flat or (not rare and _are_ready(keys, layout) and len(keys) * len(records) <= BLOCK_CELLS):
+    if flat or (fits and not rare and _are_ready(keys, layout)):
         columns = _columns(records, keys, regular, layout, flat)
-    if columns is not None:
-        yield Batch(len(records), columns, record, faults, rare=entries)
-        return
-    flattened = []
-    for row, item in enumerate(records):
-        try:
-            flattened.append(_flattened(item, layout))
-        except ValueError as fault:
-            faults[row] = str(fault)
-            flattened.append({})
-    yield from _batches(flattened, faults, record, layout, flat=True)
+    if columns is None:
+        yield from to_batches([_flattened(item, layout) for item in parsed], record, layout, flat=True)
+    else:
+        faults = {row: item for row, item in enumerate(parsed) if isinstance(item, str)}
+        yield ParsedBatch(len(records), columns, record, faults, rare=entries)
 
 
-def _keys(records: list[dict[Any, Any]]) -> tuple[tuple[Any, ...], list[bool]]:
+def _keys(records: list[Fields]) -> tuple[tuple[Any, ...], list[bool]]:
     """All the keys, and which records have just those, in that order."""
     first = tuple(next(filter(None, records), ()))
     regular = [tuple(item) == first for item in records]
@@ -101,7 +91,7 @@ def _keys(records: list[dict[Any, Any]]) -> tuple[tuple[Any, ...], list[bool]]:
     return keys, regular if keys == first else [False] * len(records)
 
 
-def _rare_keys(records: list[dict[Any, Any]], keys: tuple[Any, ...], layout: Layout) -> set[Any]:
+def _rare_keys(records: list[Fields], keys: tuple[Any, ...], layout: Layout) -> set[Any]:
     """The keys that few records have, if they would leave a table of all the keys mostly empty."""
     if len(keys) <= FEW_COLUMNS or len(keys) * len(records) <= 4 * sum(map(len, records)):
         return set()
@@ -109,7 +99,7 @@ def _rare_keys(records: list[dict[Any, Any]], keys: tuple[Any, ...], layout: Lay
     return {key for key, count in counts.items() if count * RARE < len(records)} - set(map(tidy, layout.keys))
 
 
-def _without(rare: set[str], records: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[Entries]]:
+def _without(rare: set[str], records: list[dict[str, object]]) -> tuple[list[dict[str, object]], list[Entries]]:
     """Flat records without their rare keys, and the cells of those."""
     kept, numbers, others = list(records), [], []
     for row, item in enumerate(records):
@@ -139,7 +129,7 @@ def _named(layout: Layout) -> dict[str, str]:
 
 
 @lru_cache(maxsize=256)
-def _names(prefix: str, keys: tuple[Any, ...]) -> tuple[str, ...]:
+def _names(prefix: str, keys: tuple[object, ...]) -> tuple[str, ...]:
     """Column names for the keys of one object."""
     return distinct(tuple(prefix + str(key).encode(errors="backslashreplace").decode() for key in keys))
 
@@ -151,24 +141,25 @@ def _as_in_flags(names: tuple[str, ...], layout: Layout) -> tuple[str, ...]:
     return tuple(wanted.pop(fold(name), name) for name in distinct(names))
 
 
-def _flattened(record: dict[Any, Any], layout: Layout) -> dict[str, Any]:
+def _flattened(record: Parsed, layout: Layout) -> Parsed:
     """Nested objects under dotted names, and arrays under numbered ones."""
-    names: list[str] = []
-    cells: list[Any] = []
+    if isinstance(record, str):
+        return record
+    names, cells = [], []
+    try:
+        _add("", record, record.values(), 0, names, cells)
+    except ValueError as fault:
+        return str(fault)
+    return TOO_WIDE if len(names) > MAX_COLUMNS else dict(zip(_as_in_flags(tuple(names), layout), cells, strict=True))
 
-    _add("", record, record.values(), 0, names, cells)
-    if len(names) > MAX_COLUMNS:
-        raise ValueError(TOO_WIDE)
-    return dict(zip(_as_in_flags(tuple(names), layout), cells, strict=True))
 
-
-def _add(prefix: str, keys: Any, values: Any, depth: int, names: list[str], cells: list[Any]) -> None:
+def _add(prefix: str, keys: Collection, values: Collection, depth: int, names: list[str], cells: list[object]) -> None:
     if len(names) + len(keys) > MAX_COLUMNS:
         raise ValueError(TOO_WIDE)
     if depth > _MAX_DEPTH:
         raise ValueError(f"nested more than {_MAX_DEPTH} deep, which is the limit")
     if len(prefix) * (len(names) + len(keys)) > MAX_RECORD:  # each item of an array repeats the array's name
-        raise ValueError(_TOO_LONG_NAMES)
+        raise ValueError(f"column names of more than {MAX_RECORD:,} characters in all, which is the limit")
     inner = _names(prefix, tuple(keys))
     if _SCALARS.issuperset(map(type, values)):
         names.extend(inner)
@@ -189,7 +180,7 @@ def _add(prefix: str, keys: Any, values: Any, depth: int, names: list[str], cell
 
 
 def _columns(
-    records: list[dict[Any, Any]], keys: tuple[str, ...], regular: list[bool], layout: Layout, flat: bool
+    records: list[Fields], keys: tuple[str, ...], regular: list[bool], layout: Layout, flat: bool
 ) -> dict[str, pa.Array | np.ndarray] | None:
     """None if the records must be flattened first. All the plain numbers are converted in one call."""
     width, cells = len(keys), []
@@ -224,7 +215,7 @@ def _columns(
     return dict(zip(keys, numbers.T.copy(), strict=True)) | texts
 
 
-def _matrix(cells: list[Any], width: int, rows: int) -> np.ndarray | None:
+def _matrix(cells: list[object], width: int, rows: int) -> np.ndarray | None:
     try:
         return pa.array(cells, pa.float64()).to_numpy(zero_copy_only=False).reshape(rows, width)
     except (pa.ArrowException, OverflowError):
@@ -236,5 +227,5 @@ def _strings(cells: list[Any]) -> pa.Array:
         cells = list(map(as_text, cells))
     try:
         return pa.array(cells, pa.string())
-    except UnicodeEncodeError:  # half of a surrogate pair
-        return pa.array([cell and cell.encode(errors="backslashreplace") for cell in cells], pa.string())
+    except UnicodeEncodeError:
+        return escaped(cells)

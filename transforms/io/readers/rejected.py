@@ -4,44 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 
 from ...rows.block import KEYS, REJECTED, Block, Rejects
+from ...rows.column_names import within
 from ...settings.layout import Layout
 from . import objects
-from .batch import Batch, RowOrigins, decode, within
-from .times import NO_TIME
+from .batch import ParsedBatch, RowOrigins, decode, placed
+from .objects import Fields
+from .times import NO_TIME, in_range
 
 _LATE = "late:"
 _COPIES = ("duplicate:", "displaced:")  # the output has a row in their place already
 
-_Record = dict[str, object]
 
-
-def holds_rejects(batch: Batch) -> bool:
+def holds_rejects(batch: ParsedBatch) -> bool:
     return list(batch.columns) == REJECTED.names
 
 
 def decode_rejects(
-    batch: Batch, layout: Layout, exact: bool, start: int | None, end: int | None
+    batch: ParsedBatch, layout: Layout, exact: bool, start: int | None, end: int | None
 ) -> Iterator[Block | Rejects]:
     """Each record once: a late row as it was decoded, other JSON read afresh, and the rest with its old reason."""
     table = pa.table([batch.column(field.name).cast(field.type) for field in REJECTED], schema=REJECTED)
-    times = _times(table)
-    inside = (times >= (NO_TIME if start is None else start)) & (True if end is None else times < end)
-    table = table.filter(pa.array(inside | (times == NO_TIME)))
+    table = table.filter(pa.array(in_range(_times(table), start, end)))
     records = [objects.parse(text or "") for text in table["record"].to_pylist()]
-    ways = [
-        _way(record, reason or "", time is not None, layout)
-        for record, reason, time in zip(
-            records, table["reason"].to_pylist(), table["time"].cast(pa.int64()).to_pylist(), strict=True
-        )
-    ]
-    for way, group in groupby(sorted(range(len(ways)), key=ways.__getitem__), key=ways.__getitem__):
-        rows = list(group)
+    described = zip(records, table["reason"].to_pylist(), _times(table), strict=True)
+    ways = [_way(record, reason or "", time != NO_TIME, layout) for record, reason, time in described]
+    for way in sorted(set(ways)):
+        rows = [row for row, own in enumerate(ways) if own == way]
         some, parsed = table.take(rows), [record for row in rows if isinstance(record := records[row], dict)]
         if way == "late":
             yield from _late_rows(some, parsed, layout, exact)
@@ -66,22 +59,19 @@ def _times(table: pa.Table) -> np.ndarray:
 
 def _decoded(
     table: pa.Table,
-    records: list[_Record],
+    records: list[Fields],
     ids: pa.Array,
     layout: Layout,
     exact: bool,
     start: int | None = None,
     end: int | None = None,
 ) -> Iterator[Block | Rejects]:
-    origins, times, done = table["origin"].combine_chunks(), _times(table), 0
-    for batch in objects.to_batches(records, lambda row: table["record"][row].as_py(), layout):
-        rows = slice(done, done := done + batch.size)
-        yield from decode(
-            batch, RowOrigins(origins[rows], lambda rows=rows: ids[rows], times[rows]), layout, exact, start, end
-        )
+    origins, times = table["origin"].combine_chunks(), _times(table)
+    for rows, batch in placed(objects.to_batches(records, lambda row: table["record"][row].as_py(), layout)):
+        yield from decode(batch, RowOrigins(origins.take(rows), ids.take(rows), times[rows]), layout, exact, start, end)
 
 
-def _late_rows(table: pa.Table, records: list[_Record], layout: Layout, exact: bool) -> Iterator[Block | Rejects]:
+def _late_rows(table: pa.Table, records: list[Fields], layout: Layout, exact: bool) -> Iterator[Block | Rejects]:
     """Their keys have fixed names, whatever the flags called them, and long form has been turned into columns."""
     origins = table["origin"].to_pylist()
     keys = [_take_keys(record, origin, layout) for record, origin in zip(records, origins, strict=True)]
@@ -94,12 +84,12 @@ def _late_rows(table: pa.Table, records: list[_Record], layout: Layout, exact: b
         yield decoded
 
 
-def _take_keys(record: _Record, origin: str, layout: Layout) -> _Record:
+def _take_keys(record: Fields, origin: str, layout: Layout) -> Fields:
     """Leave only the row's cells in the record. One that has a key's name is nested in `cells`.
 
     Release 0.2.0 wrote such a cell over the key. That shows where it is a number, or the run has no such key.
     """
-    keys: _Record = {"id": origin, "source": "", "label": None, "origin": origin}
+    keys: Fields = {"id": origin, "source": "", "label": None, "origin": origin}
     is_named = {"id": True, "source": bool(layout.source_column), "label": bool(layout.label_column)}
     for name, named in is_named.items():
         if isinstance(cell := record.get(name), str) and (named or not cell):

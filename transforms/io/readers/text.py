@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import IO
 
-import numpy as np
-
 from ...settings.layout import MAX_RECORD, Layout
-from .batch import BLOCK_ROWS
 
 Line = tuple[int, str]  # its number from 1, and its text with any line end as \n
 
@@ -36,17 +33,3 @@ def fault(line: str) -> str | None:
     if len(line) > MAX_RECORD:
         return TOO_LONG
     return NOT_TEXT if not line.isascii() and _UNDECODED.search(line) else None
-
-
-def chunks(lines: Iterable[Line], characters: int) -> Iterator[tuple[np.ndarray, list[str]]]:
-    """Line numbers and lines, about `characters` at a time."""
-    numbers, held, size = [], [], 0
-    for number, line in lines:
-        numbers.append(number)
-        held.append(line)
-        size += len(line)
-        if size >= characters or len(held) == BLOCK_ROWS:
-            yield np.array(numbers), held
-            numbers, held, size = [], [], 0
-    if held:
-        yield np.array(numbers), held

@@ -5,19 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
+from dateutil import parser
 
 from ...rows.arrow import pc
+from ...rows.windows import micros
 from ...settings.layout import TIME_FORMATS, Layout
 from .cells import clean, is_number, number, strings
 
 NO_TIME = np.iinfo(np.int64).min
 DAY_OR_MONTH = "day and month cannot be told apart: pass --time_format dmy or mdy"
 _FIRST, _LAST = (np.datetime64(year, "us").astype(np.int64) for year in ("1700", "2250"))
-_EPOCH, _UTC_EPOCH, _MICROSECOND = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _EXCEL_1970 = 25569
 
@@ -49,13 +50,17 @@ def read_times(column: pa.Array, layout: Layout) -> np.ndarray:
     return times
 
 
+def in_range(times: np.ndarray, start: int | None, end: int | None) -> np.ndarray:
+    """Which lie in [start, end), or are not known."""
+    return (times == NO_TIME) | ((start is None or times >= start) & (end is None or times < end))
+
+
 def _read(column: pa.Array, form: str | None) -> tuple[np.ndarray, np.ndarray | bool]:
     """The times, and which of them name no zone."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         zone = getattr(column.type, "tz", None)
-        return column.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64()).fill_null(
-            NO_TIME
-        ).to_numpy(), not zone
+        stamps = column.cast(pa.timestamp("us", zone), safe=False)
+        return stamps.cast(pa.int64()).fill_null(NO_TIME).to_numpy(), not zone
     if form is None or form in TIME_FORMATS:
         if (numbers := _numbers(column)) is not None:
             return _from_numbers(numbers, form), form == "excel"
@@ -71,7 +76,7 @@ def _read(column: pa.Array, form: str | None) -> tuple[np.ndarray, np.ndarray | 
             moment = _parse(clean(cell), form)
             if isinstance(moment, datetime):
                 local[place] = moment.tzinfo is None
-                times[place] = (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) // _MICROSECOND
+                times[place] = micros(moment)
             else:
                 numbers[place] = moment
     rows = coded.indices.to_numpy()
@@ -93,12 +98,12 @@ def _numbers(column: pa.Array) -> np.ndarray | None:
 def _from_numbers(numbers: np.ndarray, form: str | None) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         if form == "excel":
-            micros = np.round((numbers - _EXCEL_1970) * 86_400e3) * 1e3
+            scaled = np.round((numbers - _EXCEL_1970) * 86_400e3) * 1e3
         elif form in _UNITS:
-            micros = numbers * _UNITS[form]
+            scaled = numbers * _UNITS[form]
         else:
-            micros = numbers * np.array([*_UNITS.values()])[np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))]
-        return np.where(np.abs(micros) < 2.0**62, np.round(micros).astype(np.int64), NO_TIME)
+            scaled = numbers * np.array([*_UNITS.values()])[np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))]
+        return np.where(np.abs(scaled) < 2.0**62, np.round(scaled).astype(np.int64), NO_TIME)
 
 
 def _parse(text: str, form: str | None) -> datetime | float:
@@ -127,7 +132,6 @@ def _parse(text: str, form: str | None) -> datetime | float:
 
 def _parse_words(text: str) -> datetime:
     """A date with its month's name, such as 10 Mar 2026 08:00."""
-    from dateutil import parser
 
     def offset(name: str | None, seconds: int | None) -> int | None:
         if name and seconds is None:

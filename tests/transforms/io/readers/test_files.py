@@ -143,7 +143,7 @@ def test_each_record_comes_out_once_whatever_the_batches(save, monkeypatch, char
     ]
 
 
-def test_a_stray_quote_in_the_last_record_of_a_batch_is_rejected_too(save):
+def test_an_unpaired_quote_in_the_last_record_of_a_batch_is_rejected_too(save):
     block, rejects = read(save('x,note\n1,a\n2,"open\n'))
     assert (len(block), [row["reason"] for row in rejects]) == (1, ["a quote is never closed"])
 

@@ -1,4 +1,4 @@
-"""Matching a block's columns to those that a source is known to have."""
+"""A block's columns in the spellings that their source is known to have."""
 
 from __future__ import annotations
 
