@@ -21,13 +21,13 @@ def save(path, **last):
     return path
 
 
-def test_a_stray_record_that_is_its_sources_only_row_changes_nothing(tmp_path):
-    for name, extra in ("plain", {}), ("stray", {"wave": [0.5] * 600}):
+def test_a_wide_record_that_is_its_sources_only_row_changes_nothing(tmp_path):
+    for name, extra in ("plain", {}), ("wide", {"wave": [0.5] * 600}):
         source = save(tmp_path / f"{name}.jsonl", device="odd", **extra)
         notes = run(source, tmp_path / name, "--source_column=device", "--emit=imputed")["notes"]
         assert ["the others lack" in note for note in notes] == [True] * len(extra)
     for table in "clusters", "imputed":
-        assert read(tmp_path / "stray", table).to_csv() == read(tmp_path / "plain", table).to_csv()
+        assert read(tmp_path / "wide", table).to_csv() == read(tmp_path / "plain", table).to_csv()
 
 
 def test_a_feature_column_that_matches_nothing_is_an_error(tmp_path):

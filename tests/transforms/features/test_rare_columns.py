@@ -58,7 +58,7 @@ def from_file(path, **flags):
 
 
 @pytest.mark.parametrize("form", ["jsonl", "messages", "elements", "list", "map", "columns"])
-def test_a_stray_record_costs_its_cells_and_is_no_feature(tmp_path, form):
+def test_a_wide_record_costs_its_cells_and_is_no_feature(tmp_path, form):
     rows, path = records(wave={300: WAVE}), tmp_path / "in"
     if form == "jsonl":
         path.write_text("\n".join(map(json.dumps, rows)))
@@ -133,7 +133,7 @@ def test_an_array_under_an_enormous_name_is_rejected():
     assert "column names of more than" in refused.table["reason"][0].as_py()
 
 
-def test_a_stray_that_was_a_whole_window_does_not_stay():
+def test_a_wide_record_that_was_a_whole_window_does_not_stay():
     alone, later = decoded(records(1, wave={0: WAVE * 2})), decoded(records())
     assert len(windows(alone)[0]) == 2 * WIDTH + 2
     assert windows(alone, later)[0] == ("x", "y")
@@ -143,9 +143,9 @@ def test_a_stray_that_was_a_whole_window_does_not_stay():
 @pytest.mark.parametrize("rows", [1, 100])
 def test_a_rare_column_that_becomes_common_is_a_feature(rows):
     usual, wide = decoded(records()), decoded(records(rows, wave=dict.fromkeys(range(rows), WAVE[:100])))
-    stray = wide.take(slice(1))
-    assert windows(usual, stray)[0] == ("x", "y")
-    columns, notes, _ = windows(usual, stray, *[wide] * (10 if rows == 1 else 1))
+    once = wide.take(slice(1))
+    assert windows(usual, once)[0] == ("x", "y")
+    columns, notes, _ = windows(usual, once, *[wide] * (10 if rows == 1 else 1))
     assert (len(columns), notes) == (102, ())
 
 
