@@ -5,16 +5,18 @@ Each algorithm is also a scikit-learn style estimator: `from sihd.algorithms imp
 
 from __future__ import annotations
 
-from typing import Any
+from .registry import ALGORITHMS
+
+_ESTIMATORS = {"SIHD" if name == "sihd" else target.partition(":")[2]: name for name, target in ALGORITHMS.items()}
 
 
-def __getattr__(name: str) -> Any:
-    # Made on first use, because the job has no need of scikit-learn, which is slow to import.
-    from .registry import ALGORITHMS
+def __getattr__(name: str) -> type:
+    if name not in _ESTIMATORS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .estimator import estimator_class  # on first use: the job has no need of scikit-learn, which is slow to import
 
-    for algorithm, target in ALGORITHMS.items():
-        if name == ("SIHD" if algorithm == "sihd" else target.partition(":")[2]):
-            from .estimator import estimator_class
+    return globals().setdefault(name, estimator_class(name, _ESTIMATORS[name]))
 
-            return globals().setdefault(name, estimator_class(name, algorithm))
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_ESTIMATORS})

@@ -26,6 +26,9 @@ class Record:
     LEVELS: ClassVar[tuple[str, ...]] = ()
 
 
+Learnt = Record | None  # what an algorithm carries from one window to the next, which is None at first
+
+
 def stable_hash(*parts: object) -> int:
     """63 bits that are the same in every process."""
     return int.from_bytes(hashlib.blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest()) >> 1
@@ -109,8 +112,8 @@ class Algorithm(ABC):
     clusters: int | None = None
 
     @abstractmethod
-    def step(self, state: Any, rows: Rows, rng: np.random.Generator) -> tuple[Any, Summary, Any]:
-        """Learn one window of one source. `state` starts as None.
+    def step(self, state: Learnt, rows: Rows, rng: np.random.Generator) -> tuple[Learnt, Summary, Record]:
+        """Learn one window of one source.
 
         Returns the new state, the summary for `merge`, and what `label` needs to know about these rows.
         """
@@ -120,19 +123,21 @@ class Algorithm(ABC):
         return None
 
     @abstractmethod
-    def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[Any, Clustering]:
-        """Combine a bounded sample of the sources' summaries. `memory` starts as None and goes from window to window.
+    def merge(
+        self, memory: Learnt, summaries: Sequence[Summary], rng: np.random.Generator
+    ) -> tuple[Learnt, Clustering]:
+        """Combine a bounded sample of the sources' summaries. `memory` goes from window to window.
 
         Under a sliding or damped window, the sample includes faded summaries of earlier windows.
         """
 
     @abstractmethod
-    def label(self, clustering: Clustering, local: Any) -> tuple[np.ndarray, np.ndarray]:
+    def label(self, clustering: Clustering, local: Record) -> tuple[np.ndarray, np.ndarray]:
         """Each row's index in `clustering`, or NOISE, and its outlier score in [0, 1].
 
         `local` comes from `step`. Its summary may not have been in the sample.
         """
 
     @abstractmethod
-    def predict(self, clustering: Clustering, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, clustering: Clustering, state: Learnt, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Like `label`, for rows that were not learnt from. `state` is None for an unknown source."""

@@ -59,7 +59,7 @@ def union(many: Iterable[Columns]) -> Columns:
 def shared(sources: Iterable[tuple[Columns, float]]) -> Columns:
     """The `union` of sources, given as features and rows, less the rare features of any that has too many for its rows.
 
-    A source cannot tell that its few wide rows are strays, yet their columns would widen every other source's rows.
+    A source cannot tell that its few wide rows are exceptions, yet their columns would widen every other source's rows.
     """
     sources = list(sources)
     columns, rows = union(own for own, _ in sources), Counter[Columns]()

@@ -6,10 +6,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, TypeVar, get_type_hints
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..common.errors import SihdError
@@ -22,31 +24,50 @@ from .numeric.threads import CORES, one_blas_thread
 from .registry import algorithm_class, make_algorithm
 
 _COMMON = {"n_clusters": None, "features": "raw", "half_life": None, "random_state": 0}
+_DOC = """{method}
+
+`X` is an array or a data frame, with NaN for holes. A frame may hold text. Each `partial_fit` is a window.
+
+Args:
+    n_clusters: how many clusters to find. None lets the algorithm choose
+    features: raw, spectrum (of a row of waveform samples) or entropy (the columns that have the most)
+    half_life: the windows over which an earlier one fades to half. With None, only the latest is clustered
+    random_state: the seed{parameters}
+
+Any other parameter that is None is set from the data, as docs/algorithms.md says.
+
+Attributes:
+    labels_, outlier_scores_: of the rows last fitted. -1 is noise, and a cluster keeps its number between windows
+    clusters_: the numbers of the current clusters, which are the rows of the next two
+    cluster_centers_: in the units of `columns_`
+    subspaces_: each cluster's defining columns, most telling first
+    events_, notes_: what changed in the last window, and what the algorithm says of it, such as what it left out
+
+Example:
+    >>> from sihd.algorithms import {name}
+    >>> from sklearn.datasets import make_blobs
+    >>> X, _ = make_blobs(600, centers=[[0, 0, 0, 0], [20, 20, 20, 20]], random_state=0)
+    >>> model = {name}().partial_fit(X[:300]).partial_fit(X[300:])
+    >>> sorted(model.cluster_centers_[:, 0].round().astype(int).tolist())
+    [0, 20]
+"""
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Estimator(ClusterMixin, BaseEstimator):
-    """`X` is an array or a data frame, with NaN for holes. A frame may hold text. Each `partial_fit` is a window.
-
-    After fitting:
-      labels_, outlier_scores_   of the rows last fitted; -1 is noise, and a cluster keeps its number between windows
-      clusters_                  the numbers of the current clusters, which are the rows of the next two
-      cluster_centers_           in the units of `columns_`
-      subspaces_                 each cluster's defining columns, most telling first
-      events_                    what changed in the last window
-      notes_                     what the algorithm says of that window, such as what it left out
-    """
+    """The base of the classes that `estimator_class` makes."""
 
     algorithm: ClassVar[str]
 
-    def fit(self, X: Any, y: Any = None, sources: Sequence[Any] | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None, sources: Sequence[object] | None = None) -> Self:
         for learnt in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, learnt)
         return self.partial_fit(X, y, sources)
 
-    def partial_fit(self, X: Any, y: Any = None, sources: Sequence[Any] | None = None) -> Self:
-        run = InMemoryRun(
-            self._model(), dict(getattr(self, "source_states_", {})), getattr(self, "stream_state_", None)
-        )
+    def partial_fit(self, X: ArrayLike, y: object = None, sources: Sequence[object] | None = None) -> Self:
+        states, stream = dict(getattr(self, "source_states_", {})), getattr(self, "stream_state_", None)
+        run = InMemoryRun(self._model(), states, stream)
         columns, values = self._features(X)
         groups = _by_source(columns, values, sources, run.stream.window + 1 if run.stream else 0)
         with one_blas_thread():
@@ -58,27 +79,24 @@ class Estimator(ClusterMixin, BaseEstimator):
         self.labels_, self.outlier_scores_ = _gathered(groups, labelled)
         found, order = stream.latest.clustering, np.argsort(stream.latest.numbers)
         self.columns_, self.events_ = list(map(display, found.columns)), list(stream.latest.events)
-        self.clusters_, self.cluster_centers_ = (
-            stream.latest.numbers[order],
-            stream.latest.centres[order],
-        )
+        self.clusters_, self.cluster_centers_ = stream.latest.numbers[order], stream.latest.centres[order]
         self.subspaces_ = [[self.columns_[column] for column in found.subspace(index)] for index in order]
         return self
 
-    def predict(self, X: Any, sources: Sequence[Any] | None = None) -> np.ndarray:
+    def predict(self, X: ArrayLike, sources: Sequence[object] | None = None) -> np.ndarray:
         """The cluster of each new row. Nothing is learnt."""
         return self._predict(X, sources)[0]
 
-    def outlier_score(self, X: Any, sources: Sequence[Any] | None = None) -> np.ndarray:
+    def outlier_score(self, X: ArrayLike, sources: Sequence[object] | None = None) -> np.ndarray:
         """From 0 for a typical row to 1 for one that fits no cluster."""
         return self._predict(X, sources)[1]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _predict(self, X: Any, sources: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray]:
+    def _predict(self, X: ArrayLike, sources: Sequence[object] | None) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
         model, merged = self._model(), self.stream_state_.latest
         groups = _by_source(*self._features(X), sources, merged.window + 1)
@@ -86,7 +104,7 @@ class Estimator(ClusterMixin, BaseEstimator):
             labelled = _each(lambda g: model.predict(merged, self.source_states_.get(g[0].source), g[0]), groups)
         return _gathered(groups, labelled)
 
-    def _features(self, X: Any) -> tuple[Columns, np.ndarray]:
+    def _features(self, X: ArrayLike) -> tuple[Columns, np.ndarray]:
         columns, values = as_features(X)
         width = getattr(self, "n_features_in_", None)
         if not hasattr(X, "columns") and width not in (None, len(columns)):  # named columns may come and go
@@ -113,19 +131,22 @@ def estimator_class(class_name: str, algorithm: str) -> type[Estimator]:
     named = [parameter(name, parameter.POSITIONAL_OR_KEYWORD, default=value) for name, value in defaults.items()]
     signature = inspect.Signature([parameter("self", parameter.POSITIONAL_OR_KEYWORD), *named])
 
-    def __init__(self: Estimator, *args: Any, **kwargs: Any) -> None:
+    def __init__(self: Estimator, *args: object, **kwargs: object) -> None:
         given = signature.bind(self, *args, **kwargs).arguments
         vars(self).update({name: given.get(name, default) for name, default in defaults.items()})
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]
-    members = {"__init__": __init__, "__module__": __package__, "__doc__": f"{kind.__doc__}\n\n{Estimator.__doc__}"}
-    return type(class_name, (Estimator,), members | {"algorithm": algorithm})
+    hints = get_type_hints(kind, include_extras=True)
+    own = "".join(f"\n    {name}: {hints[name].__metadata__[0]}" for name in defaults if name not in _COMMON)
+    doc = _DOC.format(name=class_name, method=inspect.getdoc(kind), parameters=own)
+    members = {"__init__": __init__, "__module__": __package__, "__doc__": doc, "algorithm": algorithm}
+    return type(class_name, (Estimator,), members)
 
 
 Group = tuple[Rows, np.ndarray]  # a source's rows, and their places in X
 
 
-def _by_source(columns: Columns, values: np.ndarray, sources: Sequence[Any] | None, window: int) -> list[Group]:
+def _by_source(columns: Columns, values: np.ndarray, sources: Sequence[object] | None, window: int) -> list[Group]:
     if sources is None:
         return [(Rows("", window, columns, values), np.arange(len(values)))]
     if len(sources) != len(values):
@@ -135,11 +156,11 @@ def _by_source(columns: Columns, values: np.ndarray, sources: Sequence[Any] | No
     return [(Rows(str(name), window, columns, values[rows]), rows) for name, rows in zip(names, places, strict=True)]
 
 
-def _each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def _each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     if len(items) == 1:
         return [function(items[0])]
-    with ThreadPoolExecutor(CORES) as pool:
-        return list(pool.map(function, items))
+    with ThreadPoolExecutor(CORES) as executor:
+        return list(executor.map(function, items))
 
 
 def _gathered(groups: list[Group], labelled: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

@@ -7,11 +7,10 @@ import time
 import tracemalloc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from .base import NOISE, Rows, stable_hash
+from .base import NOISE, Learnt, Rows, stable_hash
 from .columns import parse
 from .model import Model, StreamState
 from .sample import Sample, array_bytes
@@ -38,7 +37,7 @@ def hide(rows: Rows, rate: float, pattern: str, seed: int) -> Rows:
 @dataclass
 class InMemoryRun:
     model: Model
-    states: dict[str, Any] = field(default_factory=dict)
+    states: dict[str, Learnt] = field(default_factory=dict)
     stream: StreamState | None = None
     notes: set[str] = field(default_factory=set)
 
@@ -54,7 +53,7 @@ class InMemoryRun:
         self.stream = stream = self.model.conclude(self.stream, sample)
         return list(each(lambda step: self.model.label(stream.latest, step[2]), steps))
 
-    def measure(self, window: Sequence[Rows], probes: Sequence[Probe], labels: np.ndarray) -> dict[str, Any]:
+    def measure(self, window: Sequence[Rows], probes: Sequence[Probe], labels: np.ndarray) -> dict[str, float]:
         """Advance and score. `labels` has a class for each row of the window, or -1 where it is not known."""
         started = time.process_time()
         clusters = self.advance(window)

@@ -6,11 +6,10 @@ The job, the estimators and `compare` all go through these methods.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from .base import NOISE, Algorithm, Clustering, Offsets, Record, Rows, Summary, stable_hash
+from .base import NOISE, Algorithm, Clustering, Learnt, Offsets, Record, Rows, Summary, stable_hash
 from .offsets import centred, coarse_columns, is_far, moved, shift, stream_offsets, taken_out, unwrapped, wrapped
 from .papers.entropy import EntropyFeatures
 from .sample import BUDGET_BYTES, Sample
@@ -48,7 +47,7 @@ class StreamState(Record):
     """What the sources have in common, carried from window to window."""
 
     latest: WindowClusters
-    memory: Any  # about the verdict's offsets, as is `history`
+    memory: Learnt  # about the offsets of `latest`, as is `history`
     history: History
     earlier: tuple[Summary, ...]  # each about its own
 
@@ -73,7 +72,7 @@ class Model:
     span: int = 1  # steps in a sliding window
     half_life: float | None = None  # of a damped window, in steps
 
-    def learn(self, state: Any, rows: Rows) -> tuple[Any, Summary, Any]:
+    def learn(self, state: Learnt, rows: Rows) -> tuple[Learnt, Summary, Record]:
         """One window of one source: its new state, its summary, and what `label` needs."""
         state, rows, offsets = centred(state, self._mapped(rows))
         state, summary, local = self._method.step(state, rows, self.rng("step", rows.source, rows.window))
@@ -98,11 +97,11 @@ class Model:
         age = state.latest.age + 1 if state else 0
         return StreamState(WindowClusters(window, clustering, numbers, events, age, offsets), memory, history, earlier)
 
-    def label(self, merged: WindowClusters, local: Any) -> tuple[np.ndarray, np.ndarray]:
+    def label(self, merged: WindowClusters, local: Record) -> tuple[np.ndarray, np.ndarray]:
         """Cluster numbers and outlier scores of rows that were learnt from."""
         return merged.numbered(*self._method.label(merged.clustering, moved(*unwrapped(local), merged.offsets)))
 
-    def predict(self, merged: WindowClusters, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, merged: WindowClusters, state: Learnt, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The same for new rows, which change nothing."""
         (state, own), common = unwrapped(state), merged.offsets
         rows = taken_out(self._mapped(rows), common, wide=is_far(own, common))

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
-from .base import Offsets, Record, Rows, Summary
+from .base import Learnt, Offsets, Record, Rows, Summary
 from .columns import MOST_RARE, Columns, align, shared, union
 from .numeric.jit import kernel
 from .numeric.medians import medians
-from .numeric.precision import LARGEST, bounded, compact, is_rounded, narrowed
+from .numeric.precision import LARGEST, bounded, compact, narrowed
 
 _REACH = 2.0**13  # in spreads from the offset. Within it, a spread is 1,000 steps of float32 or more
 _COARSE = 2.0**19  # beyond this, it is 32 steps or fewer
@@ -24,16 +24,16 @@ _MARGIN = 8  # an offset is given up only this far inside the reach, so that it 
 _JITTER = 2.0**-45  # relative error of a short computation in float64, such as 0.1 + 0.2
 _TRIM = 0.05  # of the cells at each end of a column, which may be wild
 _FEW_CELLS = 8
-_GLANCED_ROWS = 16
+_NONE = Offsets((), *np.empty((4, 0)))
 
-Value = TypeVar("Value")
+Value = TypeVar("Value", bound=Learnt)
 
 
 @dataclass(frozen=True)
 class Centred(Record):
     """Something whose levels are measured from these offsets. Anything that is not wrapped so has none."""
 
-    value: Any
+    value: Learnt
     offsets: Offsets
 
 
@@ -41,13 +41,13 @@ def wrapped(value: Value, offsets: Offsets | None) -> Value | Centred:
     return value if offsets is None else Centred(value, offsets)
 
 
-def unwrapped(held: Any) -> tuple[Any, Offsets | None]:
-    return (held.value, held.offsets) if isinstance(held, Centred) else (held, None)
+def unwrapped(held: Value | Centred) -> tuple[Value, Offsets | None]:
+    return (cast(Value, held.value), held.offsets) if isinstance(held, Centred) else (held, None)
 
 
-def centred(state: Any, rows: Rows) -> tuple[Any, Rows, Offsets | None]:
+def centred(held: Value | Centred, rows: Rows) -> tuple[Value, Rows, Offsets | None]:
     """A source's state and its next rows, both in float32 about the offsets that suit those rows; and the offsets."""
-    state, old = unwrapped(state)
+    state, old = unwrapped(held)
     if old is None and (values := compact(rows.values)).dtype == np.float32:
         return state, replace(rows, values=values), None
     new = _source_offsets(old, rows.columns, rows.values)
@@ -56,15 +56,10 @@ def centred(state: Any, rows: Rows) -> tuple[Any, Rows, Offsets | None]:
 
 def taken_out(rows: Rows, offsets: Offsets | None, *, wide: bool = False) -> Rows:
     """The rows less the offsets, in float32 unless `wide`."""
-    if wide:
-        return replace(rows, values=bounded(rows.values + shift(rows.columns, None, offsets)))
-    values = rows.values if rows.values.dtype == np.float32 else narrowed(rows.values)
-    if offsets:
-        offset = offsets.on(rows.columns)
-        places = np.flatnonzero(offset)
-        values = values.copy() if values is rows.values else values
-        values[:, places] = narrowed(_gap(bounded(rows.values[:, places]), offset[places]))
-    return replace(rows, values=values)
+    if rows.values.dtype == np.float32 and not (offsets or wide):
+        return rows
+    offset = _on(offsets, rows.columns)
+    return replace(rows, values=bounded(rows.values - offset) if wide else _narrow_gaps(_cells(rows.values), offset))
 
 
 def fewest_digits(values: np.ndarray) -> np.ndarray:
@@ -83,14 +78,14 @@ def stream_offsets(old: Offsets | None, summaries: Sequence[Summary]) -> Offsets
     """The offsets that suit all sources together. Only a column in which some source has had one can get one."""
     owners = [offsets for offsets in (old, *(summary.offsets for summary in summaries)) if offsets]
     if not owners:
-        return Offsets((), *np.empty((4, 0)))
+        return _NONE
     columns = union(offsets.columns for offsets in owners)
-    if len(columns) > MOST_RARE:  # those of strays would pile up
+    if len(columns) > MOST_RARE:  # those of rare columns would pile up
         sent = set(map(str.casefold, shared((summary.columns, summary.size.sum()) for summary in summaries)))
         wanted = tuple(column for column in columns if column.casefold() in sent)
         columns = wanted if len(columns) - len(wanted) > MOST_RARE else columns
     places = np.flatnonzero(np.any([offsets.on(columns) for offsets in owners], axis=0))
-    ends = np.vstack([_ends(summary, columns)[:, places] for summary in summaries])
+    ends = np.vstack([_ends(summary, columns).take(places, axis=1) for summary in summaries])
     bulk = np.full((3, len(columns)), np.nan)
     bulk[:, places] = _bulk(ends, np.repeat([summary.size.sum() / 2 for summary in summaries], 2))
     return _chosen(old, columns, bulk)
@@ -104,16 +99,15 @@ def coarse_columns(offsets: Offsets) -> Columns:
 
 def shift(columns: Columns, old: Offsets | None, new: Offsets | None) -> np.ndarray:
     """What to add to levels about the old offsets to have them about the new."""
-    before, after = (offsets.on(columns) if offsets else np.zeros(len(columns)) for offsets in (old, new))
-    return _gap(before, after)
+    return _gap(_on(old, columns), _on(new, columns))
 
 
 def is_far(own: Offsets | None, common: Offsets | None) -> bool:
     """Whether levels about their own offsets would lose digits in float32 about the common ones."""
-    if not own:
+    if not own or own.cells.max() < _FEW_CELLS:
         return False
     varies = (own.offset != 0) & (own.spread > 0) & (own.cells >= _FEW_CELLS)
-    return bool(varies.any() and (np.abs(shift(own.columns, own, common)) > _REACH * own.spread)[varies].any())
+    return bool((np.abs(shift(own.columns, own, common)) > _REACH * own.spread)[varies].any())
 
 
 def moved(value: Value, old: Offsets | None, new: Offsets | None, *, forget: bool = False) -> Value:
@@ -121,27 +115,28 @@ def moved(value: Value, old: Offsets | None, new: Offsets | None, *, forget: boo
 
     Where float32 cannot hold the result, it is float64; or with `forget`, those columns become unknown.
     """
+    if value is None or not (old or new):
+        return value
+    known = union(offsets.columns for offsets in (old, new) if offsets)
+    if not np.count_nonzero(common := shift(known, old, new)):
+        return value
+    wide = not forget and is_far(old, new)
 
-    def move(record: Any, columns: Columns) -> Any:
-        if not isinstance(record, Record):
-            return record
-        columns = getattr(record, "columns", columns)
-        members = {name: getattr(record, name) for name in record.LEVELS}
-        arrays = {name: member for name, member in members.items() if isinstance(member, np.ndarray)}
-        members = {name: move(member, columns) for name, member in members.items()}
-        if arrays:
+    def move(record: Record, columns: Columns) -> Record:
+        columns, levels = getattr(record, "columns", columns), {name: getattr(record, name) for name in record.LEVELS}
+        changes = {name: move(member, columns) for name, member in levels.items() if isinstance(member, Record)}
+        if arrays := {name: member for name, member in levels.items() if isinstance(member, np.ndarray)}:
             by = common if columns == known else shift(columns, old, new)
             if forget:
                 by = np.where(_is_lost(np.vstack(list(arrays.values())), by), np.nan, by)
-            for name, array in arrays.items():
-                members[name] = bounded(array + by) if wide else narrowed(array + by).astype(array.dtype)
-        return replace(record, **members)  # pyright: ignore[reportArgumentType]
+            changes |= {n: bounded(a + by) if wide else narrowed(a + by).astype(a.dtype) for n, a in arrays.items()}
+        return replace(record, **changes)  # pyright: ignore[reportArgumentType]
 
-    if value is None or not (old or new):
-        return value
-    known, wide = union(offsets.columns for offsets in (old, new) if offsets), not forget and is_far(old, new)
-    common = shift(known, old, new)
-    return move(value, ()) if common.any() else value
+    return cast(Value, move(value, ()))
+
+
+def _on(offsets: Offsets | None, columns: Columns) -> np.ndarray:
+    return offsets.on(columns) if offsets else np.zeros(len(columns))
 
 
 def _is_lost(levels: np.ndarray, by: np.ndarray) -> np.ndarray:
@@ -151,18 +146,21 @@ def _is_lost(levels: np.ndarray, by: np.ndarray) -> np.ndarray:
 
 
 def _source_offsets(old: Offsets | None, columns: Columns, values: np.ndarray) -> Offsets:
-    view = np.ascontiguousarray(values, np.float64).view()
-    view.flags.writeable = False  # so that the kernel is compiled only once
-    bulk, doubtful = _survey(view)
-    if doubtful.any():
+    bulk, doubtful = _survey(cells := _cells(values))
+    if np.count_nonzero(doubtful):
         bulk[:, doubtful] = _bulk(values[:, doubtful], np.ones(len(values)))
     known = columns if old is None or old.columns == columns else union((old.columns, columns))
-    new = _chosen(old, known, align(bulk, columns, known))
-    if not new:
-        return new
-    first = (new.on(columns) != 0) & (old.on(columns) == 0 if old else True)
-    first[first] = _is_held(values[:, first])
-    return replace(new, offset=np.where(align(first, columns, known, False), 0, new.offset))
+    if new := _chosen(old, known, align(bulk, columns, known)):
+        first = (new.on(columns) != 0) & (_on(old, columns) == 0)
+        new.offset[align(_held(cells, first), columns, known, False)] = 0
+    return new
+
+
+def _cells(values: np.ndarray) -> np.ndarray:
+    """In one type and layout, so that each kernel is compiled only once."""
+    view = np.ascontiguousarray(values, np.float64).view()
+    view.flags.writeable = False
+    return view
 
 
 @kernel
@@ -205,10 +203,9 @@ def _bulk(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _chosen(old: Offsets | None, columns: Columns, bulk: np.ndarray) -> Offsets:
-    past = np.full((4, len(columns)), np.nan)
-    if old is not None:
-        past = align(np.array([old.offset, old.level, old.spread, old.cells]), old.columns, columns)
-    return Offsets(columns, *_choose(past, bulk))
+    old = _NONE if old is None else old
+    chosen = _choose(align(np.array([old.offset, old.level, old.spread, old.cells]), old.columns, columns), bulk)
+    return Offsets(columns, chosen[0], chosen[1], chosen[2], chosen[3])
 
 
 @kernel
@@ -236,36 +233,47 @@ def _choose(past: np.ndarray, bulk: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def _is_held(values: np.ndarray) -> np.ndarray:
-    """The columns whose cells are all float32 numbers, or fractions that float32 spells as they were written."""
-
-    def is_kept(cells: np.ndarray) -> np.ndarray:
-        kept = ~is_rounded(cells)
-        fractions = ~kept & (np.abs(cells) < 2**23)
-        distinct, place = np.unique(cells[fractions], return_inverse=True)
-        kept[fractions] = (_gap(distinct.astype(np.float32).astype(str).astype(float), distinct) == 0)[place]
-        return np.asarray(kept.all(axis=0))
-
-    held = is_kept(values[:_GLANCED_ROWS])
-    if len(values) > _GLANCED_ROWS and held.any():
-        held[held] = is_kept(values[_GLANCED_ROWS:, held])
+@kernel
+def _held(values: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """Which of these columns have only float32 numbers, or fractions that float32 spells as they were written."""
+    held = asked.copy()
+    for row in range(len(values)):
+        for column in range(len(held)):
+            cell = values[row, column]
+            if held[column] and np.float32(cell) != cell and abs(cell) < LARGEST:
+                narrow = spelt = np.float64(np.float32(cell))
+                for places in range(46):  # the shortest decimal that gives this float32
+                    spelt = np.rint(narrow * 10.0**places) / 10.0**places
+                    if np.float32(spelt) == narrow:
+                        break
+                held[column] = abs(cell) < 2**23 and _cell_gap(spelt, cell) == 0
     return held
+
+
+@kernel
+def _narrow_gaps(values: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """`narrowed(_gap(bounded(values), offset))` in one pass."""
+    gaps, bound = np.empty(values.shape, np.float32), np.float32(LARGEST)
+    for row in range(len(values)):
+        for column in range(len(offset)):
+            gap = _cell_gap(np.minimum(np.maximum(values[row, column], -bound), bound), offset[column])
+            gaps[row, column] = np.minimum(np.maximum(gap, -bound), bound)
+    return gaps
 
 
 def _ends(summary: Summary, columns: Columns) -> np.ndarray:
     """[low or high, column] of a summary's rows, in the user's units."""
-    centre, spread = summary.centre.astype(float), np.nan_to_num(summary.spread)
+    centre, spread = summary.centre.astype(float), np.fmax(summary.spread, 0)
     ends = np.fmin.reduce(centre - spread, initial=np.nan), np.fmax.reduce(centre + spread, initial=np.nan)
     ends = align(np.array(ends), summary.columns, columns)
     if not (own := summary.offsets):
         return ends
-    bulk = align(own.level + own.spread * np.array([[-0.5], [0.5]]), own.columns, columns)
-    return np.where(np.isnan(ends), np.nan, bulk)
+    return np.where(np.isnan(ends), np.nan, align(own.level + own.spread * [[-0.5], [0.5]], own.columns, columns))
 
 
-def _gap(values: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
+def _gap(values: np.ndarray | float, origin: np.ndarray | float) -> np.ndarray:
     """The difference, or 0 where it is only float64's own rounding, which must not become a feature."""
-    gap = values - origin
+    gap = np.subtract(values, origin)
     return gap * (np.abs(gap) > np.minimum(_JITTER * np.abs(origin), 0.25))
 
 

@@ -31,6 +31,7 @@ ALGORITHMS: dict[str, str] = {
 }
 
 _TRUTH = {"true": True, "false": False}
+_ACCEPTED = {int: Integral, float: Real}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -41,7 +42,7 @@ def algorithm_class(name: str) -> type[Algorithm]:
     return getattr(import_module(f".{module}", __package__), class_name)
 
 
-def parameters(name: str) -> dict[str, Any]:
+def parameters(name: str) -> dict[str, type]:
     """The type of each of an algorithm's `--param`s."""
     kind = algorithm_class(name)
     hints = get_type_hints(kind)
@@ -62,7 +63,7 @@ def _hint(word: str, choices: Collection[str]) -> str:
     return suggestion(word, choices, repr) or (f": choose from {', '.join(choices)}" if choices else ": it takes none")
 
 
-def _convert(key: str, value: object, annotation: Any) -> Any:
+def _convert(key: str, value: Any, annotation: type) -> Any:
     if get_origin(annotation) is Literal:
         if value in get_args(annotation):
             return value
@@ -73,12 +74,9 @@ def _convert(key: str, value: object, annotation: Any) -> Any:
     try:
         if isinstance(value, str):
             value = _TRUTH[value.lower()] if kind is bool else kind(value)
-        if isinstance(value, {int: Integral, float: Real}.get(kind, kind)) and (kind is bool) == isinstance(
-            value, bool
-        ):
-            converted = kind(value)
-            if kind is not float or math.isfinite(converted):
-                return converted
+        fits = isinstance(value, _ACCEPTED.get(kind, kind)) and (kind is bool) == isinstance(value, bool)
+        if fits and (kind is not float or math.isfinite(kind(value))):
+            return kind(value)
     except (KeyError, ValueError):
         pass
     raise SihdError(f"{key} must be {_KINDS.get(kind, kind.__name__)}, not {value!r}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ _LEAST_BYTES = 4 << 10  # bounds the number of summaries too, when they are tiny
 _NO_CUTOFF = 1 << 63
 
 
-def array_bytes(value: Any) -> int:
+def array_bytes(value: object) -> int:
     if isinstance(value, np.ndarray):
         return value.nbytes
     if isinstance(value, Sample):
@@ -68,5 +67,5 @@ class Sample(Record):
         return Sample(max(s.window for s in samples), summaries, priorities, costs, cutoff, brief_from, briefs)
 
 
-def _cost(value: Any) -> int:
+def _cost(value: object) -> int:
     return max(array_bytes(value), _LEAST_BYTES)

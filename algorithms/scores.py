@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ SHAPE_MEASURES = ("silhouette", "davies_bouldin")
 PROBED_ROWS = 1000
 
 
-def label_scores(labels: Any, clusters: Any) -> dict[str, float]:
+def label_scores(labels: Sequence | np.ndarray, clusters: Sequence[int] | np.ndarray) -> dict[str, float]:
     """Scores against known classes, or none if there are no rows.
 
     Each class is matched to at most one cluster, so that the most rows are right. Precision, sensitivity, specificity
@@ -33,7 +32,7 @@ def label_scores(labels: Any, clusters: Any) -> dict[str, float]:
     if not (rows := len(labels)):
         return {}
     labels, clusters = np.unique(labels, return_inverse=True)[1], np.asarray(clusters)
-    table: Any = metrics.contingency_matrix(labels, clusters)
+    table = np.asarray(metrics.contingency_matrix(labels, clusters))
     members, table = table.sum(axis=1), table[:, np.unique(clusters) != NOISE]
     # Of equally good matches take that with the smaller clusters, so that their numbering does not matter.
     classes, matches = linear_sum_assignment(table + table / (members[:, None] + table.sum(0)) / len(table), True)
@@ -104,7 +103,7 @@ def significance(scores: np.ndarray) -> dict[str, float | None]:
     scores = scores[np.isfinite(scores).all(axis=1)]
     results: dict[str, float | None] = {}
     for name, test, fewest in (("anova", f_oneway, 2), ("friedman", friedmanchisquare, 3)):
-        outcome: Any = (np.nan, np.nan)
+        outcome = np.nan, np.nan
         if len(scores) > 1 and scores.shape[1] >= fewest:
             with warnings.catch_warnings(action="ignore"):  # scores that do not vary
                 outcome = test(*scores.T)

@@ -49,7 +49,11 @@ class Lessons(Record):
 
 @dataclass(frozen=True)
 class Sihd(Algorithm):
-    """Subspace clustering of wide, incomplete rows from many sources. It needs no parameter."""
+    """Subspace clustering of wide, incomplete rows from many sources, with no parameter to tune. Each source fills its
+    holes from its nearest rows, and the sources' samples are clustered together. docs/method.md has the steps.
+
+    Reference: "Incomplete high dimensional data streams clustering", whose stages it follows.
+    """
 
     def step(self, state: Any, rows: Rows, rng: np.random.Generator) -> tuple[Any, Summary, Any]:
         return learn(state, rows, rng)

@@ -10,7 +10,7 @@ import numpy as np
 from ..base import Record, Rows
 from ..columns import Columns, align, union
 from ..offsets import Centred, centred, wrapped
-from .neighbours import borrow, pooled, similar_groups
+from .neighbours import borrow, donor_pool, similar_groups
 from .regression import refine
 
 _DONOR_ROWS = 512
@@ -63,9 +63,9 @@ def fill(donors: Donors | None, rows: Rows) -> np.ndarray:
     if not np.isnan(rows.values).any():
         return rows.values
     filled = rows.values.copy()
-    for group, values in _pools(donors, rows, largest=384):
+    for group, values in _with_lenders(donors, rows, largest=384):
         mean = values[None, : len(group)].copy()
-        borrow(pooled(values, subspaces=2), mean, compared=64)
+        borrow(donor_pool(values, subspaces=2), mean, compared=64)
         filled[group] = mean[0]
     return filled
 
@@ -77,8 +77,8 @@ def impute(past: Donors | Centred | None, given: Rows) -> Imputed:
     counts = missing.sum(axis=1)
     ends = counts.cumsum()
     lows, highs = np.empty((2, ends[-1]), np.float32)
-    for group, values in _pools(donors, rows, largest=2048):
-        pool, found = pooled(values, subspaces=8), np.stack([values] * 4)
+    for group, values in _with_lenders(donors, rows, largest=2048):
+        pool, found = donor_pool(values, subspaces=8), np.stack([values] * 4)
         borrow(pool, found, compared=64)
         mean, low, high, deviation = found
         holes = np.flatnonzero(missing[group])
@@ -93,7 +93,7 @@ def impute(past: Donors | Centred | None, given: Rows) -> Imputed:
     return Imputed(np.where(missing, filled + offset, given.values), lows + at_holes, highs + at_holes)
 
 
-def _pools(donors: Donors | None, rows: Rows, largest: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _with_lenders(donors: Donors | None, rows: Rows, largest: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each group of similar rows that has a hole: its indices, and its values followed by those of further lenders."""
     groups = similar_groups(rows.values, largest)
     others = rows.values[:0] if donors is None else align(donors.values, donors.columns, rows.columns)

@@ -30,7 +30,7 @@ class DonorPool(NamedTuple):
     subspaces: list[np.ndarray]  # groups of related columns. An empty column is in none
 
 
-def pooled(values: np.ndarray, subspaces: int) -> DonorPool:
+def donor_pool(values: np.ndarray, subspaces: int) -> DonorPool:
     step = -(-len(values) // _SAMPLE_ROWS)
     centre, scale, count = _moments(_sorted_columns(values[::step]))
     unsure = np.flatnonzero((count < _SAMPLE_ROWS // 8) | (scale <= _CONSTANT))
@@ -70,7 +70,7 @@ def similar_groups(values: np.ndarray, largest: int) -> list[np.ndarray]:
     """Split the rows into groups of similar ones, by halving each along its main axis until it is small enough."""
     if len(values) <= largest:
         return [np.arange(len(values))]
-    sample = pooled(values[:: -(-len(values) // 512)], subspaces=1)
+    sample = donor_pool(values[:: -(-len(values) // 512)], subspaces=1)
     known = _known(sample.standard)
     axes = known[:: len(known) // _AXES].T
     for _ in range(3):

@@ -18,17 +18,17 @@ def narrowed(values: np.ndarray) -> np.ndarray:
     """float32, and bounded."""
     with np.errstate(over="ignore"):
         narrow = np.ascontiguousarray(values, np.float32)
-    return bounded(values).astype(np.float32) if (np.abs(narrow) > LARGEST).any() else narrow
+    return bounded(values).astype(np.float32) if np.count_nonzero(np.abs(narrow) > LARGEST) else narrow
 
 
 def compact(values: np.ndarray) -> np.ndarray:
     """Narrowed if that loses nothing, so that the type depends on the cells and not on how they were held."""
-    if values.dtype == np.float32 or is_rounded(values[:1]).any() or is_rounded(values).any():
+    if values.dtype == np.float32 or _is_rounded(values[:1]).any() or _is_rounded(values).any():
         return values
     return narrowed(values)
 
 
-def is_rounded(values: np.ndarray) -> np.ndarray:
+def _is_rounded(values: np.ndarray) -> np.ndarray:
     """The cells that lose digits in float32. Those beyond the bound are clipped in any case."""
     with np.errstate(over="ignore"):
         return (values.astype(np.float32) != values) & (np.abs(values) < LARGEST)

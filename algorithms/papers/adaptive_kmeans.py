@@ -1,10 +1,10 @@
-"""Adaptive streaming k-means (Puschmann, Barnaghi and Tafazolli, 2017): k is chosen again when the stream changes."""
+"""Adaptive streaming k-means: k is chosen again when the stream changes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -47,9 +47,12 @@ def _candidates(sample: np.ndarray, weight: np.ndarray) -> Iterator[np.ndarray]:
 
 @dataclass(frozen=True)
 class AdaptiveKMeans(PaperAlgorithm):
-    """Round clusters by k-means, started again when a column's mean or deviation moves."""
+    """Round clusters by k-means, started again when a column's mean or deviation moves.
 
-    change: float = 0.3  # that move, in deviations
+    Reference: Puschmann, Barnaghi and Tafazolli (2017), "Adaptive clustering for dynamic IoT data streams".
+    """
+
+    change: Annotated[float, "the move that starts it again, in deviations"] = 0.3
 
     def learn(
         self, model: AdaptiveCentres | None, batch: ScaledRows, rng: np.random.Generator

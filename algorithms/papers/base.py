@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...common.errors import SihdError
-from ..base import NOISE, Algorithm, Clustering, Record, Rows, Summary
+from ..base import NOISE, Algorithm, Clustering, Learnt, Record, Rows, Summary
 from ..columns import Columns, align, union
 from ..impute import Donors, fill, with_rows
 from .geometry import assign, look_up, moments, partial_assign
@@ -126,10 +126,12 @@ class PaperAlgorithm(Algorithm):
                 raise SihdError(f"{field.name} must be above 0 and below 1e15, not {value}")
 
     @abstractmethod
-    def learn(self, model: Any, batch: ScaledRows, rng: np.random.Generator) -> tuple[Any, LocalClusters]:
+    def learn(self, model: Learnt, batch: ScaledRows, rng: np.random.Generator) -> tuple[Learnt, LocalClusters]:
         """The paper's method. `model` starts as None."""
 
-    def step(self, state: Any, rows: Rows, rng: np.random.Generator) -> tuple[PaperState, Summary, PaperLocal]:
+    def step(
+        self, state: PaperState | None, rows: Rows, rng: np.random.Generator
+    ) -> tuple[PaperState, Summary, PaperLocal]:
         state = state or PaperState(None)
         donors = with_rows(state.donors, rows, rng)
         columns = union([state.scale.columns, rows.columns]) if state.scale else rows.columns
@@ -149,14 +151,14 @@ class PaperAlgorithm(Algorithm):
         pieces[usable], scores[usable] = piece, found.score
         return replace(state, model=model), summary, PaperLocal(summary, pieces, scores)
 
-    def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[None, Clustering]:
+    def merge(self, memory: Learnt, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[None, Clustering]:
         return None, merge_pieces(summaries, self.clusters, self.RANKS_COLUMNS)
 
     def label(self, clustering: Clustering, local: PaperLocal) -> tuple[np.ndarray, np.ndarray]:
         labels = look_up(place_pieces(clustering.detail, local.summary), local.piece)
         return labels, np.where(labels == NOISE, np.maximum(local.score, 0.5), local.score)
 
-    def predict(self, clustering: Clustering, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, clustering: Clustering, state: Learnt, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The nearest anchor, over the row's observed cells in that cluster's subspace."""
         anchors: Anchors = clustering.detail
         points = anchors.scale.to_unit(align(rows.values, rows.columns, clustering.columns))

@@ -1,30 +1,18 @@
-"""CluStream (Aggarwal, Han, Wang and Yu, 2003): a fixed number of micro-clusters, grouped by k-means."""
+"""CluStream: a fixed number of micro-clusters, grouped by k-means."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from ..base import NOISE
 from ..numeric.jit import kernel, vector_kernel
+from . import micro
 from .base import LocalClusters, ScaledRows, around_pieces
 from .geometry import assign
-from .micro import (
-    ANY,
-    FREE,
-    MicroAlgorithm,
-    MicroClusters,
-    absorb,
-    horizon,
-    nearest,
-    pack_slots,
-    pull,
-    refresh_gaps,
-    start,
-    unpack_slots,
-    variances,
-)
+from .micro import ANY, FREE, MicroAlgorithm, MicroClusters, horizon
 from .partition import partition
 
 
@@ -57,11 +45,11 @@ def _make_room(centres: np.ndarray, slots: np.ndarray, gaps: np.ndarray, moved: 
     if slots[oldest].touched < expired:
         slots[oldest].kind = FREE
         return
-    refresh_gaps(centres, slots, gaps, moved)
+    micro.refresh_gaps(centres, slots, gaps, moved)
     first, second = _closest_pair(gaps)
     kept, lost = slots[first], slots[second]
     share = lost.weight / (kept.weight + lost.weight)
-    pull(centres, first, centres, second, share)
+    micro.pull(centres, first, centres, second, share)
     kept.scatter += lost.scatter + gaps[first, second] * kept.weight * share
     kept.touched += (lost.touched - kept.touched) * share
     kept.weight += lost.weight
@@ -78,20 +66,20 @@ def _stream(
         filling += slot.kind == FREE
     for row in range(len(points)):
         now += 1
-        index, gap = nearest(centres, slots, ANY, points, row)
+        index, gap = micro.nearest(centres, slots, ANY, points, row)
         limit = 0.0
         if index != NOISE and not filling:
             limit = boundary**2 * slots[index].scatter / slots[index].weight
             if slots[index].weight == 1:  # a lone row reaches as far as the next micro-cluster
-                refresh_gaps(centres, slots, gaps, moved)
+                micro.refresh_gaps(centres, slots, gaps, moved)
                 limit = gaps[index].min()
         if gap <= limit:
-            absorb(centres, slots, index, points, row, gap)
+            micro.absorb(centres, slots, index, points, row, gap)
             # The relevance stamp: the mean time of about the last rows.
             slots[index].touched += (now - slots[index].touched) / min(slots[index].weight, last)
         else:
             _make_room(centres, slots, gaps, moved, now - span)
-            index = start(centres, slots, points, row, now)
+            index = micro.start(centres, slots, points, row, now)
             filling = max(filling - 1, 0)
         moved[index] = True
     return now
@@ -99,24 +87,25 @@ def _stream(
 
 @dataclass(frozen=True)
 class CluStream(MicroAlgorithm):
-    """Round clusters, by k-means over micro-clusters."""
+    """Round clusters, by k-means over a fixed number of micro-clusters, which expire or merge to make room.
 
-    capacity: int = 100
-    boundary: float = 2.0  # a micro-cluster takes rows within this many of its root mean square radii
-    horizon: float | None = None  # in rows: a micro-cluster that is older may be replaced
-    last: int = 8  # a micro-cluster's age is that of this many of its latest rows
+    Reference: Aggarwal, Han, Wang and Yu (2003), "A framework for clustering evolving data streams".
+    """
+
+    capacity: Annotated[int, "the micro-clusters of a source"] = 100
+    boundary: Annotated[float, "a micro-cluster takes rows within this many of its root mean square radii"] = 2.0
+    horizon: Annotated[float | None, "the age, in rows, past which a micro-cluster may be replaced"] = None
+    last: Annotated[int, "a micro-cluster's age is that of this many of its latest rows"] = 8
 
     def learn(
         self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
     ) -> tuple[MicroClusters, LocalClusters]:
-        centres, slots, now = unpack_slots(model, self.capacity, batch)
         span = horizon(self.horizon, batch)
-        now = _stream(centres, slots, batch.points, now, float(self.boundary), span, float(self.last))
-        model, centres, slots = pack_slots(centres, slots, now)
+        model, centres, slots = self.stream(_stream, model, batch, self.boundary, span, self.last)
 
         # The paper subtracts an old snapshot to see recent rows alone. The sample is of just those rows.
         recent = np.bincount(assign(batch.sample, centres)[0], minlength=len(centres)).astype(np.float64)
-        seen, variance = recent > 0, variances(slots)
+        seen, variance = recent > 0, micro.variances(slots)
         means = partition(centres[seen], recent[seen], self.clusters, rng, variance[seen])
         cluster = np.where(seen | (slots["weight"] >= self.dense(batch)), assign(centres, means)[0], NOISE)
         radius = max(batch.grain, np.sqrt(np.average(variance, weights=recent)))

@@ -1,16 +1,18 @@
-"""DBIECM (Zhang, Zhong, Tian, Zhang and Li, 2017): spheres grow to take rows, as the Davies-Bouldin index prefers."""
+"""DBIECM: spheres grow to take rows, as the Davies-Bouldin index prefers."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from ..base import NOISE
 from ..numeric.jit import kernel
+from . import micro
 from .base import LocalClusters, ScaledRows, around_pieces
 from .geometry import assign, distances, squared_distance
-from .micro import FREE, MicroAlgorithm, MicroClusters, absorb, pack_slots, refresh_gaps, start, unpack_slots
+from .micro import FREE, MicroAlgorithm, MicroClusters
 from .partition import partition
 
 
@@ -41,6 +43,8 @@ def davies_bouldin_with(slots: np.ndarray, gaps: np.ndarray, to_row: np.ndarray,
 def _stream(centres: np.ndarray, slots: np.ndarray, points: np.ndarray, now: float, radius: float) -> float:
     gaps, moved = np.empty((len(slots), len(slots)), np.float32), np.ones(len(slots), np.bool_)
     to_row = np.empty(len(slots))
+    for slot in slots:
+        slot.radius = min(slot.radius, radius)
     for row in range(len(points)):
         now += 1
         best, inside, candidates = NOISE, False, 0
@@ -52,35 +56,36 @@ def _stream(centres: np.ndarray, slots: np.ndarray, points: np.ndarray, now: flo
             elif not inside and to_row[index] <= radius**2:
                 best = index
         if not inside and candidates > 1:
-            refresh_gaps(centres, slots, gaps, moved)
+            micro.refresh_gaps(centres, slots, gaps, moved)
             least = np.inf
             for index in range(len(slots)):
                 score = davies_bouldin_with(slots, gaps, to_row, index) if to_row[index] <= radius**2 else np.inf
                 if score < least:
                     best, least = index, score
         if best == NOISE:
-            best = start(centres, slots, points, row, now)
+            best = micro.start(centres, slots, points, row, now)
         else:
             slots[best].radius = max(slots[best].radius, np.sqrt(to_row[best]))
-            absorb(centres, slots, best, points, row, to_row[best])
+            micro.absorb(centres, slots, best, points, row, to_row[best])
         moved[best] = True
     return now
 
 
 @dataclass(frozen=True)
 class Dbiecm(MicroAlgorithm):
-    """Round clusters no wider than one radius. It forgets nothing."""
+    """Round clusters that grow up to one radius. The Davies-Bouldin index picks which takes a row. Nothing fades.
 
-    capacity: int = 64
-    radius: float | None = None  # the greatest radius of a cluster
+    Reference: Zhang et al. (2017), "DBIECM: an evolving clustering method for streaming data clustering".
+    """
+
+    capacity: Annotated[int, "the most clusters of a source"] = 64
+    radius: Annotated[float | None, "the greatest radius of a cluster"] = None
 
     def learn(
         self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
     ) -> tuple[MicroClusters, LocalClusters]:
         radius = float(self.radius or self._radius(batch, rng))
-        centres, slots, now = unpack_slots(model, self.capacity, batch)
-        slots["radius"] = np.minimum(slots["radius"], radius)
-        model, centres, slots = pack_slots(centres, slots, _stream(centres, slots, batch.points, now, radius))
+        model, centres, slots = self.stream(_stream, model, batch, radius)
         cluster = np.where(slots["weight"] >= self.dense(batch), np.arange(len(slots)), NOISE)
         return model, around_pieces(batch, centres, cluster, radius / 2)
 

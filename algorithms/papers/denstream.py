@@ -1,30 +1,17 @@
-"""DenStream (Cao, Ester, Qian and Zhou, 2006): fading potential and outlier micro-clusters, joined by DBSCAN."""
+"""DenStream: fading potential and outlier micro-clusters, joined by DBSCAN."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from ..base import NOISE
 from ..numeric.jit import kernel
+from . import micro
 from .base import LocalClusters, ScaledRows, around_pieces
-from .micro import (
-    CANDIDATE,
-    CORE,
-    FREE,
-    MicroAlgorithm,
-    MicroClusters,
-    absorb,
-    connect,
-    fade,
-    fade_all,
-    horizon,
-    nearest,
-    pack_slots,
-    start,
-    unpack_slots,
-)
+from .micro import CANDIDATE, CORE, FREE, HalfLife, MicroAlgorithm, MicroClusters, horizon
 
 
 @kernel
@@ -41,26 +28,26 @@ def _stream(
     for row in range(len(points)):
         now += 1
         for kind in (CORE, CANDIDATE):
-            index, gap = nearest(centres, slots, kind, points, row)
+            index, gap = micro.nearest(centres, slots, kind, points, row)
             if index == NOISE:
                 continue
-            fade(slots, index, now, half_life)
+            micro.fade(slots, index, now, half_life)
             slot = slots[index]
             if slot.scatter + gap * slot.weight / (slot.weight + 1) <= radius**2 * (slot.weight + 1):
-                absorb(centres, slots, index, points, row, gap)
+                micro.absorb(centres, slots, index, points, row, gap)
                 if slot.weight >= dense:
                     slot.kind = CORE
                 break
         else:
-            start(centres, slots, points, row, now)
+            micro.start(centres, slots, points, row, now)
         if now % period == 0:
-            fade_all(slots, now, half_life)
+            micro.fade_all(slots, now, half_life)
             for slot in slots:
                 # The least weight of a candidate of this age that could still become dense.
                 least = (0.5 ** ((now - slot.born + period) / half_life) - 1) / (0.5 ** (period / half_life) - 1)
                 if slot.weight < (dense if slot.kind == CORE else least):
                     slot.kind = FREE
-    fade_all(slots, now, half_life)
+    micro.fade_all(slots, now, half_life)
     return now
 
 
@@ -68,25 +55,27 @@ def _stream(
 class FadingMicroAlgorithm(MicroAlgorithm):
     """DenStream's online phase."""
 
-    radius: float | None = None  # the greatest root mean square radius of a micro-cluster
-    half_life_rows: float | None = None
+    radius: Annotated[float | None, "the greatest root mean square radius of a micro-cluster"] = None
+    half_life_rows: HalfLife = None
 
     def summarise(
         self, model: MicroClusters | None, batch: ScaledRows, radius: float, potential: float
     ) -> tuple[MicroClusters, np.ndarray, np.ndarray]:
         """The new model, and the centres and slots of the micro-clusters that reached the `potential` weight."""
-        centres, slots, now = unpack_slots(model, self.capacity, batch)
-        now = _stream(centres, slots, batch.points, now, radius, potential, horizon(self.half_life_rows, batch))
-        model, centres, slots = pack_slots(centres, slots, now)
+        half_life = horizon(self.half_life_rows, batch)
+        model, centres, slots = self.stream(_stream, model, batch, radius, potential, half_life)
         return model, centres[slots["kind"] == CORE], slots[slots["kind"] == CORE]
 
 
 @dataclass(frozen=True)
 class DenStream(FadingMicroAlgorithm):
-    """Density-based clusters of any shape, from micro-clusters that fade."""
+    """Clusters of any shape, by DBSCAN over micro-clusters whose weights fade.
 
-    link: float | None = None  # micro-clusters within this many radii are neighbours
-    beta: float = 0.6  # a potential micro-cluster has this share of `min_weight`, which makes a core one
+    Reference: Cao et al. (2006), "Density-based clustering over an evolving data stream with noise".
+    """
+
+    link: Annotated[float | None, "micro-clusters within this many radii are neighbours"] = None
+    beta: Annotated[float, "the share of min_weight that makes a potential micro-cluster"] = 0.6
 
     def learn(
         self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
@@ -94,5 +83,5 @@ class DenStream(FadingMicroAlgorithm):
         radius, dense = float(self.radius or 0.8 * batch.grain), self.dense(batch)
         model, centres, slots = self.summarise(model, batch, radius, self.beta * dense)
         reach = (self.link or 1.15 * batch.diameter) * radius
-        cluster = connect(centres, slots["weight"], reach, slots["weight"] >= dense, not self.radius)
+        cluster = micro.connect(centres, slots["weight"], reach, slots["weight"] >= dense, not self.radius)
         return model, around_pieces(batch, centres, cluster, 1.25 * radius)

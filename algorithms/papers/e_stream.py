@@ -3,30 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
 from ...common.errors import SihdError
 from ..base import NOISE
 from ..numeric.jit import kernel
+from . import micro
 from .base import LocalClusters, ScaledRows, around_pieces
 from .entropy import SHARE, entropies, most_informative
 from .geometry import moments, squared_distance
-from .micro import (
-    CANDIDATE,
-    CORE,
-    FREE,
-    WEAK,
-    MicroAlgorithm,
-    MicroClusters,
-    connect,
-    horizon,
-    pack_slots,
-    pull,
-    start,
-    unpack_slots,
-)
+from .micro import CANDIDATE, CORE, FREE, WEAK, MicroAlgorithm, MicroClusters, horizon
 from .scaling import measure_grain
 
 
@@ -60,7 +48,7 @@ def _stream(
         now += 1
         index, distance = _target(centres, slots, points, row)
         if index == NOISE:
-            slot = slots[start(centres, slots, points, row, now)]
+            slot = slots[micro.start(centres, slots, points, row, now)]
             slot.radius, slot.energy, slot.extra = radii[0], 1.0, 1.0
         else:
             slot = slots[index]
@@ -73,7 +61,7 @@ def _stream(
                 if slot.kind == CORE:
                     slot.radius = min(slot.radius * (1 + (2 * distance / slot.radius - 1) / decay), radii[1])
                 slot.extra += 1
-                pull(centres, index, points, row, 1 / slot.extra)
+                micro.pull(centres, index, points, row, 1 / slot.extra)
         for slot in slots:
             slot.energy -= 1 / lifetime
             if slot.energy <= 0:
@@ -83,16 +71,19 @@ def _stream(
 
 @dataclass(frozen=True)
 class EStream(MicroAlgorithm):
-    """Clusters of any shape in the columns with the most entropy. Each cluster's subspace is that ranking."""
+    """Clusters of any shape in the columns with the most entropy, from micro-clusters that gain and lose energy.
+
+    Reference: "An entropy-based clustering algorithm for real-time high-dimensional IoT data streams".
+    """
 
     LIMITS: ClassVar[dict[str, tuple[float, float]]] = MicroAlgorithm.LIMITS | {"share": (0.001, 1)}
     RANKS_COLUMNS: ClassVar[bool] = True
 
-    share: float = SHARE  # of the columns to keep
-    min_radius: float | None = None
-    max_radius: float | None = None
-    decay: float = 5.0  # a row changes radius and energy by at most one part in this many
-    lifetime: float | None = None  # the rows over which a micro-cluster loses an energy of 1
+    share: Annotated[float, "the share of the columns to keep"] = SHARE
+    min_radius: Annotated[float | None, "the radius of a new micro-cluster"] = None
+    max_radius: Annotated[float | None, "the most that it may grow to"] = None
+    decay: Annotated[float, "a row changes radius and energy by at most one part in this many"] = 5.0
+    lifetime: Annotated[float | None, "the rows over which a micro-cluster loses an energy of 1"] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,7 +100,7 @@ class EStream(MicroAlgorithm):
         least = float(self.min_radius or min(grain * batch.thinness, self.max_radius or np.inf))
         radii = least, float(self.max_radius or 1.5 * least)
 
-        whole, slots, now = unpack_slots(model, self.capacity, batch)
+        whole, slots, now = micro.unpack_slots(model, self.capacity, batch)
         slots["radius"] = np.clip(slots["radius"], *radii)
         centres, lifetime = whole.take(kept, axis=1), horizon(self.lifetime, batch) + 1
         now = _stream(centres, slots, reduced.points, now, radii, self.dense(batch), float(self.decay), lifetime)
@@ -117,7 +108,7 @@ class EStream(MicroAlgorithm):
         core = np.flatnonzero(slots["kind"] == CORE)
         radius = slots["radius"][core]
         kernel_meets_sphere, given = radius[:, None] / 2 + radius, self.min_radius or self.max_radius
-        cluster = connect(
+        cluster = micro.connect(
             centres[core], slots["weight"][core], kernel_meets_sphere, np.ones(len(core), bool), not given
         )
         found = around_pieces(reduced, centres[core], cluster, least)
@@ -128,4 +119,4 @@ class EStream(MicroAlgorithm):
         whole[:, kept] = centres
         ranking = np.zeros((len(core), len(entropy)))
         ranking[:, kept] = entropy[kept] + 1e-9
-        return pack_slots(whole, slots, now)[0], replace(found, subspace=ranking)
+        return micro.pack_slots(whole, slots, now)[0], replace(found, subspace=ranking)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from ..base import Algorithm, Clustering, Record, Rows, Summary
+from ..base import Algorithm, Clustering, Learnt, Record, Rows, Summary
 from ..columns import Columns, align
 from .scaling import SAMPLE, draw
 
@@ -38,7 +37,7 @@ class EntropyState(Record):
 
     columns: Columns
     recent: np.ndarray
-    inner: Any
+    inner: Learnt
 
 
 @dataclass(frozen=True)
@@ -46,13 +45,14 @@ class EntropyFeatures(Algorithm):
     """Shows `inner` only the columns that have the most entropy in each source's latest rows."""
 
     inner: Algorithm = field(kw_only=True)
-    share: float = SHARE
 
-    def step(self, state: Any, rows: Rows, rng: np.random.Generator) -> tuple[EntropyState, Summary, Any]:
+    def step(
+        self, state: EntropyState | None, rows: Rows, rng: np.random.Generator
+    ) -> tuple[EntropyState, Summary, Record]:
         recent = rows.values[draw(len(rows.values), SAMPLE, rng)]
         if state is not None:
             recent = np.vstack([align(state.recent, state.columns, rows.columns), recent])[-SAMPLE:]
-        kept = most_informative(entropies(recent), self.share)
+        kept = most_informative(entropies(recent), SHARE)
         chosen = replace(rows, columns=tuple(rows.columns[i] for i in kept), values=rows.values.take(kept, axis=1))
         inner, summary, local = self.inner.step(state and state.inner, chosen, rng)
         return EntropyState(rows.columns, recent, inner), summary, local
@@ -60,11 +60,13 @@ class EntropyFeatures(Algorithm):
     def brief(self, summary: Summary) -> Summary | None:
         return self.inner.brief(summary)
 
-    def merge(self, memory: Any, summaries: Sequence[Summary], rng: np.random.Generator) -> tuple[Any, Clustering]:
+    def merge(
+        self, memory: Learnt, summaries: Sequence[Summary], rng: np.random.Generator
+    ) -> tuple[Learnt, Clustering]:
         return self.inner.merge(memory, summaries, rng)
 
-    def label(self, clustering: Clustering, local: Any) -> tuple[np.ndarray, np.ndarray]:
+    def label(self, clustering: Clustering, local: Record) -> tuple[np.ndarray, np.ndarray]:
         return self.inner.label(clustering, local)
 
-    def predict(self, clustering: Clustering, state: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, clustering: Clustering, state: EntropyState | None, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return self.inner.predict(clustering, state and state.inner, rows)

@@ -1,9 +1,9 @@
-"""FEAC-Stream (de Andrade Silva, Hruschka and Gama, 2017): a Page-Hinkley alarm starts an evolutionary search for k."""
+"""FEAC-Stream: a Page-Hinkley alarm starts an evolutionary search for k."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..base import Record
 from ..numeric.jit import kernel
 from .base import LocalClusters, PaperAlgorithm, ScaledRows, around_centres
 from .geometry import assign, squared_distance
-from .micro import horizon, pull
+from .micro import HalfLife, horizon, pull
 from .partition import kmeans, most_clusters, partition, seeds, silhouettes
 from .scaling import SAMPLE, draw
 
@@ -76,28 +76,30 @@ def _mutate(sample: np.ndarray, centres: np.ndarray, widths: np.ndarray, rng: np
 
 @dataclass(frozen=True)
 class FeacStream(PaperAlgorithm):
-    """Round clusters that follow each row, with a new k when their fit falls."""
+    """Round clusters whose centres follow each row. When their fit falls, an evolutionary search finds a new k.
+
+    Reference: Andrade Silva, Hruschka and Gama (2017), "An evolutionary algorithm for clustering data streams with a
+    variable number of clusters".
+    """
 
     LIMITS: ClassVar[dict[str, tuple[float, float]]] = {"min_share": (0, 0.5), "generations": (1, 1000)}
 
-    half_life_rows: float | None = None
-    min_share: float = 0.01  # a cluster with less of the weight is deleted
-    alarm: float = 50.0  # of the Page-Hinkley test, in mean distances
-    generations: int = 20
+    half_life_rows: HalfLife = None
+    min_share: Annotated[float, "a cluster with less of the weight is deleted"] = 0.01
+    alarm: Annotated[float, "the threshold of the Page-Hinkley test, in mean distances"] = 50.0
+    generations: Annotated[int, "the most that a search takes"] = 20
 
     def learn(
         self, model: FeacClusters | None, batch: ScaledRows, rng: np.random.Generator
     ) -> tuple[FeacClusters, LocalClusters]:
-        points, row = batch.points, 0
+        points, row, half_life = batch.points, 0, horizon(self.half_life_rows, batch)
         if model is None:
             model = self._search(batch.sample, [], batch.grain, rng)
         while row < len(points):
             centres, weight = model.centre.copy(), model.weight.copy()
             test = model.usual, model.excess, float(self.alarm)
             quiet = row and row + max(SAMPLE, len(points) // 3)
-            warned, row, excess = _stream(
-                centres, weight, points, row, test, horizon(self.half_life_rows, batch), quiet
-            )
+            warned, row, excess = _stream(centres, weight, points, row, test, half_life, quiet)
             kept = weight >= min(self.min_share * weight.sum(), weight.max())
             model = FeacClusters(centres[kept], weight[kept], model.usual, excess)
             if excess > self.alarm:

@@ -48,15 +48,13 @@ def partial_distances(points: np.ndarray, row: int, others: np.ndarray, gaps: np
 @kernel
 def partial_assign(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`assign` by the root of that partial distance."""
-    nearest, distance, gaps = np.empty(len(points), np.int64), np.empty(len(points)), np.empty(len(centres))
+    nearest, least, gaps = np.full(len(points), NOISE), np.full(len(points), np.inf), np.empty(len(centres))
     for row in range(len(points)):
         partial_distances(points, row, centres, gaps)
-        best, least = NOISE, np.inf
         for index in range(len(centres)):
-            if gaps[index] < least:
-                best, least = index, gaps[index]
-        nearest[row], distance[row] = best, np.sqrt(least)
-    return nearest, distance
+            if gaps[index] < least[row]:
+                nearest[row], least[row] = index, gaps[index]
+    return nearest, np.sqrt(least)
 
 
 def distances(points: np.ndarray) -> np.ndarray:
@@ -87,8 +85,7 @@ def moments(points: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndar
 @kernel
 def components(linked: np.ndarray, core: np.ndarray) -> np.ndarray:
     """DBSCAN's labelling: a cluster spreads through core nodes, and takes in the other nodes that it touches."""
-    cluster, stack = np.empty(len(core), np.int64), np.empty(len(core), np.int64)
-    cluster[:] = NOISE
+    cluster, stack = np.full(len(core), NOISE), np.empty(len(core), np.int64)
     found = 0
     for seed in range(len(core)):
         if not core[seed] or cluster[seed] != NOISE:

@@ -1,8 +1,9 @@
-"""I-HASTREAM (Hassani, Spaus, Cuzzocrea and Seidl, 2015): the stablest clusters in a hierarchy of micro-clusters."""
+"""I-HASTREAM: the stablest clusters in a hierarchy of micro-clusters."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -78,9 +79,12 @@ def stable_clusters(
 
 @dataclass(frozen=True)
 class IHastream(FadingMicroAlgorithm):
-    """Clusters of any shape and density, from a spanning tree of DenStream's micro-clusters."""
+    """Clusters of any shape and density, from a spanning tree of DenStream's micro-clusters.
 
-    min_share: float = 0.02  # of the weight, that a cluster needs
+    Reference: Hassani et al. (2015), "Adaptive stream clustering using incremental graph maintenance".
+    """
+
+    min_share: Annotated[float, "the share of the weight that a cluster needs"] = 0.02
 
     def learn(
         self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator

@@ -5,8 +5,9 @@ Time is counted in rows. A weight is faded when its micro-cluster is touched, so
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -23,6 +24,8 @@ ANY = CANDIDATE | CORE | WEAK
 SLOT = np.dtype(
     [("kind", "i8"), *((name, "f8") for name in ("weight", "scatter", "born", "touched", "radius", "energy", "extra"))]
 )
+
+HalfLife = Annotated[float | None, "the rows over which a weight fades to half"]
 
 
 @dataclass(frozen=True)
@@ -59,11 +62,18 @@ def variances(slots: np.ndarray) -> np.ndarray:
 class MicroAlgorithm(PaperAlgorithm):
     LIMITS: ClassVar[dict[str, tuple[float, float]]] = {"capacity": (2, 4096)}
 
-    min_weight: float | None = None  # the rows that make a micro-cluster dense
-    capacity: int = 256  # when all slots are taken, a new micro-cluster replaces the lightest
+    min_weight: Annotated[float | None, "the rows that make a micro-cluster dense"] = None
+    capacity: Annotated[int, "the most micro-clusters of a source. A new one then replaces the lightest"] = 256
 
     def dense(self, batch: ScaledRows) -> float:
         return float(self.min_weight or max(3.0, len(batch.points) / 250))
+
+    def stream(
+        self, online: Callable[..., float], model: MicroClusters | None, batch: ScaledRows, *settings: float
+    ) -> tuple[MicroClusters, np.ndarray, np.ndarray]:
+        """Pass a window through the kernel `online(centres, slots, points, now, *settings)`, and pack the slots."""
+        centres, slots, now = unpack_slots(model, self.capacity, batch)
+        return pack_slots(centres, slots, online(centres, slots, batch.points, now, *map(float, settings)))
 
 
 def horizon(given: float | None, batch: ScaledRows) -> float:

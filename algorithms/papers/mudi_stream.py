@@ -1,31 +1,18 @@
-"""MuDi-Stream (Amini, Saboohi, Herawan and Wah, 2016): dense grid cells become mini-clusters, each of its own size."""
+"""MuDi-Stream: dense grid cells become mini-clusters, each of its own size."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from ..base import NOISE
 from ..numeric.jit import kernel
+from . import micro
 from .base import LocalClusters, ScaledRows, around_pieces
 from .geometry import components, distances, squared_distance
-from .micro import (
-    CANDIDATE,
-    CORE,
-    FREE,
-    MicroAlgorithm,
-    MicroClusters,
-    absorb,
-    fade,
-    fade_all,
-    horizon,
-    nearest,
-    pack_slots,
-    start,
-    unpack_slots,
-    variances,
-)
+from .micro import CANDIDATE, CORE, FREE, HalfLife, MicroAlgorithm, MicroClusters, horizon
 from .scaling import measure_grain
 
 _AXES = 3
@@ -63,7 +50,7 @@ def _stream(
     period = np.ceil(half_life / 2)
     for row in range(len(points)):
         now += 1
-        index, gap = nearest(centres, slots, CORE, points, row)
+        index, gap = micro.nearest(centres, slots, CORE, points, row)
         if index == NOISE or gap > min(widest**2, 9 * slots[index].scatter / slots[index].weight):
             index = NOISE
             for cell in range(len(slots)):
@@ -72,28 +59,31 @@ def _stream(
                     if apart <= 4 * widest**2:  # rows far apart may share a cell of the leading axes
                         index, gap = cell, apart
         if index == NOISE:
-            slots[start(centres, slots, points, row, now)].extra = cells[row]
+            slots[micro.start(centres, slots, points, row, now)].extra = cells[row]
         else:
-            fade(slots, index, now, half_life)
-            absorb(centres, slots, index, points, row, gap)
+            micro.fade(slots, index, now, half_life)
+            micro.absorb(centres, slots, index, points, row, gap)
             if slots[index].weight >= dense:
                 slots[index].kind = CORE
         if now % period == 0:
-            fade_all(slots, now, half_life)
+            micro.fade_all(slots, now, half_life)
             for slot in slots:
                 if slot.weight < (dense / 2 if slot.kind == CORE else 0.5):
                     slot.kind = FREE
-    fade_all(slots, now, half_life)
+    micro.fade_all(slots, now, half_life)
     return now
 
 
 @dataclass(frozen=True)
 class MuDiStream(MicroAlgorithm):
-    """Clusters of any shape that differ in density."""
+    """Clusters of any shape that differ in density. Dense grid cells become mini-clusters, which link by their radii.
 
-    granularity: float | None = None  # grid cells across a column's range
-    half_life_rows: float | None = None
-    link: float = 6.0  # mini-clusters are neighbours within this many radii of the smaller
+    Reference: Amini et al. (2016), "MuDi-Stream: a multi density clustering algorithm for evolving data stream".
+    """
+
+    granularity: Annotated[float | None, "grid cells across a column's range"] = None
+    half_life_rows: HalfLife = None
+    link: Annotated[float, "mini-clusters are neighbours within this many radii of the smaller"] = 6.0
 
     def learn(
         self, model: MicroClusters | None, batch: ScaledRows, rng: np.random.Generator
@@ -101,17 +91,16 @@ class MuDiStream(MicroAlgorithm):
         axes = _leading_axes(batch.sample, rng)
         width = 1 / self.granularity if self.granularity else 1.5 * measure_grain(batch.sample @ axes, batch.grain)[0]
         dense, widest = self.dense(batch), max(batch.grain, width / 1.5)
-        centres, slots, now = unpack_slots(model, self.capacity, batch)
+        centres, slots, now = micro.unpack_slots(model, self.capacity, batch)
         slots["extra"] = _cells(centres, axes, width)
         cells = _cells(batch.points, axes, width)
         now = _stream(centres, slots, batch.points, cells, now, widest, dense, horizon(self.half_life_rows, batch))
-        model, centres, slots = pack_slots(centres, slots, now)
+        model, centres, slots = micro.pack_slots(centres, slots, now)
 
         centres, slots = centres[slots["kind"] == CORE], slots[slots["kind"] == CORE]
-        radius = np.sqrt(variances(slots))
-        linked = distances(centres) <= np.minimum(
-            self.link * np.minimum.outer(radius, radius), 2.2 * widest * batch.thinness
-        )
+        radius = np.sqrt(micro.variances(slots))
+        reach = np.minimum(self.link * np.minimum.outer(radius, radius), 2.2 * widest * batch.thinness)
+        linked = distances(centres) <= reach
         # In many columns one mini-cluster can be a whole cluster, so weight counts where the paper counts neighbours.
         cluster = components(linked, linked @ slots["weight"] >= 2 * dense)
         return model, around_pieces(batch, centres, cluster, widest)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
@@ -107,13 +107,16 @@ class _View:
 
 @dataclass(frozen=True)
 class MutualKMedoids(PaperAlgorithm):
-    """Clusters that several views agree on. Rows on which they conflict are noise."""
+    """k-medoids in each view (group of columns) in turn. Rows on which the views conflict are noise.
+
+    Reference: "A top-down partitional method for mutual subspace clusters using k-medoids clustering" (2017).
+    """
 
     LIMITS: ClassVar[dict[str, tuple[float, float]]] = {"theta": (0, 1)}
 
-    views: str | None = None  # such as "clinical=age,weight;genes=g*"
-    theta: float = 0.01  # stop when a smaller share of the rows is misassigned
-    centres: Literal["medoids", "means"] = "medoids"
+    views: Annotated[str | None, "the columns of each view, such as clinical=age,weight;genes=g*"] = None
+    theta: Annotated[float, "stop when a smaller share of the rows is misassigned"] = 0.01
+    centres: Annotated[Literal["medoids", "means"], "medoids, or means for k-means"] = "medoids"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,8 +16,7 @@ _TRIALS = 4
 @kernel
 def _seeds(points: np.ndarray, weight: np.ndarray, chances: np.ndarray) -> np.ndarray:
     chosen = np.empty(len(chances), np.int64)
-    gap = np.empty(len(points))
-    gap[:] = 1e20
+    gap = np.full(len(points), 1e20)
     total = 1e20 * weight.sum()
     for seed in range(len(chances)):
         least = np.inf

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -86,16 +86,19 @@ def dbscan(
 
 @dataclass(frozen=True)
 class SihdPaper(PaperAlgorithm):
-    """Density-based clusters in maximal subspaces, within a budget. Each window stands alone."""
+    """DBSCAN in the maximal subspaces of dense units, within a budget. Each window stands alone.
+
+    Reference: "Incomplete high dimensional data streams clustering".
+    """
 
     LIMITS: ClassVar[dict[str, tuple[float, float]]] = {"tau": (1, 8), "budget": (1, 10**8), "subspaces": (1, 10**4)}
 
-    epsilon: float | None = None  # the width of a dense unit, as a share of a column's range
-    tau: int = 3  # a dense row has this many neighbours
-    neighbours: int = 6  # that give a missing cell its interval
-    radius: float = 0.5  # DBSCAN's, in L1, as a share of ε times the subspace's columns
-    budget: int = 1_000_000  # dense units for one source and window
-    subspaces: int = 32  # the most that DBSCAN runs in
+    epsilon: Annotated[float | None, "the width of a dense unit, as a share of a column's range"] = None
+    tau: Annotated[int, "a dense row has this many neighbours"] = 3
+    neighbours: Annotated[int, "the rows that give a missing cell its interval"] = 6
+    radius: Annotated[float, "DBSCAN's, in L1, as a share of ε times the subspace's columns"] = 0.5
+    budget: Annotated[int, "the most dense units for one source and window"] = 1_000_000
+    subspaces: Annotated[int, "the most that DBSCAN runs in"] = 32
 
     def learn(self, model: None, batch: ScaledRows, rng: np.random.Generator) -> tuple[None, LocalClusters]:
         width, notes = len(batch.columns), []
@@ -136,9 +139,8 @@ class SihdPaper(PaperAlgorithm):
         pieces = np.unique((labels * _ZONES + zone)[labels != NOISE])
         piece = np.where(labels == NOISE, NOISE, pieces.searchsorted(labels * _ZONES + zone))
         score, cluster = outlier_score(distance, self.radius * epsilon), pieces // _ZONES
-        return None, LocalClusters(
-            piece, score, cluster, batch.grain, spaces[cluster], tuple(f"sihd-paper {n}" for n in notes)
-        )
+        said = tuple(f"sihd-paper {note}" for note in notes)
+        return None, LocalClusters(piece, score, cluster, batch.grain, spaces[cluster], said)
 
     def _cluster(
         self, points: np.ndarray, chosen: np.ndarray, units: np.ndarray, subspaces: np.ndarray, radius: float

@@ -12,22 +12,10 @@ import numpy as np
 from ..numeric.jit import kernel
 
 
-@kernel
-def _tally(ordered: np.ndarray, epsilon: float) -> np.ndarray:
-    """How many cells of the sorted columns have each number of later cells within ε."""
-    tally = np.zeros(ordered.shape[1] + 1)
-    for column in ordered:
-        end = 0
-        for first in range(len(column)):
-            while end < len(column) and column[end] < column[first] + epsilon:
-                end += 1
-            tally[max(end - first - 1, 0)] += 1
-    return tally
-
-
 def count_units(points: np.ndarray, epsilon: float, tau: int) -> float:
     """The dense units of all columns, as the printed method would list them."""
-    tally = _tally(np.sort(points.T.copy(), axis=1), epsilon)
+    ends = np.array([column.searchsorted(column + epsilon) for column in np.sort(points.T.astype(float), axis=1)])
+    tally = np.bincount((ends - np.arange(len(points)) - 1).clip(min=0).ravel())  # cells, by their later cells within ε
     return float(tally @ choose(np.arange(len(tally)), tau))
 
 

@@ -1,3 +1,4 @@
+import doctest
 import pickle
 import subprocess
 import sys
@@ -12,7 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import KEYS, read, run, saved, small_fleet
 
+from sihd import algorithms
 from sihd.algorithms import SIHD, DenStream
+from sihd.algorithms.registry import ALGORITHMS
 from sihd.pipelines.fleet import fleet
 
 
@@ -69,3 +72,13 @@ def test_an_unrelated_text_column_does_not_cut_subspace_clusters():
     rows["shift"] = np.random.default_rng(0).choice(["early", "late", "night"], len(rows))
     labels = SIHD().fit_predict(rows.drop(columns=["id", "device", "at", "mode"]), sources=rows["device"])
     assert adjusted_rand_score(rows["mode"], labels) > 0.95
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_each_estimator_is_listed_and_documents_itself(algorithm):
+    listed = [getattr(algorithms, name) for name in dir(algorithms)]
+    (kind,) = [member for member in listed if isinstance(member, type) and member.algorithm == algorithm]
+    assert "\nReference: " in kind.__doc__
+    assert all(f"\n    {name}: " in kind.__doc__ for name in kind().get_params())
+    example = doctest.DocTestParser().get_doctest(kind.__doc__, {}, algorithm, None, 0)
+    assert f"{kind.__name__}()" in kind.__doc__ and doctest.DocTestRunner().run(example) == (0, 5)
