@@ -16,12 +16,21 @@ from .base import Learnt, Offsets, Record, Rows, Summary
 from .columns import MOST_RARE, Columns, align, shared, union
 from .numeric.jit import kernel
 from .numeric.medians import medians
-from .numeric.precision import LARGEST, bounded, compact, narrowed
+from .numeric.precision import (
+    LARGEST,
+    bounded,
+    cell_gap,
+    compact,
+    gaps,
+    held_columns,
+    narrowed,
+    narrowed_gaps,
+    read_only,
+)
 
 _REACH = 2.0**13  # in spreads from the offset. Within it, a spread is 1,000 steps of float32 or more
 _COARSE = 2.0**19  # beyond this, it is 32 steps or fewer
 _MARGIN = 8  # an offset is given up only this far inside the reach, so that it does not come and go
-_JITTER = 2.0**-45  # relative error of a short computation in float64, such as 0.1 + 0.2
 _TRIM = 0.05  # of the cells at each end of a column, which may be wild
 _FEW_CELLS = 8
 _NONE = Offsets((), *np.empty((4, 0)))
@@ -58,15 +67,13 @@ def taken_out(rows: Rows, offsets: Offsets | None, *, wide: bool = False) -> Row
     """The rows less the offsets, in float32 unless `wide`."""
     if rows.values.dtype == np.float32 and not (offsets or wide):
         return rows
-    offset = _on(offsets, rows.columns)
-    return replace(rows, values=bounded(rows.values - offset) if wide else _narrow_gaps(_cells(rows.values), offset))
+    cells, offset = read_only(rows.values), _on(offsets, rows.columns)
+    return replace(rows, values=bounded(cells - offset) if wide else narrowed_gaps(cells, offset))
 
 
 def fewest_digits(values: np.ndarray) -> np.ndarray:
     """float32, unless some column would need an offset."""
-    if values.dtype == np.float32:
-        return values
-    return bounded(values) if own_offsets(values).any() else narrowed(values)
+    return bounded(values) if values.dtype != np.float32 and own_offsets(values).any() else narrowed(values)
 
 
 def own_offsets(values: np.ndarray) -> np.ndarray:
@@ -99,7 +106,7 @@ def coarse_columns(offsets: Offsets) -> Columns:
 
 def shift(columns: Columns, old: Offsets | None, new: Offsets | None) -> np.ndarray:
     """What to add to levels about the old offsets to have them about the new."""
-    return _gap(_on(old, columns), _on(new, columns))
+    return gaps(_on(old, columns), _on(new, columns))
 
 
 def is_far(own: Offsets | None, common: Offsets | None) -> bool:
@@ -146,21 +153,14 @@ def _is_lost(levels: np.ndarray, by: np.ndarray) -> np.ndarray:
 
 
 def _source_offsets(old: Offsets | None, columns: Columns, values: np.ndarray) -> Offsets:
-    bulk, doubtful = _survey(cells := _cells(values))
+    bulk, doubtful = _survey(cells := read_only(values))
     if np.count_nonzero(doubtful):
         bulk[:, doubtful] = _bulk(values[:, doubtful], np.ones(len(values)))
     known = columns if old is None or old.columns == columns else union((old.columns, columns))
     if new := _chosen(old, known, align(bulk, columns, known)):
         first = (new.on(columns) != 0) & (_on(old, columns) == 0)
-        new.offset[align(_held(cells, first), columns, known, False)] = 0
+        new.offset[align(held_columns(cells, first), columns, known, False)] = 0
     return new
-
-
-def _cells(values: np.ndarray) -> np.ndarray:
-    """In one type and layout, so that each kernel is compiled only once."""
-    view = np.ascontiguousarray(values, np.float64).view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel
@@ -181,7 +181,7 @@ def _survey(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for column in range(width):
         count = cells[column]
         if count > 0:
-            spread = _cell_gap(high[column], low[column])
+            spread = cell_gap(high[column], low[column])
             bulk[0, column], bulk[1, column], bulk[2, column] = last[column], spread, count
             # The cells that are left out make two steps each at most, so any more lie within the bulk.
             is_tight = count > _FEW_CELLS and spread > 0 and steps[column] <= 4 * max(_TRIM * count, 1)
@@ -198,8 +198,8 @@ def _bulk(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     cut = np.maximum(_TRIM * cells, cells > _FEW_CELLS)
     ranks = [below > 0, below > cut, below >= cells / 2, below >= cells - cut, below >= cells]
     least, low, level, high, greatest = np.take_along_axis(ordered, np.argmax(ranks, axis=1), axis=0)
-    spread = _gap(high, low)
-    return np.array([level, np.where(spread > 0, spread, _gap(greatest, least)), cells])
+    spread = gaps(high, low)
+    return np.array([level, np.where(spread > 0, spread, gaps(greatest, least)), cells])
 
 
 def _chosen(old: Offsets | None, columns: Columns, bulk: np.ndarray) -> Offsets:
@@ -220,45 +220,17 @@ def _choose(past: np.ndarray, bulk: np.ndarray) -> np.ndarray:
             level, spread = last_level, last_spread
         elif cells < _FEW_CELLS and last_level == last_level:
             # A few cells do not show the spread, so the step from the last window counts, though not all of a wild one.
-            step = abs(_cell_gap(level, last_level))
+            step = abs(cell_gap(level, last_level))
             step = min(step, 64 * last_spread) if last_spread else step
             spread = max(spread, max(step, last_spread) / 4 if step else last_spread)
         reach, rounded = _REACH * spread, np.float64(np.float32(level))
         if abs(level) <= reach / _MARGIN:
             offset = 0.0
-        elif abs(_cell_gap(level, offset)) > reach:
+        elif abs(cell_gap(level, offset)) > reach:
             offset = rounded if abs(level - rounded) <= reach / _MARGIN else level
         chosen[0, column], chosen[1, column], chosen[2, column] = offset, level, spread
         chosen[3, column] = np.fmax(cells, past[3, column])
     return chosen
-
-
-@kernel
-def _held(values: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """Which of these columns have only float32 numbers, or fractions that float32 spells as they were written."""
-    held = asked.copy()
-    for row in range(len(values)):
-        for column in range(len(held)):
-            cell = values[row, column]
-            if held[column] and np.float32(cell) != cell and abs(cell) < LARGEST:
-                narrow = spelt = np.float64(np.float32(cell))
-                for places in range(46):  # the shortest decimal that gives this float32
-                    spelt = np.rint(narrow * 10.0**places) / 10.0**places
-                    if np.float32(spelt) == narrow:
-                        break
-                held[column] = abs(cell) < 2**23 and _cell_gap(spelt, cell) == 0
-    return held
-
-
-@kernel
-def _narrow_gaps(values: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    """`narrowed(_gap(bounded(values), offset))` in one pass."""
-    gaps, bound = np.empty(values.shape, np.float32), np.float32(LARGEST)
-    for row in range(len(values)):
-        for column in range(len(offset)):
-            gap = _cell_gap(np.minimum(np.maximum(values[row, column], -bound), bound), offset[column])
-            gaps[row, column] = np.minimum(np.maximum(gap, -bound), bound)
-    return gaps
 
 
 def _ends(summary: Summary, columns: Columns) -> np.ndarray:
@@ -269,12 +241,3 @@ def _ends(summary: Summary, columns: Columns) -> np.ndarray:
     if not (own := summary.offsets):
         return ends
     return np.where(np.isnan(ends), np.nan, align(own.level + own.spread * [[-0.5], [0.5]], own.columns, columns))
-
-
-def _gap(values: np.ndarray | float, origin: np.ndarray | float) -> np.ndarray:
-    """The difference, or 0 where it is only float64's own rounding, which must not become a feature."""
-    gap = np.subtract(values, origin)
-    return gap * (np.abs(gap) > np.minimum(_JITTER * np.abs(origin), 0.25))
-
-
-_cell_gap = kernel(_gap)

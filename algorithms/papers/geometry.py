@@ -20,15 +20,13 @@ def squared_distance(these: np.ndarray, i: int, those: np.ndarray, j: int) -> fl
 @kernel
 def assign(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each point's nearest centre and its distance: NOISE and infinity if there are no centres."""
-    nearest, distance = np.empty(len(points), np.int64), np.empty(len(points))
+    nearest, least = np.full(len(points), NOISE), np.full(len(points), np.inf)
     for row in range(len(points)):
-        best, least = NOISE, np.inf
         for index in range(len(centres)):
             gap = squared_distance(points, row, centres, index)
-            if gap < least:
-                best, least = index, gap
-        nearest[row], distance[row] = best, np.sqrt(least)
-    return nearest, distance
+            if gap < least[row]:
+                nearest[row], least[row] = index, gap
+    return nearest, np.sqrt(least)
 
 
 @vector_kernel
