@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/sihd demo
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
 # Needs Chromium on PATH.
 test-browser: .venv/installed

@@ -17,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "infra/flink")]  # in place of this folder, where `flink` is this file
-os.environ.update(OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system")  # as the command and the image do
+os.environ.update(OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system")  # as the image does
 
 from cluster import Flink, Kafka, wait_for  # noqa: E402
 from flink.harness import Stream, drain, new_topic, on, publish  # noqa: E402
@@ -25,7 +25,7 @@ from messaging import as_arrow  # noqa: E402
 from support import FLEET_FLAGS, run, saved  # noqa: E402
 
 from sihd.pipelines.fleet import fleet  # noqa: E402
-from sihd.runners.memory import keep_freed_memory  # noqa: E402
+from sihd.runners.local.tuning import keep_freed_memory  # noqa: E402
 from sihd.transforms.io.outbox import json_lines  # noqa: E402
 
 BATCH = 200

@@ -26,9 +26,8 @@ from sihd.pipelines import cli
 from sihd.pipelines.fleet import fleet
 from sihd.pipelines.report.holdout import holdout
 from sihd.pipelines.report.page import contents
-from sihd.transforms.io import tables
 from sihd.transforms.io.folder import Folder
-from sihd.transforms.stages import source
+from sihd.transforms.stages import relabel, source
 
 HAR_FLAGS = ["--source_column=source", "--ignore_columns=label"]
 SOURCES, AT_A_TIME, ROWS_A_WINDOW = 1000, 10, 1000
@@ -71,7 +70,7 @@ def diagnostics(name, readings, output, flags):
     gc.disable()  # or a collection that the whole job has earned would be charged to whichever step it fell in
     with (
         patch.object(source, "diagnostic_sample", timed(source.diagnostic_sample)),
-        patch.object(tables, "diagnostics", timed(tables.diagnostics)),
+        patch.object(relabel, "diagnostics", timed(relabel.diagnostics)),
         patch.object(Folder, "write_table", timed(Folder.write_table, lambda _, file, __: "diagnostics/" in file)),
     ):
         assert cli.main(["run", f"--input={readings}", f"--output={output}", *flags]) == 0

@@ -14,7 +14,7 @@ from sihd.algorithms.numeric.threads import one_blas_thread
 from sihd.algorithms.sample import Sample
 from sihd.pipelines.fleet import fleet
 from sihd.runners.engine import Reader
-from sihd.runners.memory import keep_freed_memory
+from sihd.runners.local.tuning import keep_freed_memory
 from sihd.transforms.io.folder import Folder, write_window
 from sihd.transforms.io.readers.files import find_files
 from sihd.transforms.settings.job import Settings

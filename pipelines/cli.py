@@ -13,6 +13,7 @@ import os
 import re
 import signal
 import sys
+import tomllib
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -22,7 +23,7 @@ from typing import NoReturn
 from ..common.errors import UsageError
 from ..common.phrases import suggestion
 from ..runners.causes import known_cause
-from ..runners.terminal import say
+from ..runners.terminal import display, say
 
 COMMANDS = {
     "run": "cluster files, or a live stream",
@@ -46,6 +47,9 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
         )
 
+    def print_help(self, file: object = None) -> None:
+        display(self.format_help().rstrip())
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
@@ -54,20 +58,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _dispatch(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
-        return _fail("interrupted; no window was left half written", 128 + signal.SIGINT)
+        say("interrupted; no window was left half written")
+        return 128 + signal.SIGINT
     except Exception as error:
         if os.environ.get("SIHD_TRACEBACK") or (cause := known_cause(error)) is None:
             raise
-        return _fail(str(cause).partition(" [while running")[0], getattr(cause, "exit_code", 1))
+        say(str(cause).partition(" [while running")[0])
+        return getattr(cause, "exit_code", 1)
     return 0
 
 
 def _dispatch(argv: list[str]) -> None:
     name = argv[0] if argv else "--help"
     if name in ("-h", "--help"):
-        print(__doc__, "commands:", *(f"  {command:10}{text}" for command, text in COMMANDS.items()), sep="\n")
+        display(f"{__doc__}\ncommands:" + "".join(f"\n  {command:10}{text}" for command, text in COMMANDS.items()))
     elif name == "--version":
-        print("sihd", version("sihd"))
+        display(f"sihd {version('sihd')}")
     elif name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}{suggestion(name, list(COMMANDS))}")
     else:
@@ -110,8 +116,6 @@ def parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
 
 def _with_config(argv: list[str]) -> list[str]:
     """The flags, with those that the --config file adds."""
-    import tomllib
-
     finder = Parser("sihd", None)
     finder.add_argument("--config")
     path = finder.parse_known_args([word for word in argv if word not in ("-h", "--help")])[0].config
@@ -138,8 +142,3 @@ def _beam_flags() -> list[str]:
     for options in PipelineOptions.__subclasses__():
         options._add_argparse_args(parser)
     return list(parser._option_string_actions)
-
-
-def _fail(message: str, code: int) -> int:
-    say(message)
-    return code

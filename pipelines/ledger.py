@@ -157,6 +157,11 @@ class Ledger:
     def settings(self) -> Settings:
         return Settings.of(**self.options)
 
+    def check_job(self, job: str, advice: str = "") -> None:
+        if self.job not in (None, job):
+            held = f"{self.folder.root} holds the output of a {self.job}"
+            raise UsageError(f"{held}, which a {job} would replace: choose another --output{advice}")
+
     def check_settings(self, settings: Settings) -> None:
         """Work that continues a folder must be done the same way."""
         if self.job is None:

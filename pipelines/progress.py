@@ -1,31 +1,16 @@
 """A progress bar, on a terminal only."""
 
-from __future__ import annotations
-
-import sys
-from typing import Any
+from tqdm import tqdm
 
 
-class Progress:
+class Progress(tqdm):
+    monitor_interval = 0  # no thread, since a large run forks
+
     def __init__(self) -> None:
-        self.bar: Any = None
-
-    def __enter__(self) -> Progress:
-        if sys.stderr.isatty():
-            from tqdm import tqdm
-
-            self.bar = tqdm(desc="reading", unit=" rows", unit_scale=True, leave=False)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.bar is not None:
-            self.bar.close()
+        super().__init__(desc="reading", unit=" rows", unit_scale=True, leave=False, disable=None)
 
     def clustering(self, rows: int | None) -> None:
-        if self.bar is not None:
-            self.bar.set_description("clustering", refresh=False)
-            self.bar.reset(rows)
+        self.set_description("clustering", refresh=False)
+        self.reset(rows)
 
-    def advance(self, rows: int) -> None:
-        if self.bar is not None:
-            self.bar.update(rows)
+    advance = tqdm.update

@@ -5,32 +5,95 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from dataclasses import dataclass
 
+import pyarrow as pa
+
+from ..algorithms.scores import label_scores
 from ..common.errors import TooManyRejected
 from ..common.phrases import counted
 from ..runners.terminal import display
 from ..transforms.io.folder import UNDATED, Folder, window_of
 from .ledger import Ledger, Span
-from .scoring import scores
 
 _COUNTS = ("rows_in", "assigned", "rejected", "joined", "noise", "missing_cells", "windows")
 _SAMPLED_FILES, _NOTED_REASONS = 10, 3  # of `rejected`
-_THIN_WINDOW, _MUCH_NOISE = 100, 0.15
+_THIN_WINDOW = 100
 
 
-def summarise(ledger: Ledger, span: Span, seconds: float) -> dict[str, Any]:
-    stored = ledger.checkpoint(span).stored(ledger.folder.root, ())
-    summary: dict[str, Any] = {name: span.counts.get(name, 0) for name in _COUNTS}
-    summary |= {"clusters": len(stored[0].load().latest.numbers) if stored else None}
-    summary |= {"output": ledger.folder.root, "seconds": round(seconds, 2), "notes": list(span.notes)}
-    if summary["rejected"]:
+@dataclass
+class JobSummary:
+    counts: dict[str, int]
+    clusters: int | None  # in the last window
+    output: str
+    seconds: float
+    notes: list[str]
+    scores: dict[str, float] | None  # with --label_column
+    rejects: str | None = None  # where they are, if there were so many that the earlier output was left in place
+
+    def as_json(self) -> dict[str, object]:
+        always = {name: getattr(self, name) for name in ("clusters", "output", "seconds", "notes")}
+        optional = {name: value for name in ("scores", "rejects") if (value := getattr(self, name)) is not None}
+        return self.counts | always | optional
+
+    def show(self, as_json: bool, hints: Iterable[str]) -> None:
+        """Hints are for a person, so they are not in the JSON."""
+        display(json.dumps(self.as_json()) if as_json else self.describe(hints))
+
+    def describe(self, hints: Iterable[str]) -> str:
+        counts = self.counts
+        lines = [
+            counted(counts["rows_in"], "row")
+            + " in: {assigned:,} assigned ({noise:,} as noise), {rejected:,} rejected".format(**counts)
+            + (f", {counts['joined']:,} joined to other rows" if counts["joined"] else ""),
+            f"{counted(counts['windows'], 'window')} in {self.seconds:.1f} s"
+            + ("" if self.clusters is None else f"; {counted(self.clusters, 'cluster')} in the last"),
+            *(f"note: {note}" for note in self.notes),
+            *(f"hint: {hint}" for hint in hints),
+        ]
+        if self.scores:
+            figures = (f"{name} {round(value, 4):,}" for name, value in self.scores.items())
+            lines.append(f"against the labels: {', '.join(figures)}")
+        return "\n".join([*lines, f"output: {self.output}"])
+
+    def clustering_hints(self) -> Iterator[str]:
+        rows, windows = self.counts["assigned"], self.counts["windows"]
+        if windows > 10 and (each := rows / windows) < _THIN_WINDOW:
+            yield f"a window holds about {counted(round(each), 'row')}; a longer --window is faster and steadier"
+        if self.clusters == 1 and windows == 1:
+            yield "no gap divides the rows; if they hold clusters that overlap, give their number as --clusters"
+
+    def check_rejected(self, limit: float) -> None:
+        if rejected_share(self.counts) > limit:
+            raise too_many_rejected(self.counts, limit, self.rejects or f"{self.output}/rejected", bool(self.rejects))
+
+
+def summarise(ledger: Ledger, span: Span, seconds: float) -> JobSummary:
+    counts, notes = {name: span.counts.get(name, 0) for name in _COUNTS}, list(span.notes)
+    if counts["rejected"]:
         dated = ledger.files_of("rejected", span)[-_SAMPLED_FILES:]
         listed = span.undated if ledger.job == "backfill" else ledger.folder.list("rejected")
         undated = [file for file in listed if window_of(file) == UNDATED][-_SAMPLED_FILES:]
-        reasons = reasons_in(ledger.folder, [*dated, *undated])[:_NOTED_REASONS]
-        summary["notes"] += [f"among the rejects: {'; '.join(reasons)}"] if reasons else []
-    return summary | ({"scores": scores(ledger, span)} if ledger.options["label_column"] else {})
+        if reasons := reasons_in(ledger.folder, [*dated, *undated])[:_NOTED_REASONS]:
+            notes.append(f"among the rejects: {'; '.join(reasons)}")
+    stored = ledger.checkpoint(span).stored(ledger.folder.root, ())
+    clusters = len(stored[0].load().latest.numbers) if stored else None
+    scores = _scores(ledger, span) if ledger.options["label_column"] else None
+    return JobSummary(counts, clusters, ledger.folder.root, round(seconds, 2), notes, scores)
+
+
+def _scores(ledger: Ledger, span: Span) -> dict[str, float]:
+    """Over all labelled rows at once, so a class must keep its cluster's number. Silhouettes go by window."""
+    files = ledger.files_of("assignments", span)
+    tables = [ledger.folder.read_table(name, ["label", "cluster"]).drop_null() for name in files]
+    if not sum(map(len, tables)):
+        return {}
+    table = pa.concat_tables(tables)
+    labels = table["label"].combine_chunks().dictionary_encode().indices
+    found = label_scores(labels.to_numpy(), table["cluster"].to_numpy())
+    if rows := span.counts.get("silhouette_rows"):
+        found["silhouette"] = span.counts.get("silhouette_millionths", 0) / rows / 1e6
+    return found
 
 
 def reasons_in(folder: Folder, files: Iterable[str]) -> list[str]:
@@ -39,47 +102,12 @@ def reasons_in(folder: Folder, files: Iterable[str]) -> list[str]:
     return [reason for reason, _ in reasons.most_common()]
 
 
-def show(summary: dict[str, Any], as_json: bool) -> None:
-    display(json.dumps(summary) if as_json else describe(summary))
-
-
-def describe(summary: dict[str, Any]) -> str:
-    joined = f", {summary['joined']:,} joined to other rows" if summary["joined"] else ""
-    lines = [
-        counted(summary["rows_in"], "row")
-        + " in: {assigned:,} assigned ({noise:,} as noise), {rejected:,} rejected".format(**summary)
-        + joined,
-        f"{counted(summary['windows'], 'window')} in {summary['seconds']:.1f} s"
-        + ("" if summary["clusters"] is None else f"; {counted(summary['clusters'], 'cluster')} in the last"),
-        *(f"note: {note}" for note in summary["notes"]),
-        *(f"hint: {hint}" for hint in _hints(summary)),
-    ]
-    if summary.get("scores"):
-        figures = (f"{name} {round(value, 4):,}" for name, value in summary["scores"].items())
-        lines.append(f"against the labels: {', '.join(figures)}")
-    return "\n".join([*lines, f"output: {summary['output']}"])
-
-
-def _hints(summary: dict[str, Any]) -> Iterator[str]:
-    """For a person, so they are not in the JSON."""
-    rows, windows = summary["assigned"], summary["windows"]
-    if windows > 10 and rows < _THIN_WINDOW * windows and summary["clusters"] is not None:
-        yield f"a window holds about {counted(round(rows / windows), 'row')}; a longer --window is faster and steadier"
-    if summary["clusters"] == 1 and windows == 1:
-        yield "no gap divides the rows; if they hold clusters that overlap, give their number as --clusters"
-    if summary["clusters"] is None and summary["noise"] > _MUCH_NOISE * rows:
-        yield "many rows are unlike every cluster of the saved run's last window"
-
-
 def rejected_share(counts: Mapping[str, int]) -> float:
     return counts.get("rejected", 0) / max(counts.get("rows_in", 0), 1)
 
 
-def check_rejected(summary: dict[str, Any], limit: float) -> None:
-    """The summary has `rejects` if the job left the earlier output in place, and put its rejects there."""
-    if (share := rejected_share(summary)) > limit:
-        kept = ", so the earlier output stays as it was" if "rejects" in summary else ""
-        where = summary.get("rejects") or f"{summary['output']}/rejected"
-        raise TooManyRejected(
-            f"{share:.1%} of the records were rejected, over --max_rejected {limit}{kept}: see {where}"
-        )
+def too_many_rejected(counts: Mapping[str, int], limit: float, where: str, output_kept: bool) -> TooManyRejected:
+    kept = ", so the earlier output stays as it was" if output_kept else ""
+    return TooManyRejected(
+        f"{rejected_share(counts):.1%} of the records were rejected, over --max_rejected {limit}{kept}: see {where}"
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import signal
 import sys
@@ -23,7 +24,10 @@ _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 
 def display(text: str, file: TextIO | None = None) -> None:
     r"""Print, with ESC as \x1b and so on. All printing goes through here, since any text may hold some of the input."""
-    print(_CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text), file=file, flush=True)
+    try:
+        print(_CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text), file=file, flush=True)
+    except BrokenPipeError:  # the reader has seen enough, as `head` has; the job goes on
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (file or sys.stdout).fileno())
 
 
 def say(text: str) -> None:

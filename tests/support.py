@@ -14,6 +14,7 @@ from sihd.pipelines import cli
 from sihd.pipelines.fleet import fleet
 
 ROOT = Path(__file__).parents[1]
+LAYERS = ("common", "algorithms", "transforms", "runners", "pipelines")  # each may import those before it
 FIXTURES = ROOT / "tests/fixtures"
 KEYS = ["--source_column", "device", "--time_column", "at", "--id_column", "id", "--ignore_columns", "mode"]
 FLEET_FLAGS = [*KEYS, "--window", "10m"]

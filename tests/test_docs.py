@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from support import ROOT, saved, sihd
+from support import LAYERS, ROOT, saved, sihd
 
 from sihd.pipelines import cli
 from sihd.pipelines.fleet import fleet
@@ -59,3 +59,10 @@ def test_links(page):
 def test_every_flag_is_in_the_manual(command):
     manual = set(re.findall(r"--\w+", " ".join(page.read_text(encoding="utf-8") for page in PAGES)))
     assert set(re.findall(r"^  (--\w+)", cli.command_parser(command).format_help(), re.M)) <= manual
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_source_path_exists(page):
+    folders = "|".join([*LAYERS, "benchmarks", "docs", "infra", "tests"])
+    for path in re.findall(rf"(?<![\w/.-])(?:{folders})/[\w/.*-]*", page.read_text(encoding="utf-8")):
+        assert any(ROOT.glob(path.rstrip("./"))), path

@@ -14,7 +14,8 @@ from apache_beam.pvalue import PCollection
 from apache_beam.typehints.decorators import no_annotations
 from apache_beam.utils.timestamp import Timestamp
 
-from .decoding import Decode
+from .coders import output, with_tags
+from .decoding import DecodeFn
 from .graph import ClusterParts, SplitBlocks
 from .io import bigquery
 from .io.folder import Folder
@@ -39,9 +40,9 @@ class ClusterMessages(beam.PTransform):
     @no_annotations
     def expand(self, messages: PCollection) -> tuple[PCollection[WindowOutput], PCollection[Rejects]]:
         settings, options = self.settings, GraphOptions(streaming=True, repeats=REPEATS, since=self.since)
-        blocks, unreadable = messages | "Decode" >> Decode(
-            partial(_decode, settings), lambda message: len(message.data or b"")
-        )
+        decode = DecodeFn(partial(_decode, settings), lambda message: len(message.data or b""))
+        decoded = messages | "Decode" >> with_tags(beam.ParDo(decode), Block, Rejects)
+        blocks, unreadable = output(decoded, Block), output(decoded, Rejects)
         inputs = (blocks | "SplitBlocks" >> SplitBlocks(settings.windows),)
         if self.states:
             inputs += (messages.pipeline | "States" >> beam.Create(self.states).with_output_types(StateRef),)

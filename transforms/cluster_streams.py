@@ -19,7 +19,8 @@ from apache_beam.typehints.decorators import no_annotations
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
 
 from ..common.errors import SihdError
-from .decoding import Decode
+from .coders import output, with_tags
+from .decoding import DecodeFn
 from .graph import ClusterParts, SplitBlocks
 from .io.readers.elements import decode_records
 from .io.tables import WIDE_SCHEMAS, WindowOutput, conformed
@@ -91,14 +92,14 @@ class ClusterStreams(beam.PTransform):
         settings = self.settings
         streaming = bool(not rows.is_bounded or rows.pipeline.options.view_as(StandardOptions).streaming)
         repeats = ("drop" if streaming else "reject") if settings.layout.id_column else "keep"
-        blocks, unreadable = (
+        decoded = (
             rows
             | "LeaveWindow" >> beam.WindowInto(GlobalWindows(), DefaultTrigger())
-            | "Decode" >> Decode(partial(_decode, settings), _size)
+            | "Decode" >> with_tags(beam.ParDo(DecodeFn(partial(_decode, settings), _size)), Block, Rejects)
         )
-        parts = blocks | "SplitBlocks" >> SplitBlocks(settings.windows)
+        parts = output(decoded, Block) | "SplitBlocks" >> SplitBlocks(settings.windows)
         outputs = (parts,) | "Cluster" >> ClusterParts(settings, GraphOptions(streaming, repeats=repeats))
-        rejects = (unreadable, outputs.rejects) | "AllRejects" >> beam.Flatten()
+        rejects = (output(decoded, Rejects), outputs.rejects) | "AllRejects" >> beam.Flatten()
         names = [name for name in Clustered._fields if name != "rejected"]
         tables = outputs.windows | "Tables" >> beam.FlatMap(_tables, self.as_tables).with_outputs(*names)
         rejected = rejects | "Rejected" >> beam.FlatMap(_rejected, self.as_tables)

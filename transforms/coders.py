@@ -5,21 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import apache_beam as beam
-from apache_beam.pvalue import DoOutputsTuple, PCollection, TaggedOutput
+from apache_beam.pvalue import DoOutputsTuple, PCollection, PValue, TaggedOutput
 from apache_beam.utils.windowed_value import WindowedValue
 
 from ..algorithms.base import Record
-from ..algorithms.model import WindowClusters
-from ..algorithms.sample import Sample, array_bytes
-from .io.receipt import Receipt
-from .io.tables import WindowOutput
-from .rows.block import Block, Rejects
-from .rows.windows import Part
-from .stages.source import SourceWindow
-from .state.checkpoint import StateRef, StateToSave
+from ..algorithms.sample import array_bytes
 from .state.codec import pack, unpack
 
 Kind = TypeVar("Kind", bound=Record)
@@ -61,22 +54,6 @@ class RecordCoder(beam.coders.Coder):
         return Record
 
 
-for _kind in (
-    Record,
-    Block,
-    Part,
-    Receipt,
-    Rejects,
-    Sample,
-    SourceWindow,
-    StateRef,
-    StateToSave,
-    WindowClusters,
-    WindowOutput,
-):
-    beam.coders.registry.register_coder(_kind, RecordCoder)
-
-
 def with_tags(step: beam.ParDo, *kinds: type[Record]) -> beam.PTransform:
     """The step, with an output for each kind of record that it yields through `tagged`."""
     return step.with_outputs(*(kind.__name__ for kind in kinds))
@@ -87,8 +64,8 @@ def tagged(record: Record, value: WindowedValue | None = None) -> TaggedOutput:
     return TaggedOutput(type(record).__name__, record if value is None else value)
 
 
-def output(outputs: DoOutputsTuple, kind: type[Kind]) -> PCollection[Kind]:
+def output(outputs: PValue | DoOutputsTuple, kind: type[Kind]) -> PCollection[Kind]:
     """One of a step's outputs, with its type, and so its coder. Beam 2.61 has no hints for tagged outputs."""
-    records = outputs[kind.__name__]
+    records = cast(DoOutputsTuple, outputs)[kind.__name__]
     records.element_type = kind
     return records

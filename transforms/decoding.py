@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar, cast
 
 import apache_beam as beam
-from apache_beam.pvalue import PCollection, TaggedOutput
+from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints.decorators import no_annotations
 from apache_beam.utils.timestamp import Timestamp
 
-from .coders import output, tagged, with_tags
+from .coders import tagged
 from .metrics import count_in
 from .rows.block import Block, Rejects
 
@@ -21,24 +21,14 @@ Element = TypeVar("Element")
 _ELEMENTS, _BYTES = 2000, 8 << 20
 
 
-class Decode(beam.PTransform):
-    """`decode` takes many elements and their timestamps, which is far cheaper than one at a time."""
+class DecodeFn(beam.DoFn):
+    """Gives Blocks and Rejects. `decode` takes many elements and their timestamps at once, which is far cheaper."""
 
     def __init__(
         self,
         decode: Callable[[list[Element], list[Timestamp]], Iterable[Block | Rejects]],
         size: Callable[[Element], int],
     ) -> None:
-        self.decode, self.size = decode, size
-
-    @no_annotations
-    def expand(self, elements: PCollection) -> tuple[PCollection[Block], PCollection[Rejects]]:
-        decoded = elements | "Decode" >> with_tags(beam.ParDo(_DecodeFn(self.decode, self.size)), Block, Rejects)
-        return output(decoded, Block), output(decoded, Rejects)
-
-
-class _DecodeFn(beam.DoFn):
-    def __init__(self, decode: Callable[..., Iterable[Block | Rejects]], size: Callable[..., int]) -> None:
         self.decode, self.size = decode, size
 
     def start_bundle(self) -> None:

@@ -15,7 +15,7 @@ from ..algorithms.model import WindowClusters
 from ..algorithms.sample import Sample
 from ..common.errors import SihdError
 from .await_windows import AwaitWindows
-from .coders import output
+from .coders import RecordCoder, output
 from .combine import SampleSummaries
 from .io.tables import WindowOutput
 from .pieces import GroupInPieces
@@ -28,6 +28,9 @@ from .stages.relabel import RelabelStage
 from .stages.source import SourceStage, SourceWindow
 from .state.checkpoint import StateToSave
 from .stateful import InWindowOrder, Keyed, WindowClock
+
+for _kind in (Record, *Record.__subclasses__()):  # Beam looks a coder up by exact type
+    beam.coders.registry.register_coder(_kind, RecordCoder)
 
 
 class GraphOutputs(NamedTuple):

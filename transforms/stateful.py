@@ -70,8 +70,8 @@ class InWindowOrder(beam.PTransform):
     def expand(self, keyed: PCollection) -> DoOutputsTuple:
         barrier = None
         if self.options.streaming:
-            hold_for_timers(keyed.pipeline.runner, _StreamingStageFn)
-            fn = _StreamingStageFn(self.stage, self.clock)
+            hold_for_timers(keyed.pipeline.runner, _StageFn)
+            fn = _StageFn(self.stage, self.clock)
         else:
             # Some runners move the watermark within a batch. Early stamps and a side input hold it until the end.
             keyed |= "Hold" >> beam.Map(lambda pair: TimestampedValue(pair, MIN_TIMESTAMP)).with_output_types(Keyed)
@@ -140,11 +140,6 @@ class _StageFn(beam.DoFn):
             state.write(current)
 
     def close_due(self, state: Windowed | StateRef | None, items: list[Windowed], fired: Timestamp) -> Closing:
-        raise NotImplementedError
-
-
-class _StreamingStageFn(_StageFn):
-    def close_due(self, state: Windowed | StateRef | None, items: list[Windowed], fired: Timestamp) -> Closing:
         due = [item for item in items if self.clock.last_instant(item.window) <= fired]
         started, after = time.perf_counter(), state.load() if isinstance(state, StateRef) else state
         for _, closed, outputs in close(self.stage, after, due):
@@ -163,17 +158,17 @@ class _BatchStageFn(_StageFn):
         self.threads = threads
 
     def start_bundle(self) -> None:
-        self.pool = ThreadPoolExecutor(self.threads)
+        self.executor = ThreadPoolExecutor(self.threads)
         self.running: deque[Future[list[TaggedOutput]]] = deque()
 
     def close_due(self, state: Windowed | StateRef | None, items: list[Windowed], fired: Timestamp) -> Closing:
-        self.running.append(self.pool.submit(self._close_all, state, items))
+        self.running.append(self.executor.submit(self._close_all, state, items))
         while len(self.running) > 2 * self.threads:
             yield from self.running.popleft().result()
         return None, []
 
     def finish_bundle(self) -> Iterator[TaggedOutput]:
-        with self.pool:
+        with self.executor:
             while self.running:
                 yield from self.running.popleft().result()
 

@@ -17,15 +17,16 @@ from ...transforms.settings.job import Settings
 from ...transforms.settings.layout import Layout
 from ..job import input_files
 from ..ledger import Ledger
-from ..options import MAX_REJECTED, add_flags, add_max_rejected, settings_from
+from ..options import FILES, MAX_REJECTED, add_flags, add_max_rejected, settings_from
 from ..progress import Progress
-from ..summary import check_rejected, show
 from .run import run_files
+
+_MUCH_NOISE = 0.15
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--state", required=True, metavar="FOLDER", help="the output folder of a run or a backfill")
-    parser.add_argument("--input", required=True, metavar="PATH", help="a file, folder or glob on any Beam file system")
+    parser.add_argument("--input", required=True, metavar="PATH", help=FILES)
     parser.add_argument("--output", required=True, metavar="FOLDER", help="another folder, for the assignments")
     parser.add_argument("--json", action="store_true", help="print the closing summary as JSON")
     add_max_rejected(parser, "a `rejected` folder")
@@ -48,5 +49,6 @@ def main(args: argparse.Namespace) -> None:
     with Progress() as progress:
         engine = LabellingEngine(stored.pop(None).load().latest, stored, progress.advance)
         summary = run_files(args.input, args.output, settings, engine, progress, limit, strict=False)
-    show(summary, args.json)
-    check_rejected(summary, limit)
+    is_noisy = summary.counts["noise"] > _MUCH_NOISE * summary.counts["assigned"]
+    summary.show(args.json, ["many rows are unlike every cluster of the saved run's last window"] if is_noisy else [])
+    summary.check_rejected(limit)

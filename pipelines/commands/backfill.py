@@ -19,7 +19,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from itertools import pairwise
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from ...common.errors import SihdError, UsageError
@@ -31,11 +30,14 @@ from ...transforms.rows.block import Block, Rejects
 from ...transforms.rows.windows import micros, moment
 from ...transforms.settings.job import Settings
 from ...transforms.state.checkpoint import Checkpoint
+from ..engines import engine_from
 from ..job import check_features, check_variation, cluster_span, fingerprint, input_files
 from ..ledger import FAILED, Ledger, Span
-from ..options import MAX_REJECTED, add_job_arguments, engine_from, settings_from
+from ..options import MAX_REJECTED, add_job_arguments, settings_from
 from ..progress import Progress
-from ..summary import check_rejected, describe, rejected_share, summarise
+from ..summary import rejected_share, summarise, too_many_rejected
+
+_WHEN = "from {start} to {end}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the latest ranges whose states are kept, to make redoing them quick (default: %(default)s)",
     )
-    add_job_arguments(parser, "a file, folder or glob on any Beam file system")
+    add_job_arguments(parser)
     parser.set_defaults(max_rejected=MAX_REJECTED)
 
 
@@ -61,10 +63,7 @@ def main(args: argparse.Namespace) -> None:
     if end <= start:
         raise UsageError("--end must be after --start")
     with Progress() as progress, Ledger.writing(args.output) as ledger:
-        if ledger.job not in (None, "backfill"):
-            raise UsageError(
-                f"{args.output} holds the output of a {ledger.job}, not of a backfill: choose another folder"
-            )
+        ledger.check_job("backfill")
         ledger.check_settings(settings)
         backfill = Backfill(ledger, settings, engine_from(args, progress), progress)
         span = backfill.plan(start, end, args.input, allow_gap=args.allow_gap)
@@ -72,10 +71,21 @@ def main(args: argparse.Namespace) -> None:
         done = backfill.run(span)
         backfill.tidy(max(args.keep_states, 1))
         check_features(ledger, span, settings, backfill.decoded(span))
-        summary = backfill.summary(span, done, time.perf_counter() - started)
-    display(describe(summary), sys.stderr)
-    display(json.dumps(summary))
-    check_rejected(summary, args.max_rejected)
+        summary = summarise(ledger, span, time.perf_counter() - started)
+    later = backfill.spans[backfill.spans.index(span) + 1 :]
+    redone = [other for other in later if other in done]
+    if not done:
+        summary.notes.append("this range was already done, from the same files")
+    elif redone:
+        stretch = _WHEN.format(**backfill.times(_bounds(redone[0])[0], _bounds(redone[-1])[1]))
+        summary.notes.append(f"the later windows {stretch} follow from these, so they were clustered again")
+    elif later:
+        summary.notes.append("the later windows stand, since the state that they started from has not changed")
+    display(summary.describe(summary.clustering_hints()), sys.stderr)
+    status = {"status": "done" if done else "unchanged"} | backfill.times(start, end)
+    later_redone = [backfill.times(*_bounds(other)) for other in redone]
+    display(json.dumps(status | summary.as_json() | {"later_redone": later_redone}))
+    summary.check_rejected(args.max_rejected)
 
 
 def _window_at(text: str, flag: str, settings: Settings) -> int:
@@ -116,7 +126,7 @@ class Backfill:
         is_inside = old and _bounds(old[0])[0] <= start and end <= _bounds(old[-1])[1]
         for left, right in pairwise([*before[-1:], new, *after[:1]]):
             if left.end != right.start and not (allow_gap or is_inside):
-                gap = self._when(Span(left.end, right.start, ""))
+                gap = _WHEN.format(**self.times(_bounds(left)[1], _bounds(right)[0]))
                 raise UsageError(f"this would leave a gap {gap}: backfill that first, or give --allow_gap")
         return new
 
@@ -135,7 +145,7 @@ class Backfill:
         if usable and rejected_share(counts) > max_rejected and (usable < had or settings.layout.long_form):
             for rejects in (decoded for decoded in self.decoded(span) if isinstance(decoded, Rejects)):
                 write_rejects(failed, settings.windows, rejects)
-            check_rejected({**counts, "rejects": failed.path("rejected")}, max_rejected)
+            raise too_many_rejected(counts, max_rejected, failed.path("rejected"), output_kept=True)
         check_variation(settings, self.decoded(span))
 
     def run(self, asked: Span) -> list[Span]:
@@ -162,22 +172,9 @@ class Backfill:
         ledger.folder.delete(n for n in ledger.folder.list("rejected") if window_of(n) == UNDATED and n not in wanted)
         ledger.collect_garbage()
 
-    def summary(self, span: Span, done: list[Span], seconds: float) -> dict[str, Any]:
-        summary = {
-            "status": "done" if done else "unchanged",
-            **self._range(span),
-            **summarise(self.ledger, span, seconds),
-        }
-        later = self.spans[self.spans.index(span) + 1 :]
-        redone = [other for other in later if other in done]
-        if not done:
-            summary["notes"].append("this range was already done, from the same files")
-        elif redone:
-            stretch = self._when(Span(redone[0].start, redone[-1].end, ""))
-            summary["notes"].append(f"the later windows {stretch} follow from these, so they were clustered again")
-        elif later:
-            summary["notes"].append("the later windows stand, since the state that they started from has not changed")
-        return summary | {"later_redone": [self._range(other) for other in redone]}
+    def times(self, start: int, end: int) -> dict[str, str]:
+        step = self.settings.windows.step
+        return {"start": moment(start * step).isoformat(), "end": moment(end * step).isoformat()}
 
     def _basis(self, index: int) -> int | None:
         return self.spans[index - 1].digest if index else Checkpoint().digest()
@@ -200,8 +197,9 @@ class Backfill:
         except SihdError as error:
             fault = str(error)
         if fault:
+            when = _WHEN.format(**self.times(*_bounds(span)))
             raise SihdError(
-                f"the windows {self._when(span)} may have to be clustered again, but {fault}\n"
+                f"the windows {when} may have to be clustered again, but {fault}\n"
                 "Put that input back, or widen --start and --end to take those windows in."
             )
 
@@ -225,13 +223,6 @@ class Backfill:
         cluster_span(
             ledger, self.settings, self.engine, span, previous, files, begin, self.progress, may_be_empty=not is_asked
         )
-
-    def _range(self, span: Span) -> dict[str, str]:
-        start, end = (moment(window * self.settings.windows.step).isoformat() for window in _bounds(span))
-        return {"start": start, "end": end}
-
-    def _when(self, span: Span) -> str:
-        return "from {start} to {end}".format(**self._range(span))
 
 
 def _bounds(span: Span) -> tuple[int, int]:

@@ -11,8 +11,8 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -37,17 +37,17 @@ from ...transforms.stages.source import SourceStage, SourceState
 from ...transforms.state.checkpoint import Checkpoint
 from ..comparison import COMPARISON, SIGNIFICANCE, averages, describe, tests
 from ..job import input_files
-from ..options import add_flags, check_file_windows, settings_from
+from ..options import FILES, add_flags, as_usage_error, check_file_windows, settings_from
 from ..progress import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--input", required=True, metavar="PATH", help="a file, folder or glob on any Beam file system")
+    parser.add_argument("--input", required=True, metavar="PATH", help=FILES)
     parser.add_argument("--output", metavar="FOLDER", help="store each window's figures here, as Parquet")
     parser.add_argument("--json", action="store_true", help="print the table as JSON")
     group = parser.add_argument_group("what to compare")
-    listed: dict[str, Any] = {"action": "extend", "type": lambda text: text.split(",")}
-    group.add_argument("--algorithms", "--algorithm", metavar="NAMES", help="default: all", **listed)
+    add_list = partial(group.add_argument, action="extend", type=lambda text: text.split(","))
+    add_list("--algorithms", "--algorithm", metavar="NAMES", help="default: all")
     group.add_argument(
         "--param",
         dest="params",
@@ -55,8 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[NAME.]KEY=VALUE",
         help="a parameter of one algorithm, or of all that have it; may be repeated",
     )
-    group.add_argument("--hide", metavar="RATES", help="shares of the cells to hide, as in 0,0.05,0.2", **listed)
-    group.add_argument("--pattern", metavar="uniform,column", help="where to hide them (default: uniform)", **listed)
+    add_list("--hide", metavar="RATES", help="shares of the cells to hide, as in 0,0.05,0.2")
+    add_list("--pattern", metavar="uniform,column", help="where to hide them (default: uniform)")
     group.add_argument("--repeats", type=int, default=1, metavar="N", help="each with the next seed (default: 1)")
     add_flags(parser, Layout, "how the input is laid out")
     add_flags(parser, Settings, "clustering", skip=("algorithm", "param", "emit", "allowed_lateness"))
@@ -142,23 +142,21 @@ def _windows(
                 new_sources = set()
 
 
+@as_usage_error()
 def _models(settings: Settings, names: list[str] | None, params: list[str]) -> dict[str, Model]:
-    try:
-        known = {name: parameters(name) for name in names or ALGORITHMS}
-        own: dict[str, list[str]] = {name: [] for name in known}
-        for param in params:
-            name, _, key = param.partition("=")[0].rpartition(".")
-            if name and name not in known:
-                raise SihdError(f"--param {param} is for {name}, which is not compared{suggestion(name, known)}")
-            takers = [name] if name else [other for other in known if key in known[other]]
-            if not takers:
-                keys = set().union(*known.values())
-                raise SihdError(f"none of the algorithms has a parameter {key!r}{suggestion(key, keys)}")
-            for taker in takers:
-                own[taker].append(param.removeprefix(f"{name}."))
-        return {name: replace(settings, algorithm=name, param=tuple(own[name])).model for name in known}
-    except SihdError as error:
-        raise UsageError(str(error)) from None
+    known = {name: parameters(name) for name in names or ALGORITHMS}
+    own: dict[str, list[str]] = {name: [] for name in known}
+    for param in params:
+        name, _, key = param.partition("=")[0].rpartition(".")
+        if name and name not in known:
+            raise SihdError(f"--param {param} is for {name}, which is not compared{suggestion(name, known)}")
+        takers = [name] if name else [other for other in known if key in known[other]]
+        if not takers:
+            keys = set().union(*known.values())
+            raise SihdError(f"none of the algorithms has a parameter {key!r}{suggestion(key, keys)}")
+        for taker in takers:
+            own[taker].append(param.removeprefix(f"{name}."))
+    return {name: replace(settings, algorithm=name, param=tuple(own[name])).model for name in known}
 
 
 def _holes(rates: list[str] | None, patterns: list[str] | None) -> list[tuple[float, str]]:

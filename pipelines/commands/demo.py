@@ -24,7 +24,6 @@ from ..fleet import FLEET_WINDOW, fleet
 from ..ledger import Ledger
 from ..progress import Progress
 from ..report.wording import quantity
-from ..summary import describe
 from .report import write_report
 from .run import run_files
 
@@ -55,10 +54,10 @@ def main(args: argparse.Namespace) -> None:
         _save(readings, Path(path))
         engine = LocalEngine(_SLICE_MB, progress.advance)
         summary = run_files(path, args.output, Settings.of(**FLEET_OPTIONS), engine, progress)
-    summary["scores"] = {name: summary["scores"][name] for name in ("accuracy", "adjusted_rand")}
+    summary.scores = summary.scores and {name: summary.scores[name] for name in ("accuracy", "adjusted_rand")}
     ledger = Ledger(args.output)
-    lines = ["", *_clusters(ledger.table("clusters")), "", *_changes(ledger.table("events")), "", describe(summary)]
-    display("\n".join(lines))
+    lines = ["", *_clusters(ledger.table("clusters")), "", *_changes(ledger.table("events")), ""]
+    display("\n".join([*lines, summary.describe(summary.clustering_hints())]))
     display(f"report: {write_report(args.output)}")
 
 

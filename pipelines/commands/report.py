@@ -15,6 +15,7 @@ from ...runners.terminal import display, say
 from ...transforms.io.folder import Folder
 from ...transforms.io.storage import absolute
 from ..ledger import PAGE, Ledger
+from ..report.page import page, unfinished
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +30,6 @@ def main(args: argparse.Namespace) -> None:
         raise UsageError("--last must be 1 or more")
     if args.output is not None and not args.output.lower().endswith((".html", ".htm")):
         raise UsageError(f"--output names the page, so it must end in .html: {args.output} does not")
-    from ..report.page import unfinished
-
     display(f"report: {write_report(args.folder, args.output, args.last)}")
     if warning := unfinished(Ledger(args.folder)):
         say(warning)
@@ -38,8 +37,6 @@ def main(args: argparse.Namespace) -> None:
 
 def write_report(root: str, path: str | None = None, last: int | None = None) -> str:
     """Returns where the page is. A reader sees the old page or the new one, never a part."""
-    from ..report.page import page
-
     html = page(root, last)
     path = absolute(path) if path else Folder(absolute(root)).path(PAGE)
     parent, name = os.path.split(path)

@@ -2,67 +2,80 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from .charts import INK, Chart, chart, named_axis, numbers, tooltip
-from .drift import moves
+from .drift import Move, moves
 from .run import Run
 from .wording import listed, natural, shortened, source_name
 
-# Each kind of event: its mark, its words, and its words when other clusters are involved.
+
+class _Kind(NamedTuple):
+    symbol: str
+    meaning: str
+    alone: str
+    with_others: str  # its words when other clusters are involved
+
+
 _KINDS = {
-    "born": ("triangle-up", "was born", "was born from {}"),
-    "returned": ("circle", "returned", "returned, out of {}"),
-    "drifted": ("diamond", "drifted", "drifted"),
-    "split": ("cross", "split", "split, giving {}"),
-    "merged": ("square", "merged", "took in {}"),
-    "ended": ("x", "ended", "ended, joining {}"),
-}
-_MEANINGS = {
-    "born": "a cluster that was not seen before",
-    "returned": "one that had ended is back",
-    "drifted": "its values have moved since its last event",
-    "split": "it became several",
-    "merged": "it took in others",
-    "ended": "it is no longer found",
+    "born": _Kind("triangle-up", "a cluster that was not seen before", "was born", "was born from {}"),
+    "returned": _Kind("circle", "one that had ended is back", "returned", "returned, out of {}"),
+    "drifted": _Kind("diamond", "its values have moved since its last event", "drifted", "drifted"),
+    "split": _Kind("cross", "it became several", "split", "split, giving {}"),
+    "merged": _Kind("square", "it took in others", "merged", "took in {}"),
+    "ended": _Kind("x", "it is no longer found", "ended", "ended, joining {}"),
 }
 _LISTED, _IN_A_TOOLTIP = 300, 6
 _EXPLAINED = 40  # drifts, each of which reads two files
 _LANE_CELLS = 300_000
 
 
-def section(run: Run) -> dict[str, Any]:
-    latest: deque[dict[str, Any]] = deque(maxlen=_LISTED)
-    marks: dict[tuple[str, int], list[dict[str, Any]]] = defaultdict(list)
-    changed: dict[int, int] = {}  # the window of each cluster's latest event, which a drift is measured from
+@dataclass
+class _Event:
+    cluster: int
+    kind: str
+    involved: list[int]
+    window: int
+    since: int  # the window of the cluster's event before, which a drift is measured from
+    when: str
+    moves: list[Move] = field(default_factory=list)
+
+    @property
+    def words(self) -> str:
+        kind, others = _KINDS[self.kind], self.involved
+        return kind.with_others.format(f"cluster{'s' * (len(others) > 1)} {listed(others)}") if others else kind.alone
+
+
+_Marks = dict[int, list[_Event]]  # the events of one kind, by period
+
+
+def section(run: Run) -> dict[str, object]:
+    events, changed = list[_Event](), dict[int, int]()
+    marks: dict[str, _Marks] = {kind: defaultdict(list) for kind in _KINDS}
     for window, table in run.snapshot.tables("events", ("cluster", "kind", "involved")):
         if window or run.snapshot.skipped:  # in the first window everything is new
-            for event in table.to_pylist():
-                event |= {"window": window, "since": changed.get(event["cluster"], 0), "moves": []}
-                latest.append(event | {"when": run.timeline.window_name(window), "words": _words(event)})
-                marks[event["kind"], int(run.timeline.period[window])].append(latest[-1])
+            when = run.timeline.window_name(window)
+            for row in table.to_pylist():
+                events.append(_Event(**row, window=window, since=changed.get(row["cluster"], 0), when=when))
+                marks[row["kind"]][int(run.timeline.period[window])].append(events[-1])
             changed |= dict.fromkeys(table["cluster"].to_pylist(), window)
-    for event in [event for event in latest if event["kind"] == "drifted"][-_EXPLAINED:]:
-        event["moves"] = moves(run.snapshot, event["cluster"], event["since"], event["window"])
+    latest, marks = events[-_LISTED:], {kind: own for kind, own in marks.items() if own}
+    for event in [event for event in latest if event.kind == "drifted"][-_EXPLAINED:]:
+        event.moves = moves(run.snapshot, event.cluster, event.since, event.window)
     return {
-        "events": list(reversed(latest)),
-        "meanings": {kind: meaning for kind, meaning in _MEANINGS.items() if any(kind == own for own, _ in marks)},
-        "event_count": sum(map(len, marks.values())),
+        "events": latest[::-1],
+        "meanings": {kind: _KINDS[kind].meaning for kind in marks},
+        "event_count": len(events),
         "sizes": _sizes(run, marks) if run.timeline.periods > 1 else None,
         "lanes": _lanes(run),
     }
 
 
-def _words(event: dict[str, Any]) -> str:
-    _, alone, with_others = _KINDS[event["kind"]]
-    others = event["involved"]
-    return with_others.format(f"cluster{'s' * (len(others) > 1)} {listed(others)}") if others else alone
-
-
-def _sizes(run: Run, marks: dict[tuple[str, int], list[dict[str, Any]]]) -> Chart:
+def _sizes(run: Run, marks: dict[str, _Marks]) -> Chart:
     timeline, palette = run.timeline, run.palette
     sizes = np.zeros((len(palette.colours), timeline.periods))
     for number, by_period in run.tally.period_sizes.items():
@@ -74,8 +87,8 @@ def _sizes(run: Run, marks: dict[tuple[str, int], list[dict[str, Any]]]) -> Char
         for own, name, colour in zip(sizes, palette.names, palette.colours, strict=True)
         if own.any()
     ]
-    kinds = [kind for kind in _KINDS if any(kind == marked for marked, _ in marks)]
-    traces += [_marks(run, marks, kind, row) for row, kind in enumerate(kinds)]
+    kinds = list(marks)
+    traces += [_marks(run, marks[kind], kind, row) for row, kind in enumerate(kinds)]
     strip = 20 * len(kinds) + 10 * bool(kinds)
     edge = 250 / (250 + strip)
     title = "rows a window" if timeline.each == 1 else f"rows a window, mean of {timeline.each}"
@@ -94,24 +107,23 @@ def _sizes(run: Run, marks: dict[tuple[str, int], list[dict[str, Any]]]) -> Char
     )
 
 
-def _marks(run: Run, marks: dict[tuple[str, int], list[dict[str, Any]]], kind: str, row: int) -> dict[str, Any]:
+def _marks(run: Run, marks: _Marks, kind: str, row: int) -> dict[str, object]:
     """One mark for the events of a kind in a period. It has their cluster's colour, if they are of one cluster."""
-    periods = [period for marked, period in marks if marked == kind]
     colours, tips = [], []
-    for events in (marks[kind, period] for period in periods):
-        own = {run.palette.colour(event["cluster"]) for event in events}
+    for events in marks.values():
+        own = {run.palette.colour(event.cluster) for event in events}
         colours.append(own.pop() if len(own) == 1 else INK)
-        lines = ["{when}: cluster {cluster} {words}".format(**event) for event in events[:_IN_A_TOOLTIP]]
+        lines = [f"{event.when}: cluster {event.cluster} {event.words}" for event in events[:_IN_A_TOOLTIP]]
         tips.append(tooltip(*lines, f"and {len(events) - len(lines):,} more" * (len(events) > len(lines))))
     size = 12 if run.timeline.periods < 80 else 8
     return {
-        "x": run.timeline.x(np.array(periods) + 0.5).tolist(), "y": [row] * len(periods), "yaxis": "y2",
-        "mode": "markers", "marker": {"symbol": _KINDS[kind][0], "color": colours, "size": size},
+        "x": run.timeline.x(np.array(list(marks)) + 0.5).tolist(), "y": [row] * len(marks), "yaxis": "y2",
+        "mode": "markers", "marker": {"symbol": _KINDS[kind].symbol, "color": colours, "size": size},
         "hovertext": tips, "hoverinfo": "text",
     }  # fmt: skip
 
 
-def _lanes(run: Run) -> dict[str, Any]:
+def _lanes(run: Run) -> dict[str, object]:
     """Each source's commonest cluster over time. The page's script draws a few sources at a time from this."""
     tally, timeline = run.tally, run.timeline
     width, names = timeline.periods * tally.parts, list(tally.sources)

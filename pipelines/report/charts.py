@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...algorithms.base import NOISE
 from .wording import cluster_name, shortened
 
-Chart = dict[str, Any]
+Chart = dict[str, object]
 
 COLOURS = (
     "#3567d6", "#f08c1e", "#1fa187", "#d9455f", "#8a5cd0", "#e3c01c", "#3ab4e6", "#8c5a3c", "#ee85bd", "#7cb342",
@@ -50,16 +51,16 @@ def tooltip(*lines: str) -> str:
     return "<br>".join(label(line) for line in lines if line)
 
 
-def numbers(values: Any, decimals: int = 3) -> list[float | None]:
+def numbers(values: ArrayLike, decimals: int = 3) -> list[float | None]:
     """JSON has no NaN."""
-    return [value if value == value else None for value in np.round(np.asarray(values, float), decimals).tolist()]
+    return [None if math.isnan(value) else value for value in np.round(np.asarray(values, float), decimals).tolist()]
 
 
-def named_axis(names: Sequence[str], length: int = 28) -> dict[str, Any]:
+def named_axis(names: Sequence[str], length: int = 28) -> dict[str, object]:
     """Places 0, 1, 2 with names. As categories, names like 7 or 2026-01-01 would be taken for numbers or dates."""
     ticks = {"tickvals": list(range(len(names))), "ticktext": [label(name, length) for name in names]}
     return ticks | {"type": "linear", "zeroline": False, "fixedrange": True}
 
 
-def chart(traces: list[dict[str, Any]], height: int, **layout: Any) -> Chart:
+def chart(traces: Sequence[Mapping[str, object]], height: int, **layout: object) -> Chart:
     return {"data": traces, "layout": {"height": height, **layout}}

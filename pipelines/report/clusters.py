@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from itertools import chain, zip_longest
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ _MAPPED_COLUMNS = 60
 _HIGH_TO_LOW = [[0, "#1f5fc4"], [0.5, "#d9dce2"], [1, "#d1382e"]]
 
 
-def section(run: Run) -> dict[str, Any]:
+def section(run: Run) -> dict[str, object]:
     described = [_cluster(run, index) for index in range(len(run.profiles.numbers))]
     coloured = len(run.palette.numbers)
     return {
@@ -30,7 +29,7 @@ def section(run: Run) -> dict[str, Any]:
     }
 
 
-def _cluster(run: Run, index: int) -> dict[str, Any]:
+def _cluster(run: Run, index: int) -> dict[str, object]:
     tally, number = run.tally, run.profiles.numbers[index]
     labels, last = tally.labels[number], max(tally.period_sizes[number])
     shares = [(name, count / labels.total()) for name, count in labels.most_common(3)]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ from .timeline import MOST_PERIODS
 _SIDES = {"top center": (0, 1), "bottom center": (0, -1), "middle right": (0.6, 0), "middle left": (-0.6, 0)}
 
 
-def sections(table: pa.Table) -> dict[str, Any]:
+def sections(table: pa.Table) -> dict[str, object]:
     means = sorted(averages(table), key=lambda row: (row["missing_rate"], row["pattern"]))
     lead, cases = lead_measure(means), rankings(means, tests(table))
     first = cases[0].rows
@@ -45,7 +44,7 @@ def _best(rows: list[Figures], lead: str) -> list[str]:
     return [name for name, score in scores.items() if score == max(scores.values())]
 
 
-def _score_axis(lead: str, scores: Iterable[float | None]) -> dict[str, Any]:
+def _score_axis(lead: str, scores: Iterable[float | None]) -> dict[str, object]:
     """Left alone, Plotly makes a gulf of a thousandth, and runs from 0 to 2 round scores that are all 1."""
     known = [score for score in scores if score is not None] or [1]
     margin = max(0.01, (max(known) - min(known)) / 12)
@@ -112,7 +111,12 @@ def _against_holes(means: list[Figures], pattern: str, lead: str, colours: dict[
     return _lines(lines, lead, colours, {"title": {"text": "cells hidden"}, "tickformat": ".1~%"})
 
 
-def _lines(lines: dict[str, Any], lead: str, colours: dict[str, str], axis: dict[str, Any]) -> Chart:
+def _lines(
+    lines: dict[str, tuple[list[float], list[float | None]]],
+    lead: str,
+    colours: dict[str, str],
+    axis: Mapping[str, object],
+) -> Chart:
     traces = [
         {
             "x": x, "y": y, "name": label(name), "mode": "lines+markers", "marker": {"size": 6 if len(x) < 40 else 2},
@@ -121,4 +125,4 @@ def _lines(lines: dict[str, Any], lead: str, colours: dict[str, str], axis: dict
         for name, (x, y) in lines.items()
     ]  # fmt: skip
     yaxis = _score_axis(lead, (score for _, scores in lines.values() for score in scores))
-    return chart(traces, 340, xaxis=axis | {"zeroline": False}, yaxis=yaxis)
+    return chart(traces, 340, xaxis={**axis, "zeroline": False}, yaxis=yaxis)

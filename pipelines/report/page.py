@@ -6,7 +6,6 @@ import base64
 import hashlib
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from plotly.offline import get_plotlyjs
@@ -65,7 +64,7 @@ def unfinished(ledger: Ledger) -> str | None:
     return None
 
 
-def contents(root: str, last: int | None = None) -> dict[str, Any]:
+def contents(root: str, last: int | None = None) -> dict[str, object]:
     """What the page says. A part that the folder has nothing for is None."""
     outer, ledger = Ledger(root), Ledger.reading(root)
     folder, snapshot = ledger.folder, Snapshot(ledger.folder, last)

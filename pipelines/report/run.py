@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .charts import Palette
 from .evidence import Evidence
 from .profiles import Profiles
@@ -15,7 +13,7 @@ DESCRIBED = 200  # clusters, the largest
 
 
 class Run:
-    def __init__(self, snapshot: Snapshot, options: dict[str, Any]) -> None:
+    def __init__(self, snapshot: Snapshot, options: dict[str, object]) -> None:
         self.snapshot = snapshot
         self.spectrum = options.get("features") == "spectrum"
         self.timeline = Timeline(snapshot.windows, snapshot.last_number())

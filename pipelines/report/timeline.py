@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...transforms.rows.windows import SECOND, micros, moment
 
@@ -35,13 +35,13 @@ class Timeline:
         """Of a period, on the axis: milliseconds, or windows."""
         return self.each * (self.step / 1000 if self.dated else 1)
 
-    def x(self, periods: Any) -> Any:
+    def x(self, periods: ArrayLike) -> np.ndarray:
         """Where a period starts on the axis. Half a period on is its middle."""
         origin = self.starts[0] / 1000 if self.dated else (self.starts[0] if self.counted else 0) - 0.5
         return origin + np.asarray(periods) * self.width
 
-    def axis(self) -> dict[str, Any]:
-        extent = {"range": self.x([0, self.periods]).tolist(), "showgrid": False, "zeroline": False}
+    def axis(self) -> dict[str, object]:
+        extent: dict[str, object] = {"range": self.x([0, self.periods]).tolist(), "showgrid": False, "zeroline": False}
         if self.dated:
             return extent | {"type": "date"}
         title = "window" if self.counted else "window, with the gaps between them left out"
@@ -63,7 +63,7 @@ class Timeline:
     def period_names(self, parts: int = 1) -> list[str]:
         return [self.period_name(period, part, parts) for period in range(self.periods) for part in range(parts)]
 
-    def bars(self, heights: list[float | None], colour: str) -> dict[str, Any]:
+    def bars(self, heights: list[float | None], colour: str) -> dict[str, object]:
         """A trace with one bar a period."""
         middles, width = self.x(np.arange(self.periods) + 0.5).tolist(), self.width * (0.88 if self.periods < 80 else 1)
         return {

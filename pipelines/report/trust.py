@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ _TAG = {"showarrow": False, "bgcolor": "#fff", "borderpad": 2, "font": {"color":
 _MISSING_COLOUR, _UNSENT_COLOUR = "#4b5b78", "#a9b6cf"
 
 
-def section(run: Run) -> dict[str, Any]:
+def section(run: Run) -> dict[str, object]:
     outliers = [
         row | {"when": run.timeline.window_name(row["window"]) if row["time"] is None else clock(row["time"])}
         for row in run.tally.outliers
@@ -36,7 +35,7 @@ def section(run: Run) -> dict[str, Any]:
     }
 
 
-def rejects(snapshot: Snapshot) -> dict[str, Any]:
+def rejects(snapshot: Snapshot) -> dict[str, object]:
     """The commonest reasons, each with its first record."""
     counts: Counter[str] = Counter()
     examples: dict[str, dict[str, str]] = {}
@@ -51,7 +50,7 @@ def rejects(snapshot: Snapshot) -> dict[str, Any]:
     return {"rows": counts.total(), "reasons": reasons, "rest": counts.total() - sum(commonest.values())}
 
 
-def _missing(run: Run) -> dict[str, Any] | None:
+def _missing(run: Run) -> dict[str, object] | None:
     """Shares of cells that are missing, and that are in a column which their source does not send."""
     evidence, tally = run.evidence, run.tally
     if not (cells := evidence.by_period.sum()):
@@ -72,7 +71,7 @@ def _missing(run: Run) -> dict[str, Any] | None:
     }
 
 
-def _worst(entries: list[tuple[str, float, float]]) -> dict[str, Any]:
+def _worst(entries: list[tuple[str, float, float]]) -> dict[str, object]:
     holed = sorted((entry for entry in entries if sum(entry[1:])), key=lambda entry: (-sum(entry[1:]), entry[0]))
     median = float(np.median([sum(entry[1:]) for entry in entries]))
     return {"worst": holed[:_WORST], "holed": len(holed), "all": len(entries), "median": median}
@@ -92,7 +91,7 @@ def _missing_over_time(run: Run) -> Chart:
     return chart(traces, 170, barmode="stack", xaxis=timeline.axis(), yaxis={"tickformat": ".2~%", "fixedrange": True})
 
 
-def _separation(run: Run) -> dict[str, Any] | None:
+def _separation(run: Run) -> dict[str, object] | None:
     points, profiles, palette = run.evidence.points, run.profiles, run.palette
     if points is None or len(points.clusters) < FEWEST:
         return None

@@ -1,49 +1,31 @@
-"""`--runner DataflowRunner`, for files and for a Pub/Sub subscription."""
+"""`sihd run` on a Pub/Sub subscription, on Dataflow."""
 
 from __future__ import annotations
 
 import argparse
-from dataclasses import dataclass
-from itertools import zip_longest
 
-from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions
 
-from ...common.errors import SihdError, UsageError
+from ...common.errors import UsageError
 from ...runners.beam import dataflow
-from ...runners.beam.portable import BeamEngine
-from ...runners.engine import BatchTask, Engine, Work, check_readable
 from ...runners.live import LiveOptions, StreamTask
 from ...runners.terminal import display
 from ...transforms.io.folder import EMPTY, Folder, window_of
 from ...transforms.settings.job import Settings
+from ..engines import DryRun, dataflow_options
 from ..ledger import DATAFLOW_STREAM, Ledger
-from ..options import beam_options
 from .folder import open_stream
-
-_VALID = "the graph is valid; nothing was submitted, because of --dry_run"
-
-
-class DryRun(SihdError):
-    exit_code = 0
-
-
-def engine(args: argparse.Namespace) -> Engine:
-    options = _options(args, input=args.input, output=args.output)
-    return _Validator(options) if dataflow.is_dry_run(options) else BeamEngine(options, dataflow.shipped)
 
 
 def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> None:
-    options = _options(args, output=args.output)
-    if settings.windows.by_count:
-        raise UsageError("Dataflow cuts a live stream by time, not by rows: give a window such as --window 10m")
+    options = dataflow_options(args, output=args.output)
     if live.stop_when_quiet:
         raise UsageError("--stop_when_quiet does not work on Dataflow: drain the job to stop it")
     if live.timestamp_attribute and not settings.layout.time_column:
         raise UsageError("--timestamp_attribute goes with --time_column")
     if dataflow.is_dry_run(options):
         dataflow.submit_stream(StreamTask(args.input, settings, live, Folder(args.output)), options)
-        raise DryRun(_VALID)
+        raise DryRun
     cloud = options.view_as(GoogleCloudOptions)
     with Ledger.writing(args.output) as ledger:
         has_windows = any(window_of(name) != EMPTY for name in ledger.folder.list("assignments"))
@@ -63,31 +45,3 @@ def stream(args: argparse.Namespace, settings: Settings, live: LiveOptions) -> N
         ledger.folder.delete(filter(ledger.folder.exists, [dataflow.REFUSED]))
         ledger.commit()
     display(f"submitted {result.job_id()}" if result.has_job else f"wrote the job to {cloud.template_location}")
-
-
-def _options(args: argparse.Namespace, **paths: str) -> PipelineOptions:
-    dataflow.check_installed()
-    args.rest = _with_dry_run_value(args.rest)
-    options = beam_options(args)
-    try:
-        dataflow.check_options(options, paths)
-    except SihdError as error:
-        raise UsageError(str(error)) from None
-    FileSystems.set_options(options)
-    return options
-
-
-def _with_dry_run_value(words: list[str]) -> list[str]:
-    """Beam's flag needs a value, though it looks like a switch."""
-    pairs = zip_longest(words, words[1:], fillvalue="--")
-    return ["--dry_run=True" if word == "--dry_run" and after.startswith("--") else word for word, after in pairs]
-
-
-@dataclass(frozen=True)
-class _Validator:
-    options: PipelineOptions
-
-    def __call__(self, task: BatchTask) -> Work:
-        check_readable(task)
-        dataflow.validate_batch(task, self.options)
-        raise DryRun(_VALID)

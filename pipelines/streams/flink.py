@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-from typing import Any
 
 from ...common.errors import UsageError
 from ...runners.flink.kafka import KafkaTopic
@@ -13,15 +12,13 @@ from ...runners.flink.session import Session
 from ...runners.live import LiveOptions
 from ...transforms.io.receipt import Receipt
 from ...transforms.settings.job import Settings
+from ..engines import flink_options
 from ..ledger import KAFKA_STREAM, Ledger
-from ..options import flink_options
-from .folder import open_stream
+from .folder import StreamEnd, open_stream
 
 
-def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> dict[str, Any] | None:
+def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> StreamEnd | None:
     flink = flink_options(args)
-    if settings.windows.by_count:
-        raise UsageError("Flink cuts a live stream by time, not by rows: give a window such as --window 10m")
     if flink.detach and (options.stop_when_quiet or not flink.master):
         raise UsageError("--detach needs --flink_master, and leaves nobody to act on --stop_when_quiet")
     config = flink.kafka_config and os.path.abspath(flink.kafka_config)
@@ -45,7 +42,7 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
         span.counts = {}
         imputed = tuple(ledger.files_of("imputed", span))
         ledger.record(span, task.checkpoint, Receipt.total([totals, Receipt(files=imputed)]))
-        return {"waiting": totals.counts["waiting"], "clusters": _last_clusters(ledger)}
+        return StreamEnd(totals.counts["waiting"], _last_clusters(ledger))
 
 
 def _last_clusters(ledger: Ledger) -> int | None:

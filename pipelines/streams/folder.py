@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...common.errors import UsageError
 from ...runners.live import CHANGEABLE, LiveOptions, StreamTask
@@ -17,15 +18,18 @@ STREAM = "stream"  # the ledger's name for one on this machine
 _GRACE_SECONDS = 60  # for `sihd assign` to read a state that the stream has since replaced
 
 
+class StreamEnd(NamedTuple):
+    """What only the engine knows of a stream that has stopped."""
+
+    waiting: int  # rows of windows that are still open
+    clusters: int | None = None  # in the last window, if the state is the engine's and not the ledger's
+
+
 def open_stream(
     ledger: Ledger, address: str, settings: Settings, options: LiveOptions, job: str = STREAM, *, afresh: bool = False
 ) -> StreamTask:
     """Begin the folder, with the states of --state, or check that this job may continue it."""
-    if ledger.job not in (None, job):
-        raise UsageError(
-            f"{ledger.folder.root} holds the output of a {ledger.job}: choose another --output.\n"
-            f"To go on from its clusters, add --state {ledger.folder.root}"
-        )
+    ledger.check_job(job, f"\nTo go on from its clusters, add --state {ledger.folder.root}")
     if ledger.job and not afresh:
         kept = {name: value for name, value in ledger.settings.options().items() if name in CHANGEABLE}
         ledger.check_settings(Settings.of(**settings.options() | kept))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 from contextlib import closing
 from functools import partial
-from typing import Any
 
 from apache_beam.io.filesystems import FileSystems
 
@@ -19,13 +18,13 @@ from ...transforms.io import bigquery
 from ...transforms.io.outbox import messages
 from ...transforms.settings.job import Settings
 from ...transforms.streaming.counters import Reasons
+from ..engines import beam_options
 from ..ledger import Ledger
-from ..options import beam_options
 from ..summary import reasons_in
-from .folder import STREAM, Committer, open_stream
+from .folder import STREAM, Committer, StreamEnd, open_stream
 
 
-def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> dict[str, Any]:
+def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -> StreamEnd:
     FileSystems.set_options(beam_options(args))
     with stop_signal() as stop, Ledger.writing(args.output) as ledger:
         resumed, copies = ledger.job is not None, _Copies(options)
@@ -39,7 +38,7 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
             status = Status(lambda: span.counts | {"waiting": processor.waiting}, processor.position.watermark.holdup)
             follow(subscription, processor, stop, status, resumed=resumed, is_new=is_new)
         ledger.collect_garbage()
-    return {"waiting": processor.waiting}
+    return StreamEnd(processor.waiting)
 
 
 def _may_begin_again(ledger: Ledger, options: LiveOptions) -> bool:

@@ -62,11 +62,8 @@ class DecodedInput:
     def _notes(self) -> tuple[str, ...]:
         hashes = np.sort(np.concatenate([np.empty(0, np.int64), *self._id_hashes]))
         repeats = np.count_nonzero(hashes[1:] == hashes[:-1])
-        return (
-            (f"duplicate ids: {repeats:,} rows have the {self.settings.layout.id_column} of another row",)
-            if repeats
-            else ()
-        )
+        note = f"duplicate ids: {repeats:,} rows have the {self.settings.layout.id_column} of another row"
+        return (note,) if repeats else ()
 
     def _rejected(self, since: int | None, until: int | None) -> Iterator[Rejects]:
         """Those of a range of windows. The ones that have no window go with the first slice."""
@@ -79,9 +76,7 @@ class DecodedInput:
             if not windows.by_count:
                 dated = table["time"].is_valid().to_numpy()
                 index = table["time"].cast(pa.int64()).fill_null(0).to_numpy() // windows.step
-                inside = (index >= (-np.inf if since is None else since)) & (
-                    index < (np.inf if until is None else until)
-                )
+                inside = (since is None or index >= since) & (until is None or index < until)
                 table = table.filter(np.where(dated, inside, since is None))
             if len(table):
                 yield Rejects(table)

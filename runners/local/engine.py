@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import gc
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
-from dataclasses import dataclass, field
-from functools import partial
+import multiprocessing
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from queue import SimpleQueue
+from typing import TypeAlias
 
 from ...algorithms.model import StreamState
 from ...algorithms.numeric.threads import CORES
@@ -17,7 +18,7 @@ from ...transforms.rows.windows import Part
 from ...transforms.state.checkpoint import Checkpoint, StateRef
 from ..engine import BatchTask, Slice, Work
 from .decoded_input import SLICE_MB, DecodedInput
-from .forked import CAN_FORK, forked
+from .forked import CAN_FORK, forked_map
 from .graph import Graph, build_graph, run_graph
 
 _FORK_BYTES = 256 << 20  # of input; with less, starting the workers eats much of what they save
@@ -27,7 +28,7 @@ _NOWHERE = StateLocation("", 0, 0, 0, 0)
 @dataclass(frozen=True)
 class LocalEngine:
     slice_mb: float = SLICE_MB
-    on_read: Callable[[int], object] = field(default=lambda rows: None)
+    on_read: Callable[[int], object] = lambda rows: None
 
     def __call__(self, task: BatchTask) -> Work:
         decoded = DecodedInput(task, self.on_read)
@@ -39,58 +40,59 @@ class LocalEngine:
         fork = CAN_FORK and CORES > 1 and len(plan) > 2 and decoded.spool.size > _FORK_BYTES
         options = task.reader.graph_options(shards=1, threads=max(1, CORES // 2))
         graph = build_graph(task.reader.settings, options, task.folder)
+        queue = multiprocessing.get_context("fork").Queue if fork else _NeverWaiting
+        inboxes = [(queue(), queue()) for _ in range(2)]  # of the even slices, and of the odd
 
-        def job(number: int, *checkpoints: Future[Checkpoint]) -> Receipt:
+        def job(number: int) -> Slice:
+            until, parts, read = plan[number]
             if number:
                 gc.collect()  # the last slice's rows hang on Beam's cycles
-            return _run_overlapped(graph, task, plan[number][1], *checkpoints)
+            else:
+                for step in inboxes[0]:
+                    step.put(task.checkpoint)
+            done = _run_slice(graph, task, list(parts), inboxes[number % 2], inboxes[1 - number % 2])
+            return Slice(until, Receipt.total([read, done]))
 
-        before, running = (Future(), Future()), deque()
-        for future in before:
-            future.set_result(task.checkpoint)
-        with ThreadPoolExecutor(2 if fork else 1) as pool, forked(job, 2) if fork else nullcontext(job) as run:
-            for number, (until, _, read) in enumerate(plan):
-                after = Future(), Future()
-                running.append((until, read, pool.submit(run, number, *before, *after)))
-                running[-1][2].add_done_callback(partial(_release, after))
-                before = after
-                # Workers have further slices in hand, so as not to wait for a commit.
-                while running and (len(running) == (4 if fork else 2) or until is None):
-                    done, read, result = running.popleft()
-                    yield Slice(done, Receipt.total([read, result.result()]))
+        if fork:
+            yield from forked_map(job, range(len(plan)), 2)
+        else:
+            with ThreadPoolExecutor(1) as thread:  # so that the next slice need not wait for a commit
+                yield from thread.map(job, range(len(plan)))
 
 
-def _release(checkpoints: Iterable[Future[Checkpoint]], _: object) -> None:
-    """A slice that failed must not leave the next one waiting."""
-    for future in checkpoints:
-        future.cancel()
+class _NeverWaiting(SimpleQueue[Checkpoint]):
+    """For slices that share a thread. It is empty only if the slice before has failed, and then this one must."""
+
+    def get(self) -> Checkpoint:
+        return self.get_nowait()
+
+
+# A slice hands its states on in two steps: those of the sources as soon as they are saved, and then all.
+_Inbox: TypeAlias = "tuple[multiprocessing.Queue[Checkpoint] | _NeverWaiting, ...]"
 
 
 @dataclass(frozen=True)
 class _AwaitedMergeState(StateRef):
     """The merge stage's state, which the slice before may still be working on."""
 
-    checkpoint: Future[Checkpoint]
+    checkpoint: Callable[[], Checkpoint]
 
     def load(self) -> StreamState | None:
-        return next((stored.load() for stored in self.checkpoint.result().stored(self.root, ())), None)
+        return next((stored.load() for stored in self.checkpoint().stored(self.root, ())), None)
 
 
-def _run_overlapped(graph: Graph, task: BatchTask, parts: Iterable[Part], *checkpoints: Future[Checkpoint]) -> Receipt:
-    """A slice hands its states on in two steps: those of the sources as soon as they are saved, and then all."""
-    sources_before, all_before, sources_after, all_after = checkpoints
+def _run_slice(graph: Graph, task: BatchTask, parts: list[Part], own: _Inbox, following: _Inbox) -> Receipt:
     root, expiry, receipts = task.folder.root, task.reader.settings.expire_after, []
-    parts = list(parts)
-    unsaved, start = {part.source for part in parts}, sources_before.result()
+    unsaved, start, all_before = {part.source for part in parts}, own[0].get(), cache(own[1].get)
 
     def on_receipt(receipt: Receipt) -> None:
         receipts.append(receipt)
         unsaved.difference_update(receipt.sources)
         if receipt.sources and not unsaved:
-            sources_after.set_result(start.after(Receipt.total(receipts), expiry))
+            following[0].put(start.after(Receipt.total(receipts), expiry))
 
     states = [stored for stored in start.stored(root, unsaved) if stored.source is not None]
     run_graph(graph, parts, [*states, _AwaitedMergeState(None, root, _NOWHERE, all_before)], on_receipt)
     receipt = Receipt.total(receipts)
-    all_after.set_result(all_before.result().after(receipt, expiry))
+    following[1].put(all_before().after(receipt, expiry))
     return receipt

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -88,6 +89,15 @@ def test_the_command_runs_as_a_process_with_beams_flags(source, tmp_path):
     assert len(read(tmp_path / "out", "assignments")) == 360
 
 
+@pytest.mark.parametrize("words", [["--help"], ["run", "--help"]])
+def test_a_reader_that_has_left_is_no_error(words):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([sys.executable, "-m", "sihd.pipelines", *words], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 @pytest.mark.parametrize(
     ("text", "seconds"), [("250ms", 0.25), ("90 sec", 90), ("5min", 300), ("1h30m", 5400), ("2 hours", 7200)]
 )
@@ -102,6 +112,15 @@ def test_the_summary_says_why_records_were_rejected_and_what_to_try(tmp_path):
     text = sihd("run", "--input", tmp_path / "in.csv", "--output", tmp_path / "out", *KEYS, "--window", "100s").out
     assert "among the rejects: the time in at cannot be read" in text
     assert "about 30 rows; a longer --window" in text
+
+
+def test_assign_has_hints_of_its_own(source, tmp_path):
+    run(source, tmp_path / "out", *KEYS, "--window", "100s")
+    rows = small_fleet(windows=2).to_pandas()
+    rows[rows.columns[4:]] *= 50
+    unlike = saved(rows, tmp_path / "unlike.parquet")
+    text = sihd("assign", "--state", tmp_path / "out", "--input", unlike, "--output", tmp_path / "labels").out
+    assert re.findall("hint: (.*)", text) == ["many rows are unlike every cluster of the saved run's last window"]
 
 
 def test_the_demo_replaces_no_other_file(tmp_path):

@@ -88,7 +88,7 @@ def test_a_run_replaces_another_only_once_it_is_complete(bucket, source, tmp_pat
 def test_forked_workers_use_the_endpoint(s3, tmp_path):
     source = saved(small_fleet(windows=3), tmp_path / "in.parquet")
     forking = (
-        "from sihd.runners import local; local._FORK_BYTES, local.CORES = 0, 2; import sihd.pipelines.__main__ as m"
+        "import sihd.runners.local.engine as e; e._FORK_BYTES, e.CORES = 0, 2; import sihd.pipelines.__main__ as m"
     )
     flags = ["--input", source, "--output", f"{s3.url}/out", *FLEET_FLAGS, "--slice_mb", "0.01", *s3.flags]
     subprocess.run([sys.executable, "-c", f"{forking}; m.main()", "run", *flags], check=True)

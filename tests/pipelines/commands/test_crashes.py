@@ -72,9 +72,9 @@ def test_the_same_command_finishes_with_the_same_output(tmp_path):
 FORKING = """
 import errno, os, signal, sys, numpy
 from sihd.pipelines.__main__ import main
-from sihd.runners import local
+from sihd.runners.local import engine
 
-local._FORK_BYTES, local.CORES = 0, 2
+engine._FORK_BYTES, engine.CORES = 0, 2
 how, job = sys.argv.pop(1), os.getpid()
 
 def audit(event, args):

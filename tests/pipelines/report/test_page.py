@@ -217,7 +217,7 @@ def test_a_window_that_is_half_written_is_left_out(copy):
     max((copy / "assignments").glob("2*")).unlink()
     content = contents(str(copy))
     assert content["run"].tally.rows == content["run"].evidence.rows == 5 * 360
-    assert all(event["when"] < "2026-01-01 00:50" for event in content["changes"]["events"])
+    assert all(event.when < "2026-01-01 00:50" for event in content["changes"]["events"])
 
 
 def test_a_folder_without_diagnostics_keeps_its_clusters(copy):
