@@ -15,6 +15,7 @@ _MAYBE_REMOTE = re.compile(r"://|projects/|^--(runner|config|bigquery)")
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
+    tuning.start_no_blas_threads()
     tuning.keep_freed_memory()
     try:
         with tuning.freeze_imports():

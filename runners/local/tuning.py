@@ -19,6 +19,11 @@ from importlib import import_module
 _UNUSED_LOCALLY = ("pandas", "pymongo", "bson", "apitools", "google.api_core", "google.auth", "google.cloud")
 
 
+def start_no_blas_threads() -> None:
+    """Sources run in parallel, each on one core, and OpenBLAS's idle threads spin. Call this before NumPy loads."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
 def keep_freed_memory() -> None:
     """glibc hands each large array back to the kernel, and faulting the next one in costs more than filling it."""
     if platform.libc_ver()[0] == "glibc":
