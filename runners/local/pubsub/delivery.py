@@ -1,6 +1,6 @@
 """How much of a subscription has come. Pub/Sub promises no order, and never says that a backlog is over.
 
-Times are in seconds. `clock` counts only the time spent listening, not that spent clustering.
+Times are in seconds. `clock` counts only the time in which the job was surely listening.
 """
 
 from __future__ import annotations

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _GATHER_SECONDS = 0.1  # into one segment of the journal
 _CHECK_SECONDS = 2  # of messages, on which new settings are tried
-_LONGEST_TURN = 0.4  # a longer one was spent decoding, or suspended, and not listening
+_LONGEST_TURN = 1  # the pull goes on while a slice is clustered, but in a longer turn the job may have been suspended
 _ASK_SECONDS = 2  # between checks that a silent broker is still there
 _MOST_HELD = 4 << 30  # of journal, while waiting to catch up with a publisher that may always be faster
 
@@ -44,15 +44,16 @@ def follow(
         wait = tracker.lost(subscription.redelivery_seconds)
         say(f"no window closes for {wait:.0f} s, while messages in flight come back")
     subscription.start()
+    turned = time.monotonic()
     while not stop.is_set():
-        started = time.monotonic()
         delivery = subscription.gather(0 if is_busy else _GATHER_SECONDS)
         if is_new and delivery.messages:
             is_new, delivery = False, _checked(delivery, subscription, processor.task.settings)
+        before, turned = turned, time.monotonic()
+        listened = tracker.passed(min(turned - before, _LONGEST_TURN))
         if delivery.messages:
             _take(delivery, subscription, processor, tracker, connected)
             answered = tracker.clock
-        listened = tracker.passed(min(time.monotonic() - started, _LONGEST_TURN))
         if tracker.clock - answered >= _ASK_SECONDS:
             answered, failure = tracker.clock, subscription.failure()
             if failure and not is_down:
