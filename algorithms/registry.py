@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from importlib import import_module
 from numbers import Integral, Real
@@ -71,12 +72,10 @@ def _convert(key: str, value: Any, annotation: type) -> Any:
     kind, *optional = get_args(annotation) or (annotation,)
     if optional and (value is None or value == "auto"):
         return None
-    try:
+    with suppress(KeyError, ValueError):
         if isinstance(value, str):
             value = _TRUTH[value.lower()] if kind is bool else kind(value)
         fits = isinstance(value, _ACCEPTED.get(kind, kind)) and (kind is bool) == isinstance(value, bool)
         if fits and (kind is not float or math.isfinite(kind(value))):
             return kind(value)
-    except (KeyError, ValueError):
-        pass
     raise SihdError(f"{key} must be {_KINDS.get(kind, kind.__name__)}, not {value!r}")

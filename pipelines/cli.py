@@ -17,12 +17,10 @@ import tomllib
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
-from types import ModuleType
 from typing import NoReturn
 
-from ..common.errors import UsageError
+from ..common.errors import UsageError, known_cause
 from ..common.phrases import suggestion
-from ..runners.causes import known_cause
 from ..runners.terminal import display, say
 
 COMMANDS = {
@@ -77,21 +75,18 @@ def _dispatch(argv: list[str]) -> None:
     elif name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}{suggestion(name, list(COMMANDS))}")
     else:
-        from ..transforms.io.filesystems import using_flags
+        from ..transforms.io.storage import using_flags
 
         args = parse(command_parser(name), argv[1:])
         with using_flags(args.rest):
-            _command(name).main(args)
-
-
-def _command(name: str) -> ModuleType:
-    return import_module(f".commands.{name}", __package__)
+            args.main(args)
 
 
 def command_parser(name: str) -> Parser:
-    command = _command(name)
+    command = import_module(f".commands.{name}", __package__)
     parser = Parser(f"sihd {name}", command.__doc__)
     command.add_arguments(parser)
+    parser.set_defaults(main=command.main)
     parser.add_argument("--config", metavar="FILE.toml", help="options as `name = value`; flags override them")
     return parser
 

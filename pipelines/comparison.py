@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..algorithms.scores import LABEL_MEASURES, SHAPE_MEASURES, significance
+from ..transforms.io.chunking import grouped
 
 Figures = dict[str, Any]
 
@@ -46,13 +47,6 @@ class Ranking(NamedTuple):
     test: Figures | None
 
 
-def _grouped(records: Iterable[Figures], *keys: str) -> dict[tuple[Any, ...], list[Figures]]:
-    groups = defaultdict(list)
-    for record in records:
-        groups[tuple(record[key] for key in keys)].append(record)
-    return groups
-
-
 def _mean(records: Sequence[Figures], name: str) -> float | None:
     """Windows count by their rows, except in the count of misclassifications."""
     known = [record for record in records if record[name] is not None]
@@ -71,16 +65,17 @@ def averages(table: pa.Table) -> list[Figures]:
             "state_mb": max(record["state_bytes"] for record in records) / 1e6,
             "peak_mb": max(record["peak_bytes"] for record in records) / 1e6,
         }
-        for case, records in _grouped(table.to_pylist(), *keys).items()
+        for case, records in grouped(table.to_pylist(), itemgetter(*keys)).items()
     ]
 
 
 def tests(table: pa.Table) -> list[Figures]:
     """ANOVA and Friedman tests of each measure: over the repeats, or over the windows if there is one repeat."""
     results = []
-    for (rate, pattern), records in _grouped(table.to_pylist(), "missing_rate", "pattern").items():
+    for (rate, pattern), records in grouped(table.to_pylist(), itemgetter("missing_rate", "pattern")).items():
         over = "repeat" if any(record["repeat"] for record in records) else "window"
-        blocks = [_grouped(block, "algorithm").values() for block in _grouped(records, over).values()]
+        turns = grouped(records, itemgetter(over)).values()
+        blocks = [grouped(turn, itemgetter("algorithm")).values() for turn in turns]
         for measure in MEASURES:
             scores = np.array([[_mean(own, measure) for own in block] for block in blocks], float)
             scores = scores[:, np.isfinite(scores).any(axis=0)]  # one cluster has no silhouette
@@ -104,7 +99,7 @@ def rankings(means: Sequence[Figures], tested: Sequence[Figures]) -> list[Rankin
             sorted(rows, key=lambda row: np.inf if row[lead] is None else -row[lead]),
             of_lead.get((rate, pattern)),
         )
-        for (rate, pattern), rows in _grouped(means, "missing_rate", "pattern").items()
+        for (rate, pattern), rows in grouped(means, itemgetter("missing_rate", "pattern")).items()
     ]
 
 

@@ -58,12 +58,14 @@ def engine_from(args: argparse.Namespace, progress: Progress) -> Engine:
 def _dataflow_engine(options: PipelineOptions) -> Engine:
     from ..runners.beam import dataflow
 
+    engine = BeamEngine(options, dataflow.shipped)
+
     def validate(task: BatchTask) -> NoReturn:
         check_readable(task)
-        dataflow.validate_batch(task, options)
+        engine.submit(task)
         raise DryRun
 
-    return validate if dataflow.is_dry_run(options) else BeamEngine(options, dataflow.shipped)
+    return validate if dataflow.is_dry_run(options) else engine
 
 
 @as_usage_error()

@@ -48,7 +48,8 @@ def fleet(
     if min(sources, windows, rows, columns) < 1 or not 0 <= missing < 1:
         raise SihdError("a fleet needs at least one source, window, row and column, and a missing rate in [0, 1)")
     rng = np.random.default_rng(seed)
-    held = _held_sensors(rng, columns)
+    # [mode, place]. Modes share sensors only when there are too few to go round.
+    held = np.resize(rng.permutation(columns), (len(MODES), min(columns, max(6, columns // 12))))
     set_point = rng.choice((-1, 1), held.shape) * rng.uniform(1, 2.5, held.shape)
     calibration = rng.normal(0, _CALIBRATION, (columns, sources)).astype(np.float32)
 
@@ -69,7 +70,8 @@ def fleet(
         "mode": pa.array([*MODES, OUTLIER]).take(mode),
     }
     shared = np.zeros(len(mode), np.float32)  # by the sensors of one family
-    for sensor, (family, number) in enumerate(_layout(columns)):
+    layout = sorted((sensor % len(_FAMILIES), sensor // len(_FAMILIES) + 1) for sensor in range(columns))
+    for sensor, (family, number) in enumerate(layout):
         name, unit, usual, deviation = _FAMILIES[family]
         if number == 1:
             shared = rng.standard_normal(len(mode), np.float32)
@@ -85,17 +87,6 @@ def fleet(
             holes[sources - 1 :: sources] = True  # the last device has no tachometers
         table[f"{name}_{number:02}_{unit}"] = pa.array(usual + deviation * level, mask=holes)
     return pa.table(table)
-
-
-def _layout(columns: int) -> list[tuple[int, int]]:
-    """Each sensor's family, and its number within it."""
-    return sorted((sensor % len(_FAMILIES), sensor // len(_FAMILIES) + 1) for sensor in range(columns))
-
-
-def _held_sensors(rng: np.random.Generator, columns: int) -> np.ndarray:
-    """[mode, place]. Modes share sensors only when there are too few to go round."""
-    each = min(columns, max(6, columns // 12))
-    return np.resize(rng.permutation(columns), (len(MODES), each))
 
 
 def _dwell(rng: np.random.Generator, sources: int, windows: int, rows: int, drift: bool) -> np.ndarray:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..algorithms.columns import Columns, parse
 from ..common.errors import SihdError
 from ..runners.engine import BatchTask, Engine, Reader
 from ..transforms.io.diagnostics import sampled
-from ..transforms.io.folder import EMPTY, UNDATED, Folder, window_of
+from ..transforms.io.folder import UNDATED, Folder, window_of
 from ..transforms.io.readers.files import InputFile, find_files, surveyed
 from ..transforms.io.receipt import outstanding
 from ..transforms.io.storage import absolute
@@ -39,50 +39,43 @@ def fingerprint(files: list[InputFile]) -> int:
     return stable_hash(*((absolute(file.path), file.size, file.modified) for file in files))
 
 
-def cluster_span(
-    ledger: Ledger,
-    settings: Settings,
-    engine: Engine,
-    span: Span,
-    previous: Span | None,
-    files: list[InputFile],
-    begin: Callable[[], None],
-    progress: Progress,
-    *,
-    may_be_empty: bool = False,
-) -> None:
-    """Take `span` from where it stands to its end.
+@dataclass
+class FileJob:
+    name: str  # for the ledger
+    ledger: Ledger
+    settings: Settings
+    engine: Engine
+    progress: Progress
+    spans: list[Span] = field(default_factory=list)
 
-    `begin` is called once the input has proved readable and before anything is written.
-    """
-    windows, resumed = settings.windows, span.reached is not None
-    since = span.reached if resumed else span.start
-    start, end = (None if window is None else window * windows.step for window in (since, span.end))
-    checkpoint = ledger.checkpoint(span if resumed else previous)
-    work = engine(
-        BatchTask(Reader(settings, start, end, resumed), files, ledger.folder, checkpoint, may_be_empty or resumed)
-    )
-    begin()
-    progress.clustering(work.rows)
-    old = {
-        name: window_of(name) or "" for name in table_files(ledger.folder) if window_of(name) not in (EMPTY, UNDATED)
-    }
-    with closing(work.slices):  # so that no slice is still being written once the folder is unlocked
-        for done in work.slices:
-            receipt, until = done.receipt, span.end if done.until is None else done.until
-            check_nothing_lost(receipt.counts)
-            if since is not None and until is not None:  # what an earlier attempt wrote here, and this one did not
-                first, stop, written = windows.name(since), windows.name(until), set(receipt.files)
-                ledger.folder.delete(
-                    name for name, window in old.items() if first <= window < stop and name not in written
-                )
-            checkpoint = checkpoint.after(receipt, settings.expire_after)
-            span.reached, span.digest = done.until, checkpoint.digest() if done.until is None else None
-            span.undated += [name for name in receipt.files if window_of(name) == UNDATED]
-            ledger.record(span, checkpoint, receipt)
-            progress.advance(receipt.counts.get("rows_in", 0))
-            since = until
-    ledger.collect_garbage()
+    def cluster(self, index: int, files: list[InputFile], *, may_be_empty: bool = False) -> None:
+        """Take a span from where it stands to its end."""
+        ledger, settings, span = self.ledger, self.settings, self.spans[index]
+        windows, resumed = settings.windows, span.reached is not None
+        since = span.reached if resumed else span.start
+        start, end = (None if window is None else window * windows.step for window in (since, span.end))
+        checkpoint = ledger.checkpoint(span if resumed else self.spans[index - 1] if index else None)
+        reader = Reader(settings, start, end, resumed)
+        work = self.engine(BatchTask(reader, files, ledger.folder, checkpoint, may_be_empty or resumed))
+        ledger.begin(self.name, settings, self.spans)  # only now that the input has proved readable
+        self.progress.clustering(work.rows)
+        old = {name: window_of(name) or "" for name in table_files(ledger.folder)}  # EMPTY and UNDATED sort last
+        with closing(work.slices):  # so that no slice is still being written once the folder is unlocked
+            for done in work.slices:
+                receipt, until = done.receipt, span.end if done.until is None else done.until
+                check_nothing_lost(receipt.counts)
+                if since is not None and until is not None:  # what an earlier attempt wrote here, and this one did not
+                    first, stop, written = windows.name(since), windows.name(until), set(receipt.files)
+                    ledger.folder.delete(
+                        name for name, window in old.items() if first <= window < stop and name not in written
+                    )
+                checkpoint = checkpoint.after(receipt, settings.expire_after)
+                span.reached, span.digest = done.until, checkpoint.digest() if done.until is None else None
+                span.undated += [name for name in receipt.files if window_of(name) == UNDATED]
+                ledger.record(span, checkpoint, receipt)
+                self.progress.advance(receipt.counts.get("rows_in", 0))
+                since = until
+        ledger.collect_garbage()
 
 
 def check_features(ledger: Ledger, span: Span, settings: Settings, decoded: Iterable[Block | Rejects]) -> None:

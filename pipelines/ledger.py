@@ -55,7 +55,7 @@ class Span:
 class Ledger:
     def __init__(self, root: str) -> None:
         self.folder = Folder(absolute(root))
-        self._seen = self._manifest()
+        self._seen = self.folder.read_if_any(MANIFEST)
         manifest = json.loads(self._seen or "{}")
         if manifest.get("format", FORMAT) > FORMAT:
             raise SihdError(f"{root} has format {manifest['format']}, and this sihd reads up to {FORMAT}: upgrade sihd")
@@ -118,7 +118,8 @@ class Ledger:
             yield draft
         except BaseException:
             with suppress(OSError):
-                if draft is self and self._manifest() == self._seen:  # or else the files are another writer's
+                # If the manifest has changed, the files are another writer's.
+                if draft is self and self.folder.read_if_any(MANIFEST) == self._seen:
                     written = [*table_files(self.folder), *self.folder.list(STATE), *self.folder.list(SCRATCH)]
                     # On an object store the manifest stays, to own what a cluster's workers may still write.
                     self.folder.delete([*written, MANIFEST] if self._seen and self.folder.is_local else written)
@@ -227,7 +228,7 @@ class Ledger:
             self.folder.delete(self._superseded.popleft()[1])
 
     def commit(self) -> None:
-        if self._manifest() != self._seen:
+        if self.folder.read_if_any(MANIFEST) != self._seen:
             raise FolderBusy(f"another sihd has written to {self.folder.root} meanwhile: run one at a time")
         manifest = {"format": FORMAT, "job": self.job, "options": self.options, "spans": list(map(asdict, self.spans))}
         manifest |= {"replacement": self.replacement} if self.replacement else {}
@@ -262,6 +263,3 @@ class Ledger:
         for name in sorted(schemas, key=lambda name: name == marker):
             if schemas[name] != schema:
                 self.folder.write(name, parquet_bytes(conformed(self.folder.read_table(name), schema)), durable=True)
-
-    def _manifest(self) -> bytes | None:
-        return self.folder.read(MANIFEST) if self.folder.exists(MANIFEST) else None

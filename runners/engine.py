@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..common.errors import SihdError
-from ..transforms.io.folder import Folder
+from ..transforms.io.folder import SCRATCH, Folder
 from ..transforms.io.readers.files import InputFile, read_file
 from ..transforms.io.receipt import Receipt
 from ..transforms.rows.block import Block, Rejects
@@ -50,6 +51,7 @@ class BatchTask:
     folder: Folder
     checkpoint: Checkpoint
     may_be_empty: bool = False
+    receipt_file: str = field(default_factory=lambda: f"{SCRATCH}/{uuid.uuid4().hex}.receipt")  # of a job on a cluster
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,15 @@
-"""What a live job asks of an engine, and what a broker's publisher must do."""
+"""What a live job asks of an engine."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Literal
 
 from ..common.errors import SihdError
 from ..transforms.io.folder import Folder
-from ..transforms.io.outbox import PUBLISHED, OutgoingMessage
+from ..transforms.io.outbox import PUBLISHED
 from ..transforms.rows.windows import duration
 from ..transforms.settings.flags import flag
 from ..transforms.settings.job import Settings
@@ -64,11 +63,3 @@ class StreamTask:
 
     def watermark(self) -> Watermark:
         return Watermark(self.settings.windows.step, self.settings.lateness, self.options.quiet, self.until)
-
-
-class Publisher(Protocol):
-    def check(self) -> None:
-        """Raises if the topic cannot be used."""
-
-    def publish(self, messages: Iterable[OutgoingMessage]) -> None:
-        """Returns once the broker has them all."""

@@ -24,42 +24,39 @@ _LONGEST_LATENESS = 250 * 365 * 86400
 _YEAR_1900 = -70 * 365 * 86400 * 10**6
 
 
-class AwaitWindows(beam.PTransform):
+@beam.ptransform_fn
+@no_annotations
+def AwaitWindows(
+    parts: PCollection[Part], clock: WindowClock, options: GraphOptions
+) -> tuple[PCollection[Part], PCollection[Rejects]]:
     """A stateful DoFn cannot read the watermark, but a pane knows whether it is late."""
-
-    def __init__(self, clock: WindowClock, options: GraphOptions) -> None:
-        self.clock, self.options = clock, options
+    since = _YEAR_1900 // clock.tick if options.since is None else options.since
 
     @no_annotations
-    def expand(self, parts: PCollection[Part]) -> tuple[PCollection[Part], PCollection[Rejects]]:
-        clock, options = self.clock, self.options
-        since = _YEAR_1900 // clock.tick if options.since is None else options.since
+    def keyed(part: Part) -> TimestampedValue:
+        return TimestampedValue((options.shard(part.source), part), clock.last_instant(max(part.window, since - 1)))
 
-        @no_annotations
-        def keyed(part: Part) -> TimestampedValue:
-            return TimestampedValue((options.shard(part.source), part), clock.last_instant(max(part.window, since - 1)))
+    @no_annotations
+    def judged(group: tuple[int, Iterable[Part]], pane=beam.DoFn.PaneInfoParam) -> Iterator[TaggedOutput]:  # noqa: ANN001
+        for part in group[1]:
+            is_closed = pane.timing == PaneInfoTiming.LATE  # pyright: ignore[reportAttributeAccessIssue]
+            _, late = refuse_late(part.block, part.window, part.window + 1 if is_closed else since)
+            yield from map(tagged, late or [part])
 
-        @no_annotations
-        def judged(group: tuple[int, Iterable[Part]], pane=beam.DoFn.PaneInfoParam) -> Iterator[TaggedOutput]:  # noqa: ANN001
-            for part in group[1]:
-                is_closed = pane.timing == PaneInfoTiming.LATE  # pyright: ignore[reportAttributeAccessIssue]
-                _, late = refuse_late(part.block, part.window, part.window + 1 if is_closed else since)
-                yield from map(tagged, late or [part])
-
-        late_panes = beam.WindowInto(
-            clock.fixed_windows(),
-            trigger.AfterWatermark(late=trigger.AfterCount(1)),
-            trigger.AccumulationMode.DISCARDING,
-            allowed_lateness=_LONGEST_LATENESS,
-        )
-        outputs = (
-            parts
-            | "KeyByShard" >> beam.Map(keyed).with_output_types(tuple[int, Part])
-            | "Window" >> late_panes
-            | "Group" >> beam.GroupByKey()
-            | "RefuseLate" >> with_tags(beam.FlatMap(judged), Part, Rejects)
-        )
-        return (
-            output(outputs, Part) | "PartsLeaveWindow" >> beam.WindowInto(GlobalWindows()),
-            output(outputs, Rejects) | "RejectsLeaveWindow" >> beam.WindowInto(GlobalWindows()),
-        )
+    late_panes = beam.WindowInto(
+        clock.fixed_windows(),
+        trigger.AfterWatermark(late=trigger.AfterCount(1)),
+        trigger.AccumulationMode.DISCARDING,
+        allowed_lateness=_LONGEST_LATENESS,
+    )
+    outputs = (
+        parts
+        | "KeyByShard" >> beam.Map(keyed).with_output_types(tuple[int, Part])
+        | "Window" >> late_panes
+        | "Group" >> beam.GroupByKey()
+        | "RefuseLate" >> with_tags(beam.FlatMap(judged), Part, Rejects)
+    )
+    return (
+        output(outputs, Part) | "PartsLeaveWindow" >> beam.WindowInto(GlobalWindows()),
+        output(outputs, Rejects) | "RejectsLeaveWindow" >> beam.WindowInto(GlobalWindows()),
+    )

@@ -16,7 +16,7 @@ from apache_beam.utils.timestamp import Timestamp
 
 from .coders import output, with_tags
 from .decoding import DecodeFn
-from .graph import ClusterParts, SplitBlocks
+from .graph import ClusterParts, SplitBlocks, WriteFn
 from .io import bigquery
 from .io.folder import Folder
 from .io.outbox import window_messages
@@ -28,7 +28,6 @@ from .settings.job import Settings
 from .stages.options import GraphOptions
 from .state.checkpoint import StateRef
 from .streaming.arrivals import REPEATS, receive
-from .write import WriteFn
 
 
 class ClusterMessages(beam.PTransform):

@@ -90,12 +90,13 @@ class ClusterStreams(beam.PTransform):
     @no_annotations
     def expand(self, rows: PCollection) -> Clustered:
         settings = self.settings
+        decode = DecodeFn(partial(_decode, settings), lambda record: getattr(record, "nbytes", 0))
         streaming = bool(not rows.is_bounded or rows.pipeline.options.view_as(StandardOptions).streaming)
         repeats = ("drop" if streaming else "reject") if settings.layout.id_column else "keep"
         decoded = (
             rows
             | "LeaveWindow" >> beam.WindowInto(GlobalWindows(), DefaultTrigger())
-            | "Decode" >> with_tags(beam.ParDo(DecodeFn(partial(_decode, settings), _size)), Block, Rejects)
+            | "Decode" >> with_tags(beam.ParDo(decode), Block, Rejects)
         )
         parts = output(decoded, Block) | "SplitBlocks" >> SplitBlocks(settings.windows)
         outputs = (parts,) | "Cluster" >> ClusterParts(settings, GraphOptions(streaming, repeats=repeats))
@@ -135,7 +136,3 @@ def _rejected(rejects: Rejects, as_tables: bool) -> list[pa.Table] | list[dict[s
 def _decode(settings: Settings, records: list[object], stamps: list[Timestamp]) -> Iterator[Block | Rejects]:
     times = [0 if stamp == MIN_TIMESTAMP else stamp.micros for stamp in stamps]  # as from Create: no time at all
     return decode_records(records, times, settings.layout, exact=settings.exact)
-
-
-def _size(record: object) -> int:
-    return getattr(record, "nbytes", 0)

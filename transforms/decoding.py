@@ -4,7 +4,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, cast
 
 import apache_beam as beam
 from apache_beam.pvalue import TaggedOutput
@@ -16,20 +17,15 @@ from .coders import tagged
 from .metrics import count_in
 from .rows.block import Block, Rejects
 
-Element = TypeVar("Element")
-
 _ELEMENTS, _BYTES = 2000, 8 << 20
 
 
+@dataclass(eq=False)
 class DecodeFn(beam.DoFn):
     """Gives Blocks and Rejects. `decode` takes many elements and their timestamps at once, which is far cheaper."""
 
-    def __init__(
-        self,
-        decode: Callable[[list[Element], list[Timestamp]], Iterable[Block | Rejects]],
-        size: Callable[[Element], int],
-    ) -> None:
-        self.decode, self.size = decode, size
+    decode: Callable[[list[Any], list[Timestamp]], Iterable[Block | Rejects]]
+    size: Callable[[Any], int]
 
     def start_bundle(self) -> None:
         self.elements: list[object] = []

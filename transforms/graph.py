@@ -1,14 +1,16 @@
 # pyright: reportArgumentType=false, reportGeneralTypeIssues=false, reportReturnType=false
-"""The one graph that every Beam runner gets: key by source, impute and cluster, combine, merge, relabel."""
+"""The one graph that every Beam runner gets: key by source, impute and cluster, combine, merge, relabel, write."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton, PCollection
 from apache_beam.transforms.window import GlobalWindows
-from apache_beam.typehints.decorators import no_annotations
+from apache_beam.typehints.decorators import no_annotations, with_output_types
+from apache_beam.utils.windowed_value import WindowedValue
 
 from ..algorithms.base import Record
 from ..algorithms.model import WindowClusters
@@ -17,7 +19,10 @@ from ..common.errors import SihdError
 from .await_windows import AwaitWindows
 from .coders import RecordCoder, output
 from .combine import SampleSummaries
+from .io.folder import Folder
+from .io.receipt import Receipt
 from .io.tables import WindowOutput
+from .metrics import count_out
 from .pieces import GroupInPieces
 from .rows.block import Block, Rejects
 from .rows.windows import Part, Windows
@@ -26,6 +31,7 @@ from .stages.merge import MergeStage
 from .stages.options import GraphOptions
 from .stages.relabel import RelabelStage
 from .stages.source import SourceStage, SourceWindow
+from .stages.write import Output, Writer
 from .state.checkpoint import StateToSave
 from .stateful import InWindowOrder, Keyed, WindowClock
 
@@ -42,45 +48,39 @@ class GraphOutputs(NamedTuple):
     merge_state: PCollection[StateToSave]
 
 
-class ClusterParts(beam.PTransform):
+@beam.ptransform_fn
+@no_annotations
+def ClusterParts(inputs: tuple[PCollection, ...], settings: Settings, options: GraphOptions) -> GraphOutputs:
     """Takes a tuple: the parts and, to go on from saved state, a collection of StateRefs."""
+    if options.streaming and settings.windows.by_count:
+        raise SihdError("this runner cuts a live stream by time, not by rows: give a window such as 10m")
+    parts, *saved = inputs
+    clock = WindowClock(settings.windows.tick, settings.lateness if options.streaming else 0)
+    source_states = [states | "SourceStates" >> _keyed_states(of_sources=True) for states in saved]
+    merge_state = [states | "MergeState" >> _keyed_states(of_sources=False) for states in saved]
+    late = None
+    if options.streaming:
+        parts, late = parts | "AwaitWindows" >> AwaitWindows(clock, options)
 
-    def __init__(self, settings: Settings, options: GraphOptions) -> None:
-        if options.streaming and settings.windows.by_count:
-            raise SihdError("this runner cuts a live stream by time, not by rows: give a window such as 10m")
-        self.settings, self.options = settings, options
-
-    @no_annotations
-    def expand(self, inputs: tuple[PCollection, ...]) -> GraphOutputs:
-        (parts, *saved), settings, options = inputs, self.settings, self.options
-        clock = WindowClock(settings.windows.tick, settings.lateness if options.streaming else 0)
-        source_states = [states | "SourceStates" >> _keyed_states(of_sources=True) for states in saved]
-        merge_state = [states | "MergeState" >> _keyed_states(of_sources=False) for states in saved]
-        late = None
-        if options.streaming:
-            parts, late = parts | "AwaitWindows" >> AwaitWindows(clock, options)
-
-        by_source = parts | "KeyBySource" >> beam.Map(lambda part: (part.source, part)).with_output_types(Keyed)
-        source_stage = InWindowOrder(SourceStage(settings, options.repeats), clock, options)
-        sources = (
-            (by_source, *source_states) | "WithSourceStates" >> beam.Flatten() | "ImputeAndCluster" >> source_stage
-        )
-        samples = (
-            output(sources, Sample)
-            | "WindowSummaries" >> beam.WindowInto(clock.fixed_windows())
-            | "CombineSummaries" >> beam.CombineGlobally(SampleSummaries()).without_defaults()
-            | "DropEmpty" >> beam.Filter(lambda sample: sample.summaries)
-            | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
-            | "OneKey" >> beam.Map(lambda sample: ("", sample)).with_output_types(Keyed)
-        )
-        merge_stage = InWindowOrder(MergeStage(settings), clock, options)
-        merged = (samples, *merge_state) | "WithMergeState" >> beam.Flatten() | "MergeAndTrack" >> merge_stage
-        to_label = output(sources, SourceWindow), output(merged, WindowClusters)
-        windows = to_label | "Relabel" >> _Relabel(RelabelStage(settings, options), clock)
-        rejects = output(sources, Rejects)
-        if late is not None:
-            rejects = (rejects, late) | "WithLate" >> beam.Flatten()
-        return GraphOutputs(windows, rejects, output(sources, StateToSave), output(merged, StateToSave))
+    by_source = parts | "KeyBySource" >> beam.Map(lambda part: (part.source, part)).with_output_types(Keyed)
+    source_stage = InWindowOrder(SourceStage(settings, options.repeats), clock, options)
+    sources = (by_source, *source_states) | "WithSourceStates" >> beam.Flatten() | "ImputeAndCluster" >> source_stage
+    samples = (
+        output(sources, Sample)
+        | "WindowSummaries" >> beam.WindowInto(clock.fixed_windows())
+        | "CombineSummaries" >> beam.CombineGlobally(SampleSummaries()).without_defaults()
+        | "DropEmpty" >> beam.Filter(lambda sample: sample.summaries)
+        | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
+        | "OneKey" >> beam.Map(lambda sample: ("", sample)).with_output_types(Keyed)
+    )
+    merge_stage = InWindowOrder(MergeStage(settings), clock, options)
+    merged = (samples, *merge_state) | "WithMergeState" >> beam.Flatten() | "MergeAndTrack" >> merge_stage
+    to_label = output(sources, SourceWindow), output(merged, WindowClusters)
+    windows = to_label | "Relabel" >> _Relabel(RelabelStage(settings, options), clock)
+    rejects = output(sources, Rejects)
+    if late is not None:
+        rejects = (rejects, late) | "WithLate" >> beam.Flatten()
+    return GraphOutputs(windows, rejects, output(sources, StateToSave), output(merged, StateToSave))
 
 
 def _keyed_states(*, of_sources: bool) -> beam.PTransform:
@@ -89,45 +89,54 @@ def _keyed_states(*, of_sources: bool) -> beam.PTransform:
     ).with_output_types(Keyed)
 
 
-class SplitBlocks(beam.PTransform):
+@beam.ptransform_fn
+@no_annotations
+def SplitBlocks(blocks: PCollection[Block], windows: Windows) -> PCollection[Part]:
     """Blocks into parts, each of one source and one window."""
-
-    def __init__(self, windows: Windows) -> None:
-        self.windows = windows
-
-    @no_annotations
-    def expand(self, blocks: PCollection[Block]) -> PCollection[Part]:
-        windows, edges = self.windows, None
-        if windows.by_count:
-            keys = AsList(blocks | "Keys" >> beam.Map(lambda block: block.without_cells()).with_output_types(Block))
-            once = blocks.pipeline | "Once" >> beam.Impulse()
-            edges = AsSingleton(once | "FindEdges" >> beam.Map(lambda _, keys: windows.edges(lambda: keys), keys))
-        return blocks | "Split" >> beam.FlatMap(
-            lambda block, edges: windows.split(block, edges), edges
-        ).with_output_types(Part)
+    edges = None
+    if windows.by_count:
+        keys = AsList(blocks | "Keys" >> beam.Map(lambda block: block.without_cells()).with_output_types(Block))
+        once = blocks.pipeline | "Once" >> beam.Impulse()
+        edges = AsSingleton(once | "FindEdges" >> beam.Map(lambda _, keys: windows.edges(lambda: keys), keys))
+    split = beam.FlatMap(lambda block, edges: windows.split(block, edges), edges)
+    return blocks | "Split" >> split.with_output_types(Part)
 
 
-class _Relabel(beam.PTransform):
+@beam.ptransform_fn
+@no_annotations
+def _Relabel(
+    inputs: tuple[PCollection, PCollection], stage: RelabelStage, clock: WindowClock
+) -> PCollection[WindowOutput]:
     """Joins each source's rows with their window's clusters, then gathers the window's tables."""
+    pairs = tuple[int, Record]
+    group = GroupInPieces if stage.options.streaming else beam.GroupByKey
+    to_shards = lambda record: [(shard, record) for shard in stage.shards(record)]  # noqa: E731
+    rows = inputs[0] | "ShardRows" >> beam.FlatMap(to_shards).with_output_types(pairs)
+    clusters = inputs[1] | "CopyClusters" >> beam.FlatMap(to_shards).with_output_types(pairs)
+    return (
+        (rows, clusters)
+        | "Join" >> beam.Flatten()
+        | "Window" >> beam.WindowInto(clock.fixed_windows())
+        | "GroupByShard" >> group()
+        | "Label" >> beam.FlatMap(lambda shard: [(r.window, r) for r in stage.label(*shard)]).with_output_types(pairs)
+        | "GroupByWindow" >> group()
+        | "Gather" >> beam.FlatMap(lambda window: stage.gather(window[1])).with_output_types(WindowOutput)
+        | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
+    )
 
-    def __init__(self, stage: RelabelStage, clock: WindowClock) -> None:
-        self.stage, self.clock = stage, clock
+
+@with_output_types(Receipt)
+class WriteFn(beam.DoFn):
+    def __init__(self, folder: Folder, windows: Windows) -> None:
+        self.folder, self.windows = folder, windows
+
+    def start_bundle(self) -> None:
+        self.writer = Writer(self.folder, self.windows)
 
     @no_annotations
-    def expand(self, inputs: tuple[PCollection, PCollection]) -> PCollection[WindowOutput]:
-        stage, pairs = self.stage, tuple[int, Record]
-        group = GroupInPieces if stage.options.streaming else beam.GroupByKey
-        to_shards = lambda record: [(shard, record) for shard in stage.shards(record)]  # noqa: E731
-        rows = inputs[0] | "ShardRows" >> beam.FlatMap(to_shards).with_output_types(pairs)
-        clusters = inputs[1] | "CopyClusters" >> beam.FlatMap(to_shards).with_output_types(pairs)
-        return (
-            (rows, clusters)
-            | "Join" >> beam.Flatten()
-            | "Window" >> beam.WindowInto(self.clock.fixed_windows())
-            | "GroupByShard" >> group()
-            | "Label"
-            >> beam.FlatMap(lambda shard: [(r.window, r) for r in stage.label(*shard)]).with_output_types(pairs)
-            | "GroupByWindow" >> group()
-            | "Gather" >> beam.FlatMap(lambda window: stage.gather(window[1])).with_output_types(WindowOutput)
-            | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
-        )
+    def process(self, output: Output) -> list[Receipt]:
+        count_out(output)
+        return self.writer.write(output)
+
+    def finish_bundle(self) -> Iterator[WindowedValue]:
+        return map(GlobalWindows.windowed_value_at_end_of_window, self.writer.flush())

@@ -11,10 +11,7 @@ from .streaming import counters
 _COUNTERS = {name: Metrics.counter(counters.NAMESPACE, name) for name in counters.COUNTERS}
 _CLUSTERS = Metrics.gauge(counters.NAMESPACE, counters.CLUSTERS)
 WINDOW_MS = Metrics.distribution(counters.NAMESPACE, counters.WINDOW_MS)
-
-
-def count_in(rows: int) -> None:
-    _COUNTERS[counters.ROWS_IN].inc(rows)
+count_in = _COUNTERS[counters.ROWS_IN].inc
 
 
 def count_out(output: Output) -> None:

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from apache_beam.pvalue import PCollection
 from apache_beam.typehints.decorators import no_annotations
 
 from ..algorithms.base import Record
+from .io.chunking import grouped
 from .state.codec import pack, unpack
 
 PIECE_BYTES = 32 << 20
@@ -24,17 +24,16 @@ class Piece(Record):
     data: bytes
 
 
-class GroupInPieces(beam.PTransform):
+@beam.ptransform_fn
+@no_annotations
+def GroupInPieces(pairs: PCollection) -> PCollection:
     """GroupByKey, for a window in which a key has one record of each source, and at most one with no source."""
-
-    @no_annotations
-    def expand(self, pairs: PCollection) -> PCollection:
-        return (
-            pairs
-            | "Cut" >> beam.FlatMapTuple(_cut, PIECE_BYTES).with_output_types(tuple[int, Record])
-            | "Group" >> beam.GroupByKey()
-            | "Join" >> beam.MapTuple(_joined).with_output_types(tuple[int, Iterable[Record]])
-        )
+    return (
+        pairs
+        | "Cut" >> beam.FlatMapTuple(_cut, PIECE_BYTES).with_output_types(tuple[int, Record])
+        | "Group" >> beam.GroupByKey()
+        | "Join" >> beam.MapTuple(_joined).with_output_types(tuple[int, Iterable[Record]])
+    )
 
 
 def _cut(key: int, record: Record, size: int = PIECE_BYTES) -> Iterator[tuple[int, Record]]:
@@ -45,7 +44,5 @@ def _cut(key: int, record: Record, size: int = PIECE_BYTES) -> Iterator[tuple[in
 
 @no_annotations
 def _joined(key: int, pieces: Iterable[Piece]) -> tuple[int, Iterable[Record]]:
-    by_source = defaultdict(list)
-    for piece in sorted(pieces, key=lambda piece: piece.start):
-        by_source[piece.source].append(piece.data)
-    return key, [unpack(b"".join(chunks)) for chunks in by_source.values()]
+    by_source = grouped(sorted(pieces, key=lambda piece: piece.start), lambda piece: piece.source)
+    return key, [unpack(b"".join(piece.data for piece in own)) for own in by_source.values()]

@@ -57,29 +57,25 @@ class WindowClock:
         return FixedWindows(Duration(micros=self.tick), Timestamp(micros=self.delay % self.tick))
 
 
-class InWindowOrder(beam.PTransform):
+@beam.ptransform_fn
+@no_annotations
+def InWindowOrder(keyed: PCollection, stage: Stage, clock: WindowClock, options: GraphOptions) -> DoOutputsTuple:
     """Runs a stage on (key, item) pairs, starting from the StateRefs among them. It has an output for each kind.
 
     Outputs bear their window's last instant. On bounded input, each key's final state comes out too, as StateToSave.
     """
-
-    def __init__(self, stage: Stage, clock: WindowClock, options: GraphOptions) -> None:
-        self.stage, self.clock, self.options = stage, clock, options
-
-    @no_annotations
-    def expand(self, keyed: PCollection) -> DoOutputsTuple:
-        barrier = None
-        if self.options.streaming:
-            hold_for_timers(keyed.pipeline.runner, _StageFn)
-            fn = _StageFn(self.stage, self.clock)
-        else:
-            # Some runners move the watermark within a batch. Early stamps and a side input hold it until the end.
-            keyed |= "Hold" >> beam.Map(lambda pair: TimestampedValue(pair, MIN_TIMESTAMP)).with_output_types(Keyed)
-            if not isinstance(keyed.pipeline.runner, FnApiRunner):
-                barrier = AsSingleton(keyed | "AwaitAll" >> beam.combiners.Count.Globally())
-            fn = _BatchStageFn(self.stage, self.clock, self.options.threads)
-        step = beam.ParDo(fn, barrier).with_input_types(Keyed, object)
-        return keyed | "CloseWindows" >> with_tags(step, *self.stage.outputs, StateToSave)
+    barrier = None
+    if options.streaming:
+        hold_for_timers(keyed.pipeline.runner, _StageFn)
+        fn = _StageFn(stage, clock)
+    else:
+        # Some runners move the watermark within a batch. Early stamps and a side input hold it until the end.
+        keyed |= "Hold" >> beam.Map(lambda pair: TimestampedValue(pair, MIN_TIMESTAMP)).with_output_types(Keyed)
+        if not isinstance(keyed.pipeline.runner, FnApiRunner):
+            barrier = AsSingleton(keyed | "AwaitAll" >> beam.combiners.Count.Globally())
+        fn = _BatchStageFn(stage, clock, options.threads)
+    step = beam.ParDo(fn, barrier).with_input_types(Keyed, object)
+    return keyed | "CloseWindows" >> with_tags(step, *stage.outputs, StateToSave)
 
 
 # Beam finds a method's state and timers by its default arguments.
@@ -89,11 +85,12 @@ _NEXT_PARAM = cast(userstate.ReadModifyWriteRuntimeState, beam.DoFn.StateParam(_
 _TIMER_PARAM = cast(userstate.BaseTimer, beam.DoFn.TimerParam(_TIMER))
 
 
+@dataclass(eq=False)
 class _StageFn(beam.DoFn):
     """Buffers a key's items, with the timer set for the end of the earliest window among them."""
 
-    def __init__(self, stage: Stage, clock: WindowClock) -> None:
-        self.stage, self.clock = stage, clock
+    stage: Stage
+    clock: WindowClock
 
     @no_annotations
     def process(
@@ -150,12 +147,11 @@ class _StageFn(beam.DoFn):
         return after, [item for item in items if self.clock.last_instant(item.window) > fired]
 
 
+@dataclass(eq=False)
 class _BatchStageFn(_StageFn):
     """A batch has all its rows at the first timer. No state is written back, so other keys go ahead meanwhile."""
 
-    def __init__(self, stage: Stage, clock: WindowClock, threads: int) -> None:
-        super().__init__(stage, clock)
-        self.threads = threads
+    threads: int
 
     def start_bundle(self) -> None:
         self.executor = ThreadPoolExecutor(self.threads)

@@ -16,7 +16,8 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
-def _compiled(function: Function, fastmath: set[str] | bool = False) -> Function:
+def kernel(function: Function, fastmath: set[str] | bool = False) -> Function:
+    """Compile on first use, and cache on disk."""
     # Serial, because parallel kernels can abort when several worker threads call them.
     compile_ = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
     with suppress(RuntimeError):  # Numba can write neither beside the package nor in the user's cache folder
@@ -49,11 +50,6 @@ def _private_folder() -> Path:
     return path
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first use, and cache on disk."""
-    return _compiled(function)
-
-
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, so that they vectorise. NaN keeps its meaning."""
-    return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
+    return kernel(function, fastmath={"reassoc", "contract", "nsz"})

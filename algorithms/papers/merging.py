@@ -139,10 +139,8 @@ def _most_typical_first(summaries: Sequence[Summary]) -> list[Summary]:
     counts = [len(np.unique(summary.detail.cluster)) for summary in summaries]
     rows = [summary.size.sum() for summary in summaries]
     usual = np.quantile(counts, 0.6, weights=rows, method="inverted_cdf") if sum(rows) else 0
-    ranks = [
-        (abs(count - usual), -size, s.source, s.window) for count, size, s in zip(counts, rows, summaries, strict=True)
-    ]
-    return [summaries[index] for index in sorted(range(len(ranks)), key=ranks.__getitem__)]
+    ranks = [(abs(counts[at] - usual), -rows[at], own.source, own.window, at) for at, own in enumerate(summaries)]
+    return [summaries[at] for *_, at in sorted(ranks)]
 
 
 def merge_pieces(summaries: Sequence[Summary], clusters: int | None, ranked: bool) -> Clustering:

@@ -22,7 +22,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from sihd.runners.flink.rest import Rest
+from sihd.runners.flink.job import Rest
 from sihd.runners.flink.session import SMALL_RECORDS
 
 HERE = Path(__file__).resolve().parent

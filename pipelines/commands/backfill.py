@@ -15,14 +15,12 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from ...common.errors import SihdError, UsageError
-from ...runners.engine import Engine, Reader
+from ...runners.engine import Reader
 from ...runners.terminal import display
 from ...transforms.io.folder import UNDATED, window_of, write_rejects
 from ...transforms.io.storage import absolute
@@ -31,7 +29,7 @@ from ...transforms.rows.windows import micros, moment
 from ...transforms.settings.job import Settings
 from ...transforms.state.checkpoint import Checkpoint
 from ..engines import engine_from
-from ..job import check_features, check_variation, cluster_span, fingerprint, input_files
+from ..job import FileJob, check_features, check_variation, fingerprint, input_files
 from ..ledger import FAILED, Ledger, Span
 from ..options import MAX_REJECTED, add_job_arguments, settings_from
 from ..progress import Progress
@@ -65,7 +63,7 @@ def main(args: argparse.Namespace) -> None:
     with Progress() as progress, Ledger.writing(args.output) as ledger:
         ledger.check_job("backfill")
         ledger.check_settings(settings)
-        backfill = Backfill(ledger, settings, engine_from(args, progress), progress)
+        backfill = Backfill("backfill", ledger, settings, engine_from(args, progress), progress)
         span = backfill.plan(start, end, args.input, allow_gap=args.allow_gap)
         backfill.check_replacement(span, args.max_rejected)
         done = backfill.run(span)
@@ -104,15 +102,8 @@ def _window_at(text: str, flag: str, settings: Settings) -> int:
     return window
 
 
-@dataclass
-class Backfill:
+class Backfill(FileJob):
     """A folder's spans form a chain: each stands while it starts from the state that the one before ends with."""
-
-    ledger: Ledger
-    settings: Settings
-    engine: Engine
-    progress: Progress
-    spans: list[Span] = field(default_factory=list)
 
     def plan(self, start: int, end: int, pattern: str, *, allow_gap: bool) -> Span:
         """Lay the range over the spans that the folder has."""
@@ -120,8 +111,9 @@ class Backfill:
         new = Span(start, end, absolute(pattern), fingerprint(input_files(pattern, self.ledger.folder)))
         if same := [s for s in old if (s.start, s.end, s.fingerprint) == (start, end, new.fingerprint)]:
             return same[0]
-        before = [_cut(span, span.start, start) for span in old if _bounds(span)[0] < start]
-        after = [_cut(span, end, span.end) for span in old if _bounds(span)[1] > end]
+        # A span that is cut short has no state of its own yet.
+        before = [s if _bounds(s)[1] <= start else Span(s.start, start, s.input) for s in old if _bounds(s)[0] < start]
+        after = [s if _bounds(s)[0] >= end else Span(end, s.end, s.input) for s in old if _bounds(s)[1] > end]
         self.spans = [*before, new, *after]
         is_inside = old and _bounds(old[0])[0] <= start and end <= _bounds(old[-1])[1]
         for left, right in pairwise([*before[-1:], new, *after[:1]]):
@@ -159,7 +151,7 @@ class Backfill:
         for index in indices:
             if not self._stands(index):
                 for step in range(self._restart(index), index + 1):
-                    self._cluster(step, is_asked=self.spans[step] is asked)
+                    self._redo(step, is_asked=self.spans[step] is asked)
                     done.append(self.spans[step])
         return done
 
@@ -211,27 +203,16 @@ class Backfill:
         for file in input_files(span.input, self.ledger.folder, self.settings.layout):
             yield from Reader(self.settings, start, end)(file)
 
-    def _cluster(self, index: int, *, is_asked: bool) -> None:
-        span, ledger = self.spans[index], self.ledger
-        files = input_files(span.input, ledger.folder, self.settings.layout)
+    def _redo(self, index: int, *, is_asked: bool) -> None:
+        span = self.spans[index]
+        files = input_files(span.input, self.ledger.folder, self.settings.layout)
         if span.reached is None or (span.basis, span.fingerprint) != (self._basis(index), fingerprint(files)):
             span.reached, span.digest, span.checkpoint = None, None, None
             span.basis, span.fingerprint = self._basis(index), fingerprint(files)
             span.counts, span.notes, span.undated = {}, [], []
-        begin = partial(ledger.begin, "backfill", self.settings, self.spans)
-        previous = self.spans[index - 1] if index else None
-        cluster_span(
-            ledger, self.settings, self.engine, span, previous, files, begin, self.progress, may_be_empty=not is_asked
-        )
+        self.cluster(index, files, may_be_empty=not is_asked)
 
 
 def _bounds(span: Span) -> tuple[int, int]:
     assert span.start is not None and span.end is not None
     return span.start, span.end
-
-
-def _cut(span: Span, start: int | None, end: int | None) -> Span:
-    """The part of a span inside these bounds. A true part has no state of its own yet."""
-    assert start is not None and end is not None
-    bounds = max(start, _bounds(span)[0]), min(end, _bounds(span)[1])
-    return span if bounds == _bounds(span) else Span(*bounds, span.input)

@@ -9,15 +9,16 @@ from __future__ import annotations
 
 import argparse
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from ...common.errors import UsageError
 from ...runners.flink import kafka
-from ...runners.live import Publisher, broker_of
+from ...runners.live import broker_of
 from ...runners.terminal import display
 from ...transforms.io.outbox import MESSAGE_BYTES, OutgoingMessage, json_lines
 from ...transforms.io.readers.batch import ParsedBatch
@@ -26,6 +27,9 @@ from ...transforms.io.readers.files import find_files, read_batches
 from ...transforms.io.readers.times import NO_TIME, read_times
 from ...transforms.settings.layout import Layout
 from ..options import add_flags, settings_from
+
+if TYPE_CHECKING:
+    from ...runners.local.pubsub.client import PubSubTopic
 
 _UNUSED = ("label_column", "ignore_columns", "feature_columns", "missing_values", "sensor_column", "value_column")
 
@@ -45,13 +49,23 @@ def main(args: argparse.Namespace) -> None:
         raise UsageError("--batch and --rate must be more than zero")
     layout, size = settings_from(args).layout, max(1, int(min(args.batch, args.rate or args.batch)))
     batches = (batch for file in find_files(args.file, layout) for batch in read_batches(file, layout))
-    pace = _Pace(args.rate)
-    _publisher(args).publish(pace(m for batch in batches for m in to_messages(batch, layout, size, args.format)))
-    display(f"{pace.rows:,} rows in {pace.messages:,} messages to {args.topic}")
+    rows = messages = 0
+
+    def paced() -> Iterator[OutgoingMessage]:
+        nonlocal rows, messages
+        started = None
+        for count, data, earliest in (m for batch in batches for m in to_messages(batch, layout, size, args.format)):
+            started = started or time.monotonic()
+            if args.rate:
+                time.sleep(max(0, started + rows / args.rate - time.monotonic()))
+            yield OutgoingMessage(data, f"replay/{messages}", earliest)
+            rows, messages = rows + count, messages + 1
+
+    _publisher(args).publish(paced())
+    display(f"{rows:,} rows in {messages:,} messages to {args.topic}")
 
 
-def _publisher(args: argparse.Namespace) -> Publisher:
-    topic: Publisher
+def _publisher(args: argparse.Namespace) -> kafka.KafkaTopic | PubSubTopic:
     if broker_of(args.topic) == "kafka":
         topic = kafka.KafkaTopic.parse(args.topic, args.kafka_config)
     elif broker_of(args.topic) == "pubsub" and "/topics/" in args.topic:
@@ -111,17 +125,3 @@ def _encoded(table: pa.Table, form: str) -> bytes:
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return sink.getvalue().to_pybytes()
-
-
-class _Pace:
-    def __init__(self, rate: float | None) -> None:
-        self.rate, self.rows, self.messages = rate, 0, 0
-
-    def __call__(self, messages: Iterable[tuple[int, bytes, int | None]]) -> Iterator[OutgoingMessage]:
-        started = None
-        for rows, data, earliest in messages:
-            started = started or time.monotonic()
-            if self.rate:
-                time.sleep(max(0, started + self.rows / self.rate - time.monotonic()))
-            yield OutgoingMessage(data, f"replay/{self.messages}", earliest)
-            self.rows, self.messages = self.rows + rows, self.messages + 1

@@ -10,7 +10,6 @@ from __future__ import annotations
 import argparse
 import time
 from dataclasses import replace
-from functools import partial
 
 from ...common.errors import UsageError
 from ...runners.engine import Engine, Reader
@@ -18,7 +17,7 @@ from ...runners.live import LiveOptions, broker_of
 from ...transforms.io.storage import absolute
 from ...transforms.settings.job import Settings
 from ..engines import engine_from
-from ..job import check_features, cluster_span, input_files
+from ..job import FileJob, check_features, input_files
 from ..ledger import FAILED, Ledger, Span
 from ..options import FILES, MAX_REJECTED, add_flags, add_job_arguments, check_file_windows, given, settings_from
 from ..progress import Progress
@@ -70,8 +69,7 @@ def run_files(
         files = input_files(pattern, ledger.folder, settings.layout, strict=strict)
         failed = ledger.folder.inside(FAILED)
         with ledger.draft() as draft:
-            begin = partial(draft.begin, "run", settings, [span])
-            cluster_span(draft, settings, engine, span, None, files, begin, progress)
+            FileJob("run", draft, settings, engine, progress, [span]).cluster(0, files)
             if strict:
                 check_features(draft, span, settings, (decoded for file in files for decoded in Reader(settings)(file)))
             summary = replace(summarise(draft, span, time.perf_counter() - started), output=ledger.folder.root)

@@ -19,7 +19,7 @@ import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub, WriteToPubSub
 from apache_beam.options import pipeline_options as flags
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
-from apache_beam.runners.runner import PipelineResult, PipelineState, create_runner
+from apache_beam.runners.runner import PipelineState, create_runner
 
 from ...common.errors import SihdError
 from ...transforms.cluster_messages import ClusterMessages, InsertTables, to_pubsub
@@ -27,9 +27,7 @@ from ...transforms.io.folder import PRIVATE
 from ...transforms.io.readers.messages import Message
 from ...transforms.rows.windows import SECOND
 from ...transforms.streaming.arrivals import receive, unusable
-from ..engine import BatchTask
 from ..live import StreamTask
-from .portable import build_batch
 
 if TYPE_CHECKING:  # it needs the extra
     from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
@@ -65,17 +63,12 @@ def submit_stream(task: StreamTask, options: flags.PipelineOptions) -> DataflowP
     with shipped(options):
         build_stream(pipeline := beam.Pipeline(options=options), task)
         result = cast("DataflowPipelineResult", pipeline.run())
-    if cloud.update and result.has_job:
-        _await_update(result)
-    return result
-
-
-def _await_update(result: DataflowPipelineResult) -> None:
-    """The service accepts any replacement, and checks only then that it can take over the running job's state."""
-    while (state := result.state) != PipelineState.RUNNING:
+    # The service accepts any replacement, and checks only then that it can take over the running job's state.
+    while cloud.update and result.has_job and (state := result.state) != PipelineState.RUNNING:
         if PipelineState.is_terminal(state):
             raise SihdError(f"the update {result.job_id()} ended as {state}: its log in Dataflow's console says why")
         time.sleep(_POLL_SECONDS)
+    return result
 
 
 def _check_backlog(task: StreamTask) -> None:
@@ -83,7 +76,7 @@ def _check_backlog(task: StreamTask) -> None:
     from ..local.pubsub.client import Subscription
 
     given = json.dumps([task.settings.options(), task.options.timestamp_attribute]).encode()
-    if task.folder.exists(REFUSED) and task.folder.read(REFUSED) == given:
+    if task.folder.read_if_any(REFUSED) == given:
         return
     with closing(Subscription(task.input)) as subscription:
         subscription.start()
@@ -104,12 +97,6 @@ def _would_be_late(messages: list[Message], task: StreamTask) -> str | None:
         f"rows of {task.input} were published up to {-(-behind // SECOND):,}s after their time, and Dataflow waits "
         f"only --allowed_lateness {task.settings.allowed_lateness}: raise that, or use `sihd backfill` for old data"
     )
-
-
-def validate_batch(task: BatchTask, options: flags.PipelineOptions) -> PipelineResult:
-    with shipped(options):
-        build_batch(pipeline := beam.Pipeline(options=options), task, "receipt")
-        return pipeline.run()
 
 
 def is_dry_run(options: flags.PipelineOptions) -> bool:

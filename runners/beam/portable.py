@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
@@ -10,25 +9,24 @@ from dataclasses import dataclass
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.pvalue import TaggedOutput
+from apache_beam.runners.runner import PipelineResult
 from apache_beam.typehints.decorators import no_annotations
 
 from ...common.errors import SihdError
 from ...transforms.coders import output, tagged, with_tags
-from ...transforms.graph import ClusterParts, SplitBlocks
-from ...transforms.io.folder import SCRATCH
+from ...transforms.graph import ClusterParts, SplitBlocks, WriteFn
 from ...transforms.io.readers.files import InputFile
 from ...transforms.io.receipt import Receipt
 from ...transforms.metrics import count_in
 from ...transforms.rows.block import Block, Rejects
 from ...transforms.state.checkpoint import StateRef
 from ...transforms.state.codec import pack, unpack
-from ...transforms.write import WriteFn
 from ..engine import BatchTask, Reader, Slice, Work, check_readable
 
 
-def build_batch(pipeline: beam.Pipeline, task: BatchTask, receipt_file: str) -> None:
+def build_batch(pipeline: beam.Pipeline, task: BatchTask) -> None:
     """The job's graph. It ends by writing its receipt."""
-    settings, folder = task.reader.settings, task.folder
+    settings, folder, receipt_file = task.reader.settings, task.folder, task.receipt_file
     read = (
         pipeline
         | "Files" >> beam.Create(task.files)
@@ -65,19 +63,21 @@ class BeamEngine:
         check_readable(task)
         return Work(self._slices(task))
 
-    def _slices(self, task: BatchTask) -> Generator[Slice]:
-        receipt_file = f"{SCRATCH}/{uuid.uuid4().hex}.receipt"
+    def submit(self, task: BatchTask) -> PipelineResult:
         with self.staging(self.options):
-            build_batch(pipeline := beam.Pipeline(options=self.options), task, receipt_file)
-            result = pipeline.run()
+            build_batch(pipeline := beam.Pipeline(options=self.options), task)
+            return pipeline.run()
+
+    def _slices(self, task: BatchTask) -> Generator[Slice]:
+        result = self.submit(task)
         try:
             state = result.wait_until_finish()
         except KeyboardInterrupt:
             with suppress(Exception):  # not every runner can
                 result.cancel()  # nothing would commit what the job writes
             raise
-        if not task.folder.exists(receipt_file):
+        if (receipt := task.folder.read_if_any(task.receipt_file)) is None:
             raise SihdError(
                 f"the job ended ({state}) without finishing {task.folder.root}, which its workers must share"
             )
-        yield Slice(None, unpack(task.folder.read(receipt_file)))
+        yield Slice(None, unpack(receipt))

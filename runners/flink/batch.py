@@ -3,10 +3,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from pyflink.common import Row, Types, WatermarkStrategy
+from pyflink.common import Row, Types
 from pyflink.datastream import (
     BroadcastProcessFunction,
     KeyedProcessFunction,
@@ -14,18 +14,16 @@ from pyflink.datastream import (
     RuntimeContext,
     StreamExecutionEnvironment,
 )
-from pyflink.datastream.connectors.number_seq import NumberSequenceSource
 from pyflink.datastream.state import MapStateDescriptor
 
 from ...algorithms.base import Record
-from ...transforms.io.folder import Folder
 from ...transforms.io.receipt import Receipt
 from ...transforms.rows.block import Block
 from ...transforms.rows.windows import Rank, Windows
 from ...transforms.state.checkpoint import StateRef
 from ...transforms.state.codec import pack, unpack
 from ..engine import BatchTask
-from .flow import STAMPED, Aside, Context, Flow, Stamped, aside, element, named, record_of
+from .flow import STAMPED, Aside, Context, Flow, Stamped, aside, counting, element, named, record_of
 from .graph import TO_MERGE, TO_WRITE, WriteRecords, cluster
 from .operators import BEGINNING, END, last_instant
 from .spill import SpillStore
@@ -33,25 +31,24 @@ from .spill import SpillStore
 _KEYS = "keys"
 
 
-def build_batch(environment: StreamExecutionEnvironment, task: BatchTask, receipt_file: str) -> None:
+def build_batch(environment: StreamExecutionEnvironment, task: BatchTask) -> None:
     """The job's graph. It ends by writing its receipt."""
     settings, windows = task.reader.settings, task.reader.settings.windows
     spill = SpillStore(task.folder, keep=True)
-    numbers = environment.from_source(
-        NumberSequenceSource(0, len(task.files)), WatermarkStrategy.no_watermarks(), "files", Types.LONG()
-    )
-    files = Flow(named(numbers, "files").set_parallelism(1).rebalance())
+    files = Flow(counting(environment, "files", len(task.files)).single().stream.rebalance())
     read = files.each("read", _Read(task, spill), stamps=not windows.by_count)
     parts = read
     if windows.by_count:
-        edges = read.side(_KEYS).by_key("count-rows", _Edges(windows)).single()
+        find_edges = _AtEnd(lambda keys: [element("", Edges(windows.edges(lambda: keys)))])
+        edges = read.side(_KEYS).by_key("count-rows", find_edges).single()
         unused = MapStateDescriptor("edges", Types.STRING(), Types.STRING())
         parts = Flow(
             named(read.stream.connect(edges.stream.broadcast(unused)).process(_Split(windows, spill), STAMPED), "split")
         )
     options = task.reader.graph_options(shards=environment.get_parallelism())
     receipts = cluster(parts.clocked(), read, settings, options, WriteRecords(task.folder, windows))
-    receipts.by_key("total", _Total(task.folder, receipt_file)).single().end()
+    add_up = _AtEnd(lambda every: task.folder.write(task.receipt_file, pack(Receipt.total(every))))
+    receipts.by_key("total", add_up).single().end()
 
 
 def _stamped(
@@ -87,8 +84,11 @@ class _Read(ProcessFunction):
                     yield aside(_KEYS, "", record.without_cells())
 
 
+@dataclass
 class _AtEnd(KeyedProcessFunction):
     """For the records of a batch that all have one key. They need no Flink state, since a failed task starts again."""
+
+    finish: Callable[[list], list[Row] | None]  # is given them all
 
     def open(self, context: RuntimeContext) -> None:
         self.records: list = []
@@ -97,18 +97,13 @@ class _AtEnd(KeyedProcessFunction):
         self.records.append(unpack(data))
         context.timer_service().register_event_time_timer(END)
 
+    def on_timer(self, now: int, context: Context) -> list[Row]:
+        return self.finish(self.records) or []
+
 
 @dataclass(frozen=True)
 class Edges(Record):
     ranks: list[Rank]
-
-
-@dataclass
-class _Edges(_AtEnd):
-    windows: Windows
-
-    def on_timer(self, now: int, context: Context) -> Iterator[Row]:
-        yield element("", Edges(self.windows.edges(lambda: self.records)))
 
 
 @dataclass
@@ -124,12 +119,3 @@ class _Split(BroadcastProcessFunction):
 
     def process_element(self, value: Row, context: BroadcastProcessFunction.ReadOnlyContext) -> Iterator[Stamped]:
         return _stamped(self.spill, self.windows, self.spill.open(record_of(value)), self.edges)
-
-
-@dataclass
-class _Total(_AtEnd):
-    folder: Folder
-    receipt_file: str
-
-    def on_timer(self, now: int, context: Context) -> None:
-        self.folder.write(self.receipt_file, pack(Receipt.total(self.records)))

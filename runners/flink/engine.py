@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 from ...common.errors import SihdError
-from ...transforms.io.folder import NEXT, SCRATCH, Folder
-from ...transforms.io.receipt import Receipt
+from ...transforms.io.folder import NEXT, Folder
 from ...transforms.io.storage import absolute
 from ...transforms.state.codec import unpack
 from ..engine import BatchTask, Slice, Work, check_readable
@@ -27,35 +25,30 @@ _BATCH_DEFAULTS = {
 }
 
 
-def _output(task: BatchTask) -> Folder:
-    """The user's folder, for which the job is named even while it writes aside."""
-    return Folder(task.folder.root.partition(f"/{NEXT}/")[0])
-
-
 @dataclass(frozen=True)
 class FlinkEngine:
     options: FlinkOptions
 
     def __call__(self, task: BatchTask) -> Work:
         session = Session(self.options)
-        session.check_free(_output(task))
+        # The job is named for the user's folder, even while it writes aside.
+        output = Folder(task.folder.root.partition(f"/{NEXT}/")[0])
+        session.check_free(output)
         check_readable(task)
-        return Work(self._slices(session, task))
+        return Work(self._slices(session, task, output))
 
-    def _slices(self, session: Session, task: BatchTask) -> Generator[Slice]:
+    def _slices(self, session: Session, task: BatchTask, output: Folder) -> Generator[Slice]:
         from .batch import build_batch
 
-        receipt_file = f"{SCRATCH}/{uuid.uuid4().hex}.receipt"
         environment = session.environment(_BATCH, _BATCH_DEFAULTS)
         # A TaskManager has a working folder of its own.
         files = [replace(file, path=absolute(file.path)) for file in task.files]
-        build_batch(environment, replace(task, files=files), receipt_file)
+        build_batch(environment, replace(task, files=files))
         with stop_signal() as asked:
-            job = session.submit(environment, _output(task), needs_slots=1)  # its tasks can take turns
+            job = session.submit(environment, output, needs_slots=1)  # its tasks can take turns
             if not job.follow(until=asked.is_set):
                 job.cancel()
                 raise KeyboardInterrupt
-        if not task.folder.exists(receipt_file):
+        if (receipt := task.folder.read_if_any(task.receipt_file)) is None:
             raise SihdError(f"the job ended without finishing {task.folder.root}, which the TaskManagers must share")
-        receipt: Receipt = unpack(task.folder.read(receipt_file))
-        yield Slice(None, receipt)
+        yield Slice(None, unpack(receipt))

@@ -13,7 +13,9 @@ from typing import Any, TypeAlias
 
 from pyflink.common import Row, Types, WatermarkStrategy
 from pyflink.datastream import DataStream, KeyedProcessFunction, KeyedStream, OutputTag, ProcessFunction
+from pyflink.datastream.connectors.number_seq import NumberSequenceSource
 from pyflink.datastream.state import State
+from pyflink.datastream.stream_execution_environment import StreamExecutionEnvironment
 from pyflink.java_gateway import get_gateway
 
 from ...algorithms.base import Record
@@ -101,6 +103,12 @@ class Flow:
         discard = get_gateway().jvm.org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink()
         sink = self.stream._j_data_stream.sinkTo(discard).setParallelism(self.stream._j_data_stream.getParallelism())
         named(sink, f"{self.stream.get_name()}-end")
+
+
+def counting(environment: StreamExecutionEnvironment, name: str, last: int) -> Flow:
+    """The numbers from 0 to `last`."""
+    source, never = NumberSequenceSource(0, last), WatermarkStrategy.no_watermarks()
+    return Flow(named(environment.from_source(source, never, name, Types.LONG()), name))
 
 
 def raw(state: State) -> Any:

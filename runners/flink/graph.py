@@ -37,7 +37,7 @@ TO_MERGE, TO_WRITE, TO_LABEL = "merge", "write", "label"
 def cluster(parts: Flow, rest: Flow, settings: Settings, options: GraphOptions, output: WriteRecords) -> Flow:
     """`parts` is keyed by source, and `rest` is the operator that has the side outputs. Gives the receipts."""
     windows, bounded = settings.windows, not options.streaming
-    steps = _Steps(settings, options, SpillStore(output.folder, keep=bounded))
+    steps = _Steps(RelabelStage(settings, options), SpillStore(output.folder, keep=bounded))
     learn = InWindowOrder(SourceStage(settings, options.repeats), windows, steps.open_parts, steps.route, bounded)
     merge = InWindowOrder(MergeStage(settings), windows, steps.open_samples, steps.route, bounded)
     sources = parts.by_key("cluster-sources", learn)
@@ -64,20 +64,19 @@ def stored(state: StateRef) -> Row | Aside:
 class _Steps:
     """What lies between the stages with state. Their key is a source, or None for the merge."""
 
-    settings: Settings
-    options: GraphOptions
+    relabel: RelabelStage
     spill: SpillStore
 
     def route(self, record: Record) -> list[Row | Aside]:
         match record:
             case Sample():
-                key = record.window, self.options.shard(record.summaries[0].source)
+                key = record.window, self.relabel.options.shard(record.summaries[0].source)
                 return [element(key, self.spill.send_sample(record))]
             case SourceWindow() | WindowClusters():
                 data = self.spill.send(record) if isinstance(record, SourceWindow) else record
                 return [aside(TO_LABEL, (record.window, shard), data) for shard in self.relabel.shards(record)]
             case StateToSave():
-                return [aside(TO_WRITE, (0, self.options.shard(record.source)), self.spill.send(record))]
+                return [aside(TO_WRITE, (0, self.relabel.options.shard(record.source)), self.spill.send(record))]
         return [aside(TO_WRITE, "", record)]
 
     def open_parts(self, parts: list[Part]) -> list[Part]:
@@ -95,10 +94,6 @@ class _Steps:
 
     def gather(self, shard: int, records: list[Record]) -> list[WindowOutput]:
         return self.relabel.gather(map(self.spill.open, records))
-
-    @property
-    def relabel(self) -> RelabelStage:
-        return RelabelStage(self.settings, self.options)
 
 
 @dataclass

@@ -3,19 +3,34 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.request import ProxyHandler, Request, build_opener
 
 from ...common.errors import SihdError
 from ..terminal import say
 from .failures import explain, is_lasting
-from .rest import Rest
 
 if TYPE_CHECKING:
     from pyflink.common import JobClient
+
+
+@dataclass(frozen=True)
+class Rest:
+    """A JobManager's REST interface."""
+
+    master: str
+
+    def __call__(self, path: str, body: object = None, method: str | None = None) -> Any:
+        """Raises OSError when the cluster does not answer."""
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(f"http://{self.master}/{path}", data, {"Content-Type": "application/json"}, method=method)
+        with build_opener(ProxyHandler({})).open(request, timeout=30) as response:  # Flink's own client uses no proxy
+            return json.load(response)
 
 
 @dataclass

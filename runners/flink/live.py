@@ -7,7 +7,7 @@ from pathlib import Path
 from ...common.errors import SihdError
 from ...transforms.io.folder import Folder
 from ...transforms.io.receipt import Receipt, outstanding
-from ...transforms.state.codec import unpack
+from ...transforms.state.codec import pack, unpack
 from ..live import StreamTask
 from ..terminal import Status, say, stop_signal
 from .kafka import KafkaTopic
@@ -48,8 +48,7 @@ def run_stream(session: Session, task: StreamTask, topic: KafkaTopic, outputs: d
         places["execution.state-recovery.path"] = _uri(start)
     if not in_application():  # where an operator may be managing them
         session.cluster |= places
-    if folder.exists(QUIET):
-        folder.delete([QUIET])
+    folder.delete(filter(folder.exists, [QUIET]))
     environment = session.environment(_REQUIRED, _DEFAULTS | places)
     savepoints = (places | session.cluster | options.settings)["execution.checkpointing.savepoint-dir"]
     build_stream(environment, task, topic, outputs)
@@ -59,7 +58,7 @@ def run_stream(session: Session, task: StreamTask, topic: KafkaTopic, outputs: d
         say(f"reading {topic} in {where}" + (f", from {start}" if start else ""))
         if options.detach:
             return None
-        status = Status(lambda: _totals(folder).counts, lambda: _holdup(folder))
+        status = Status(lambda: _totals(folder).counts, lambda: unpack(folder.read_if_any(HOLDUP) or pack("")))
 
         def is_over() -> bool:
             status()
@@ -80,10 +79,6 @@ def _totals(folder: Folder) -> Receipt:
     """Rows are counted in as they are read, so those that have not come out are waiting in open windows."""
     totals: Receipt = unpack(folder.read(TOTALS)) if folder.exists(TOTALS) else Receipt()
     return Receipt.total([totals, Receipt({"waiting": max(outstanding(totals.counts), 0)})])
-
-
-def _holdup(folder: Folder) -> str:
-    return unpack(folder.read(HOLDUP)) if folder.exists(HOLDUP) else ""
 
 
 def _latest_snapshot(folder: Folder) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -31,12 +32,10 @@ class FlinkOptions:
     def master(self) -> tuple[str, int] | None:
         if self.flink_master is None:
             return None
-        try:
+        with suppress(ValueError):
             url = urlsplit("//" + self.flink_master.removeprefix("http://").rstrip("/"))
             if url.hostname and not (url.path or url.username):
                 return url.hostname, url.port or 8081
-        except ValueError:
-            pass
         raise SihdError("--flink_master takes host:port, such as localhost:8081")
 
     @property

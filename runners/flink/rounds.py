@@ -108,9 +108,9 @@ class RoundLog:
         self.folder.write(self._name(round_.number), pack((round_, position)), durable=True)
 
     def read(self, number: int) -> tuple[Round, TopicPosition] | None:
-        if not self.folder.exists(name := self._name(number)):
+        if (entry := self.folder.read_if_any(self._name(number))) is None:
             return None
-        round_, position = unpack(self.folder.read(name))
+        round_, position = unpack(entry)
         if round_.number > number:
             raise SihdError(
                 f"{self.folder.root} has gone too far past the point that this job starts from to be written again: "
@@ -122,26 +122,22 @@ class RoundLog:
         return f"{HOME}/rounds/{number % LOGGED_ROUNDS}"
 
 
+@dataclass
 class Planner:
     """Plans one round at a time. Each must be given to `absorb`, read, before the next.
 
     With `finish`, it closes every window once the topic is quiet.
     """
 
-    def __init__(
-        self,
-        position: TopicPosition,
-        round_log: RoundLog,
-        look: Callable[[], dict[int, range]],
-        tasks: int,
-        *,
-        finish: bool = False,
-    ) -> None:
-        self.position, self.round_log, self.look, self.tasks, self.finish = position, round_log, look, tasks, finish
-        self.is_replaying = True
-        self.backlog: dict[str, int] = {}  # messages that were there at the last look, and are in no round
-        self.silences: dict[str, int] = {}
-        self.looked: int | None = None
+    position: TopicPosition
+    round_log: RoundLog
+    look: Callable[[], dict[int, range]]
+    tasks: int
+    finish: bool = False
+    is_replaying: bool = True
+    backlog: dict[str, int] = field(default_factory=dict)  # messages that were there at the last look, and in no round
+    silences: dict[str, int] = field(default_factory=dict)
+    looked: int | None = None
 
     @property
     def is_quiet(self) -> bool:

@@ -18,9 +18,8 @@ from typing import TYPE_CHECKING
 
 from ...common.errors import FolderBusy, SihdError
 from ...transforms.io.folder import Folder
-from .job import Job, explained
+from .job import Job, Rest, explained
 from .options import MAX_PARALLELISM, FlinkOptions
-from .rest import Rest
 
 if TYPE_CHECKING:
     from pyflink.datastream import StreamExecutionEnvironment
@@ -99,17 +98,15 @@ class Session:
             return StreamExecutionEnvironment(java(configuration._j_configuration))
 
     def submit(self, environment: StreamExecutionEnvironment, folder: Folder, needs_slots: int) -> Job:
-        if self._is_fixed() and needs_slots > (slots := self.rest("overview")["slots-total"]):
+        # On Kubernetes and YARN, a cluster may start TaskManagers as it needs them.
+        is_fixed = self.options.master and not self.cluster.keys() & {"kubernetes.cluster-id", "yarn.application.id"}
+        if is_fixed and needs_slots > (slots := self.rest("overview")["slots-total"]):
             raise SihdError(
                 f"the job needs {needs_slots} task slots, and {self.rest.master} has {slots}: "
                 "add TaskManagers, or lower --parallelism"
             )
         with explained():
             return Job(environment.execute_async(_job_name(folder)), None if in_application() else self.rest)
-
-    def _is_fixed(self) -> bool:
-        """On Kubernetes and YARN, a cluster may start TaskManagers as it needs them."""
-        return bool(self.options.master) and not self.cluster.keys() & {"kubernetes.cluster-id", "yarn.application.id"}
 
     def _cluster_settings(self) -> dict[str, str]:
         try:
@@ -126,7 +123,9 @@ class Session:
     def _target(self) -> dict[str, str]:
         host, port = self.address[0], str(self.address[1])
         if self.options.master:
-            (jar,) = _flink_home().glob("opt/flink-python*.jar")
+            from pyflink.find_flink_home import _find_flink_home
+
+            (jar,) = Path(_find_flink_home()).glob("opt/flink-python*.jar")
             has_jar = any("flink-python" in path for path in self.rest("jobmanager/environment")["classpath"])
             target = {"execution.target": "remote", "rest.address": host, "rest.port": port}
             return target | ({} if has_jar else {"pipeline.jars": jar.as_uri()})
@@ -138,12 +137,6 @@ class Session:
 
 def _job_name(folder: Folder) -> str:
     return "sihd " + re.sub(r"//[^/]*@", "//", folder.root)
-
-
-def _flink_home() -> Path:
-    from pyflink.find_flink_home import _find_flink_home
-
-    return Path(_find_flink_home())
 
 
 @cache

@@ -14,9 +14,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
-from pyflink.common import Row, Types, WatermarkStrategy
+from pyflink.common import Row
 from pyflink.datastream import KeyedProcessFunction, ProcessFunction, RuntimeContext, StreamExecutionEnvironment
-from pyflink.datastream.connectors.number_seq import NumberSequenceSource
 from pyflink.datastream.state import ValueStateDescriptor
 
 from ...algorithms.base import Record
@@ -28,7 +27,7 @@ from ...transforms.state.codec import pack, unpack
 from ...transforms.streaming.arrivals import REPEATS
 from ...transforms.streaming.counters import NAMESPACE
 from ..live import CHANGEABLE, StreamTask
-from .flow import BYTES, Aside, Context, Flow, Stamped, aside, element, named, raw, record_of
+from .flow import BYTES, Aside, Context, Stamped, aside, counting, element, raw, record_of
 from .graph import TO_WRITE, WriteRecords, cluster, stored
 from .kafka import KafkaTopic, PartitionReader
 from .operators import BEGINNING, END, last_instant
@@ -42,11 +41,8 @@ _LOOK_SECONDS = 0.25  # between looks at a topic that has no backlog
 def build_stream(
     environment: StreamExecutionEnvironment, task: StreamTask, topic: KafkaTopic, outputs: dict[str, KafkaTopic]
 ) -> None:
-    ticks = environment.from_source(
-        NumberSequenceSource(0, END), WatermarkStrategy.no_watermarks(), "ticks", Types.LONG()
-    )
     tasks = environment.get_parallelism()
-    planned = Flow(named(ticks, "ticks")).single("rounds").each("plan", _Plan(task, topic, tasks), stamps=True)
+    planned = counting(environment, "ticks", END).single("rounds").each("plan", _Plan(task, topic, tasks), stamps=True)
     read = planned.single().clocked().broadcast().each("read", _Read(task, topic))
     read.side(_TO_KEEP).by_key("position", _KeepPosition()).single("rounds").end()
     options = GraphOptions(streaming=True, repeats=REPEATS, shards=tasks)

@@ -15,8 +15,7 @@ from collections.abc import Callable, Generator, Iterable
 from multiprocessing.connection import Connection, wait
 from typing import TypeVar
 
-from ...common.errors import SihdError
-from ..causes import known_cause
+from ...common.errors import SihdError, known_cause
 
 CAN_FORK = sys.platform == "linux"
 _SET_PARENT_DEATH_SIGNAL = 1

@@ -15,14 +15,13 @@ from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 from apache_beam.typehints.decorators import no_annotations
 
 from ...transforms.coders import by_reference
-from ...transforms.graph import ClusterParts
+from ...transforms.graph import ClusterParts, WriteFn
 from ...transforms.io.folder import Folder
 from ...transforms.io.receipt import Receipt
 from ...transforms.rows.windows import Part
 from ...transforms.settings.job import Settings
 from ...transforms.stages.options import GraphOptions
 from ...transforms.state.checkpoint import StateRef
-from ...transforms.write import WriteFn
 
 Graph = beam_runner_api_pb2.Pipeline
 

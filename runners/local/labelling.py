@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,25 +19,21 @@ from ...transforms.stages.relabel import labelled, window_output
 from ...transforms.stages.source import SourceStage, SourceState, SourceWindow
 from ...transforms.stages.write import Writer
 from ...transforms.state.checkpoint import StateRef
-from ..engine import BatchTask, Slice, Work
-from .decoded_input import SLICE_MB, DecodedInput
+from ..engine import BatchTask, Slice
+from .decoded_input import DecodedInput
+from .engine import LocalEngine
 
 
-@dataclass(frozen=True)
-class LabellingEngine:
+@dataclass(frozen=True, kw_only=True)
+class LabellingEngine(LocalEngine):
     merged: WindowClusters
     sources: dict[str | None, StateRef]
-    on_read: Callable[[int], object]
-
-    def __call__(self, task: BatchTask) -> Work:
-        decoded = DecodedInput(task, self.on_read)
-        return Work(self._slices(task, decoded), decoded.rows)
 
     def _slices(self, task: BatchTask, decoded: DecodedInput) -> Generator[Slice]:
         settings, timed = task.reader.settings, task.reader.graph_options().timed
         stage, comparable = SourceStage(settings, "keep"), set[str]()
         writer = Writer(task.folder, settings.windows)
-        for until, parts, read in decoded.slices(SLICE_MB << 20):
+        for until, parts, read in decoded.slices(int(self.slice_mb * 2**20)):
             records = [record for own in by_source(parts).values() for record in self._label(stage, own, comparable)]
             if until is None and not comparable:
                 names = ", ".join(map(display, self.merged.clustering.columns[:5]))

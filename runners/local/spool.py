@@ -86,7 +86,8 @@ class Spool:
                 pieces[block.columns].append(block if inside.all() else block.take(np.flatnonzero(inside)))
         for blocks in pieces.values():
             # Each piece of shuffled input holds a few rows of every window: joined, they give fewer, larger parts.
-            scattered = sum(int(b.times[-1] - b.times[0]) for b in blocks if len(b)) > 2 * _extent(blocks)
+            ends = np.array([block.times[[0, -1]] for block in blocks if len(block)])
+            scattered = len(ends) and np.diff(ends).sum(dtype=object) > 2 * int(np.ptp(ends))
             for block in [Block.concat(blocks)] if scattered else blocks:
                 yield from self.windows.split(block, self.edges)
 
@@ -102,8 +103,3 @@ class Spool:
         offset, length = entry.content
         # Mapped, so that only the rows that are used are read.
         return unpack(memoryview(mmap.mmap(self.file.fileno(), length, offset=offset, access=mmap.ACCESS_READ)))
-
-
-def _extent(blocks: list[Block]) -> int:
-    times = [int(time) for block in blocks for time in (*block.times[:1], *block.times[-1:])]
-    return max(times, default=0) - min(times, default=0)

@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score as agreement
 from support import FIXTURES, files, read, run, saved, sihd
 
 from sihd.transforms.cluster_streams import ClusterStreams
-from sihd.transforms.io.readers.matrix import to_matrix
+from sihd.transforms.io.readers.cells import to_matrix
 
 LAYOUT = {"source_column": "device", "time_column": "at", "id_column": "id", "label_column": "mode", "window": "10m"}
 FLAGS = [f"--{name}={value}" for name, value in LAYOUT.items()]

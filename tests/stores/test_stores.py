@@ -98,7 +98,7 @@ def test_forked_workers_use_the_endpoint(s3, tmp_path):
 
 def test_a_worker_that_gets_only_the_folder_uses_the_endpoint(s3):
     """As a Flink operator does."""
-    from sihd.transforms.io.filesystems import using_flags
+    from sihd.transforms.io.storage import using_flags
 
     with using_flags(s3.flags):
         (folder := Folder(f"{s3.url}/out")).write("a", b"1")

@@ -14,7 +14,7 @@ import pyarrow as pa
 from ...algorithms.base import Record, stable_hash
 from ...algorithms.columns import MAX_CATEGORIES, indicator
 from ..rows.arrow import pc
-from ..rows.digits import as_written
+from ..rows.block import Block, as_written
 from .id_columns import ENOUGH, reason_to_leave_out
 
 _REMEMBERED = 4 * MAX_CATEGORIES
@@ -48,27 +48,20 @@ class Coded(NamedTuple):
         return ones
 
 
-def as_words(numbers: np.ndarray | None, texts: pa.ChunkedArray | None, rows: int) -> pa.Array:
+def as_words(numbers: np.ndarray | None, texts: pa.Array) -> pa.Array:
     """All the cells of a text column, including those that spell numbers."""
-    words = pa.nulls(rows, pa.string()) if texts is None else texts.combine_chunks()
     if numbers is None:
-        return words
-    return pc.coalesce(words, pa.array(as_written(numbers), from_pandas=True).cast(pa.string()))
+        return texts
+    return pc.coalesce(texts, pa.array(as_written(numbers), from_pandas=True).cast(pa.string()))
 
 
 def read_words(
-    name: str,
-    past: TextColumnState,
-    numbers: np.ndarray | None,
-    texts: pa.ChunkedArray | None,
-    rows: int,
-    room: int,
-    wanted: bool,
-    notes: list[str],
+    name: str, past: TextColumnState, block: Block, room: int, wanted: bool, notes: list[str]
 ) -> tuple[TextColumnState, Coded | None]:
     """The column's new state, and its cells: None if it is a number column. One that is `wanted` is a feature."""
+    numbers, texts = block.cells(name)
     found = np.empty(0) if numbers is None else numbers[~np.isnan(numbers)]
-    codes, spelt = _coded(as_words(None, texts, rows))
+    codes, spelt = _coded(texts)
     voting = int(np.count_nonzero(codes >= 0))
     if (len(found) or past.numbers) and "None" in spelt:  # Python's spelling of missing
         voting -= pc.sum(pc.equal(texts, "None")).as_py()
@@ -80,7 +73,7 @@ def read_words(
         return TextColumnState(now.numbers, now.texts), None
 
     if len(found):
-        codes, spelt = _coded(as_words(numbers, texts, rows))
+        codes, spelt = _coded(as_words(numbers, texts))
     counts = dict(zip(spelt, np.bincount(codes[codes >= 0], minlength=len(spelt)).tolist(), strict=True))
     categories = past.seen[: past.categories]
     others = sorted(counts.keys() - set(categories), key=lambda text: (-counts[text], text))
@@ -98,7 +91,8 @@ def read_words(
     categories = seen[: max(len(categories), min(len(categories) + len(others), MAX_CATEGORIES, room))]
     if not counts.keys() <= set(categories):
         notes.append(f"{name} has more than {len(categories)} categories, so its rarer ones are not told apart")
-    if len({"".join(filter(str.isalnum, _plain(text))) or text for text in categories}) < len(categories):
+    plain = {text: unicodedata.normalize("NFKC", text).casefold() for text in categories}
+    if len({"".join(filter(str.isalnum, plain[text])) or text for text in categories}) < len(categories):
         notes.append(f"{name} has categories that differ only in letter case or punctuation, and they are kept apart")
     code = {text: place for place, text in enumerate(spelt)}
     own = {indicator(name, text): code.get(text, len(spelt)) for text in categories}
@@ -137,7 +131,3 @@ def _have_one_unit(texts: tuple[str, ...]) -> bool:
     """Whether most are numbers with the same unit, such as 45.3%, $1,200 or 12 kg."""
     units = Counter(match.groups() for text in texts if (match := _WITH_UNIT.fullmatch(text)))
     return any(any(unit) and count > 0.75 * len(texts) for unit, count in units.items())
-
-
-def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()

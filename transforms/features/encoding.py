@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -13,6 +12,7 @@ import pyarrow as pa
 
 from ...algorithms.base import Record
 from ...algorithms.columns import Columns, is_indicator, parse
+from ..io.chunking import grouped
 from ..rows.arrow import pc
 from ..rows.block import Block
 from ..rows.column_names import MAX_COLUMNS, fold, index_in, matches, places_of, selected, tidy, within
@@ -21,7 +21,7 @@ from ..settings.layout import Layout
 from .categories import Coded, TextColumnState, affordable, as_words, read_words
 from .id_columns import ENOUGH, IdColumnEvidence, examine, may_count
 from .rare_columns import Usage, too_rare
-from .spellings import is_plain, respelt
+from .spellings import clashing, respelt
 
 _SPARE_CELLS = 1 << 23  # of a window, for its rare columns, and as many for its categories
 _OTHERS_ROWS = 4096  # a source cannot see the others' rows, so it takes the window to have at least so many
@@ -72,21 +72,19 @@ def encode(
     if types.rows:
         all_measure = block.columns == types.numbers and not (types.id_columns or types.text_columns)
     else:  # `may_count` also finds a column that holds nothing
-        all_measure = not may_count(block.columns, values) and is_plain(block.columns)
+        all_measure = not may_count(block.columns, values) and not clashing(block.columns, ())
     if all_measure and not block.texts.num_columns:
         return ColumnTypes(rows, block.columns, usage=usage), block.columns, values, tuple(notes)
 
     block = _sent(replace(block, values=values), types.known)
-    texts = dict(zip(block.texts.column_names, block.texts.columns, strict=True))
-    places, had_numbers = places_of(block.columns), places_of(types.numbers)
+    had_numbers = places_of(types.numbers)
     numbers, text_columns = {*types.numbers, *block.columns}, dict(types.text_columns)
     coded: dict[str, Coded] = {}
     categories = 0
-    for name in sorted({*texts, *text_columns}):
-        cells = block.values[:, places[name]] if name in places else None
+    for name in sorted({*block.texts.column_names, *text_columns}):
         known = text_columns.get(name, TextColumnState(numbers=types.rows if name in had_numbers else 0))
         room = MAX_COLUMNS - len(numbers) - categories
-        state, columns = read_words(name, known, cells, texts.get(name), len(block), room, is_wanted(name), notes)
+        state, columns = read_words(name, known, block, room, is_wanted(name), notes)
         if columns is None:
             numbers.add(name)
         else:
@@ -174,10 +172,7 @@ def _id_columns(types: ColumnTypes, numbers: Columns, block: Block) -> dict[str,
 @lru_cache(maxsize=64)
 def _by_column(columns: Columns) -> dict[str, list[int]]:
     """The places of each of the user's columns among the features."""
-    places = defaultdict(list)
-    for place, feature in enumerate(columns):
-        places[parse(feature)[0]].append(place)
-    return dict(places)
+    return grouped(range(len(columns)), lambda place: parse(columns[place])[0])
 
 
 def count_missing(columns: Columns, values: np.ndarray) -> np.ndarray:
@@ -207,9 +202,7 @@ def filled_table(block: Block, columns: Columns, filled: np.ndarray) -> pa.Table
             continue
         categories = [parse(columns[place])[1] for place in places]
         likeliest = pa.array(np.nan_to_num(cells[places], nan=-1).argmax(axis=0), mask=holes[places].all(axis=0))
-        numbers = block.values[:, places_of(block.columns)[name]] if name in block.columns else None
-        texts = block.texts[name] if name in block.texts.column_names else None
-        words = pc.coalesce(as_words(numbers, texts, rows), pa.array(categories, pa.string()).take(likeliest))
+        words = pc.coalesce(as_words(*block.cells(name)), pa.array(categories, pa.string()).take(likeliest))
         is_boolean = {*categories, *words.unique().to_pylist()} <= {"true", "false", None}
         arrays.append(pc.equal(words, "true") if is_boolean else words)
     return pa.Table.from_arrays(arrays, list(by_column))

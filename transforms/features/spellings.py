@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 
 from ...algorithms.columns import Columns
+from ..io.chunking import grouped
 from ..rows.arrow import pc
 from ..rows.block import Block
 from ..rows.column_names import fold
 
 
 @lru_cache(maxsize=64)
-def _clashes(names: Columns, known: Columns) -> list[list[str]]:
+def clashing(names: Columns, known: Columns) -> list[list[str]]:
     """Groups of names that differ only in letter case. Each starts with the spelling to keep."""
-    groups = defaultdict(list)
-    for name in dict.fromkeys((*known, *sorted(names))):
-        groups[fold(name)].append(name)
+    groups = grouped(dict.fromkeys((*known, *sorted(names))), fold)
     return [group for group in groups.values() if len(group) > 1]
 
 
@@ -28,7 +26,7 @@ def respelt(block: Block, known: Columns) -> Block:
 
     The block has no listed cells.
     """
-    clashes = _clashes((*block.columns, *block.texts.column_names), known)
+    clashes = clashing((*block.columns, *block.texts.column_names), known)
     if not clashes:
         return block
     numbers = dict(zip(block.columns, block.values.T, strict=True))
@@ -49,8 +47,3 @@ def respelt(block: Block, known: Columns) -> Block:
     columns = tuple(sorted(numbers))
     values = np.stack([numbers[name] for name in columns], axis=1) if columns else block.values
     return Block(block.keys, block.times, columns, values, pa.table(dict(sorted(texts.items()))))
-
-
-def is_plain(columns: Columns) -> bool:
-    """Whether there are no two spellings of one name."""
-    return not _clashes(columns, ())

@@ -22,7 +22,8 @@ def join_views(block: Block) -> tuple[Block, tuple[str, ...]]:
     If a source repeats an id, its second record joins the others' second. A row has its first record's time.
     """
     coded = block.keys["source"].combine_chunks().dictionary_encode()
-    names, view = list(map(_short, coded.dictionary.to_pylist())), coded.indices.to_numpy()
+    names, view = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    names = [name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}{stable_hash(name):x}" for name in names]
     seen: Counter[tuple[str, int]] = Counter()
     objects: dict[tuple[str, int], int] = {}
     rows = np.empty(len(block), np.intp)
@@ -62,7 +63,3 @@ def join_views(block: Block) -> tuple[Block, tuple[str, ...]]:
     )
     is_partial = len(names) < 2 or len(block) < len(names) * len(objects)
     return joined, ("some ids lack a source in their window, so those cells count as missing",) * is_partial
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}{stable_hash(name):x}"

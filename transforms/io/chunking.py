@@ -1,11 +1,13 @@
-"""Many small things, taken a bounded number at a time."""
+"""Many small things, taken a bounded number at a time, or by what they share."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
+Key = TypeVar("Key")
 
 
 def chunks(items: Iterable[T], size: Callable[[T], int], limit: int, most: int | None = None) -> Iterator[list[T]]:
@@ -20,3 +22,11 @@ def chunks(items: Iterable[T], size: Callable[[T], int], limit: int, most: int |
         total += own
     if chunk:
         yield chunk
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    """The items of each key. Both keys and items are in the order in which they came."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)

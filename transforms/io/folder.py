@@ -7,13 +7,11 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import groupby
 from typing import IO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from apache_beam.io.filesystem import CompressionTypes
@@ -23,9 +21,9 @@ from ...common.errors import SihdError
 from ..rows.block import Rejects
 from ..rows.rejects import reject_counts
 from ..rows.windows import Windows
-from .filesystems import bucket_options, file_system, use_bucket_options
+from .chunking import grouped
 from .receipt import Receipt
-from .storage import is_local
+from .storage import bucket_options, file_system, is_local, use_bucket_options
 from .tables import WindowOutput
 
 PRIVATE = "_sihd"
@@ -46,9 +44,12 @@ class Folder:
         if re.search(r"://.*[*?\[]", self.root):
             raise SihdError(f"{self.root} cannot be a folder: Beam takes *, ? and [ as a pattern there")
 
-    def __reduce__(self) -> tuple[Callable[..., Folder], tuple[str, dict[str, PipelineOptions]]]:
+    def __reduce__(self) -> tuple[type[Folder], tuple[str], dict[str, PipelineOptions]]:
         """Whichever worker gets the folder gets the way to the job's buckets too."""
-        return _unpickled, (self.root, bucket_options())
+        return Folder, (self.root,), bucket_options()
+
+    def __setstate__(self, options: Mapping[str, PipelineOptions]) -> None:
+        use_bucket_options(options)
 
     @property
     def is_local(self) -> bool:
@@ -85,6 +86,9 @@ class Folder:
         with self.open(name) as file:
             return file.read()
 
+    def read_if_any(self, name: str) -> bytes | None:
+        return self.read(name) if self.exists(name) else None
+
     def list(self, under: str = "") -> list[str]:
         """The files at any depth. This takes no pattern, since a folder may have `*` or `[` in its name."""
         root, start = self.path(""), self.path(f"{under}/" if under else "")
@@ -98,7 +102,7 @@ class Folder:
 
     def write(self, name: str, data: bytes, *, durable: bool = False, draft: str | None = None) -> None:
         """Readers see the whole file or none of it. A file that already holds `data` is left alone."""
-        if self.exists(name) and self.read(name) == data:
+        if self.read_if_any(name) == data:
             return
         if not self.is_local:  # an upload is atomic
             kind = "text/html" if name.endswith((".html", ".htm")) else "application/octet-stream"
@@ -179,11 +183,6 @@ class Folder:
         self.write(name, parquet_bytes(table))
 
 
-def _unpickled(root: str, options: Mapping[str, PipelineOptions]) -> Folder:
-    use_bucket_options(options)
-    return Folder(root)
-
-
 def _raise_unless_absent(error: OSError) -> None:
     if not isinstance(error, (FileNotFoundError, NotADirectoryError)):
         raise error
@@ -210,8 +209,8 @@ def write_rejects(folder: Folder, windows: Windows, rejects: Rejects) -> Receipt
     times = [None] * len(rejects) if windows.by_count else rejects.table["time"].cast(pa.int64()).to_pylist()
     stems = [UNDATED if time is None else windows.name(time // windows.step) for time in times]
     files = []
-    for stem, rows in groupby(sorted(range(len(stems)), key=stems.__getitem__), key=stems.__getitem__):
-        data = parquet_bytes(rejects.table.take(np.fromiter(rows, np.int64)))
+    for stem, rows in sorted(grouped(range(len(stems)), stems.__getitem__).items()):
+        data = parquet_bytes(rejects.table.take(rows))
         files.append(f"rejected/{stem}-{hashlib.blake2b(data, digest_size=10).hexdigest()}.parquet")
         folder.write(files[-1], data)
     return Receipt(reject_counts(rejects), files=tuple(files))

@@ -15,8 +15,7 @@ from fnmatch import fnmatchcase
 from functools import reduce
 
 from ...common.errors import SihdError
-from .filesystems import file_system
-from .storage import is_local
+from .storage import file_system, is_local
 
 Listed = tuple[str, int, float]  # path, size, seconds since 1970 when it last changed
 

@@ -25,12 +25,7 @@ class S3:
 
     def __init__(self, options: PipelineOptions) -> None:
         self.io = S3IO(copy.copy(_client(options, os.getpid())))  # Beam's wrapper holds the state of one download
-
-    def exists(self, path: str) -> bool:
-        return self.io.exists(path)
-
-    def last_updated(self, path: str) -> float:
-        return self.io.last_updated(path)
+        self.exists, self.last_updated = self.io.exists, self.io.last_updated
 
     def _list(self, prefix: str) -> Iterator[FileMetadata]:
         return (FileMetadata(path, *status) for path, status in self.io.list_files(prefix, with_metadata=True))

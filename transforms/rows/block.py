@@ -14,7 +14,7 @@ from ...algorithms.base import Record
 from ...algorithms.columns import Columns
 from . import sparse
 from .arrow import pc
-from .column_names import index_in, selected
+from .column_names import index_in, places_of, selected
 
 TIME = pa.timestamp("us", tz="UTC")
 KEYS = pa.schema([("id", pa.string()), ("source", pa.string()), ("label", pa.string()), ("origin", pa.string())])
@@ -49,6 +49,12 @@ class Block(Record):
     def nbytes(self) -> int:
         """The size of the cells."""
         return self.values.nbytes + self.texts.nbytes + (self.listed.nbytes if self.listed else 0)
+
+    def cells(self, name: str) -> tuple[np.ndarray | None, pa.Array]:
+        """A column's numbers, if it is in `values`, and its texts."""
+        among_numbers, among_texts = places_of(self.columns).get(name), self.texts.schema.get_field_index(name)
+        texts = pa.nulls(len(self), pa.string()) if among_texts < 0 else self.texts[among_texts].combine_chunks()
+        return None if among_numbers is None else self.values[:, among_numbers], texts
 
     def take(self, rows: np.ndarray | slice) -> Block:
         def taken(table: pa.Table) -> pa.Table:
@@ -149,6 +155,17 @@ class Block(Record):
 def count_holes(values: np.ndarray) -> np.ndarray:
     """Of each column, in the narrowest type that will do, which sums several times as fast."""
     return np.isnan(values).view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(values)))
+
+
+def as_written(numbers: np.ndarray) -> np.ndarray:
+    """As float64. A number that float32 seems to have rounded gets its shortest digits: 0.1, not 0.10000000149."""
+    with np.errstate(over="ignore"):
+        narrow = numbers.astype(np.float32)
+    wide = numbers.astype(np.float64)
+    is_exact = (np.abs(wide) < 2.0**63) & (wide % (1 / 256) == 0)  # such as 1000000064 or 1234567.125
+    short = (narrow == wide) & ~is_exact
+    wide[short] = pa.array(narrow[short]).cast(pa.string()).cast(pa.float64()).to_numpy()
+    return wide
 
 
 def _worth_a_column(blocks: Sequence[Block]) -> set[str]:

@@ -1,9 +1,10 @@
-"""A hash of each row's cells, which is the same whatever other rows share its block."""
+"""A hash of each row's cells, and an order of rows. Neither depends on how the rows arrived, or in which blocks."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -53,3 +54,17 @@ def splitmix(bits: np.ndarray) -> np.ndarray:
 
 def _hashes(texts: Iterable[str]) -> np.ndarray:
     return np.frombuffer(b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts), "<u8")
+
+
+def sort_rows(block: Block) -> tuple[Block, np.ndarray]:
+    """Sorted by time, then id, then a hash of the cells; and which rows repeat the one before."""
+    order, repeated = np.argsort(block.times, kind="stable"), np.zeros(len(block), bool)
+    if not np.diff(block.times[order]).all():
+        ids = block.keys["id"].to_pylist()
+        ranks = list(zip(block.times.tolist(), map(len, ids), ids, strict=True))
+        if len(set(ranks)) < len(ranks):
+            ranks = list(zip(ranks, cell_hashes(block).tolist(), strict=True))
+        origins = block.keys["origin"].to_pylist()
+        order = np.array(sorted(range(len(block)), key=lambda row: (ranks[row], len(origins[row]), origins[row])))
+        repeated[1:] = [ranks[a] == ranks[b] for a, b in pairwise(order)]
+    return (block if (np.diff(order) == 1).all() else block.take(order)), repeated

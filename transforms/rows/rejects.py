@@ -10,8 +10,7 @@ from itertools import compress
 import numpy as np
 import pyarrow as pa
 
-from .block import REJECTED, Block, Rejects
-from .digits import as_written
+from .block import REJECTED, Block, Rejects, as_written
 
 LATE = "late: its window had closed"
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -15,6 +14,7 @@ import pyarrow as pa
 
 from ...algorithms.base import Record
 from ...common.errors import SihdError
+from ..io.chunking import grouped
 from .block import Block
 
 JOINED = "joined"
@@ -94,12 +94,8 @@ class Windows:
         """The first row of each counted window but the first. Goes through `blocks()` twice."""
         times = np.sort(np.concatenate([np.empty(0, np.int64), *(block.times.copy() for block in blocks())]))
         cuts = np.arange(self.step, len(times), self.step)
-        tied: dict[int, list[Rank]] = defaultdict(list)
-        for block in blocks():
-            for rank in _ranks(block, np.flatnonzero(np.isin(block.times, times[cuts]))):
-                tied[rank[0]].append(rank)
-        for ranks in tied.values():
-            ranks.sort()
+        ranks = (rank for block in blocks() for rank in _ranks(block, np.isin(block.times, times[cuts]).nonzero()[0]))
+        tied = grouped(sorted(ranks), lambda rank: rank[0])
         places = cuts - np.searchsorted(times, times[cuts])
         return [tied[time][place] for time, place in zip(times[cuts].tolist(), places, strict=True)]
 

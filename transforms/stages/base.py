@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import ClassVar, Protocol, TypeVar, cast
 
 from ...algorithms.base import Record
 from ...algorithms.numeric.threads import one_blas_thread
+from ..io.chunking import grouped
 from ..state.checkpoint import StateRef, Windowed
 from ..streaming.lateness import is_late
 
 Item = TypeVar("Item", bound=Windowed)
 State = TypeVar("State", bound=Windowed)  # its window is the last one closed
 Taken = TypeVar("Taken", bound=Windowed, contravariant=True)
-Key = TypeVar("Key", int, str)
 
 
 class Stage(Protocol[State, Taken]):
@@ -33,18 +32,11 @@ class Stage(Protocol[State, Taken]):
 
 
 def by_window(items: Iterable[Item]) -> dict[int, list[Item]]:
-    return _grouped(items, attrgetter("window"))
+    return dict(sorted(grouped(items, attrgetter("window")).items()))
 
 
 def by_source(items: Iterable[Item]) -> dict[str, list[Item]]:
-    return _grouped(items, attrgetter("source"))
-
-
-def _grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(sorted(groups.items()))
+    return dict(sorted(grouped(items, attrgetter("source")).items()))
 
 
 def close(

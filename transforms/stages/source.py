@@ -20,8 +20,8 @@ from ..features.long_form import is_unjoined, pivot
 from ..features.views import join_views
 from ..io.diagnostics import DiagnosticSample, diagnostic_sample
 from ..rows.block import Block, Rejects
+from ..rows.hashing import sort_rows
 from ..rows.rejects import LATE, reject
-from ..rows.sorting import sort_rows
 from ..rows.windows import Part
 from ..settings.job import Settings
 from ..state.checkpoint import kept_until

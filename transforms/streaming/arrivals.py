@@ -48,7 +48,8 @@ def receive(
             rejects.append(decoded)
             continue
         if decoded.times.max(initial=0) > min(published.values()) + DAY:
-            decoded, future = refuse(decoded, decoded.times > _published(decoded.keys, published) + DAY, FUTURE)
+            when = np.array([published[origin] for origin in decoded.keys["origin"].to_pylist()])
+            decoded, future = refuse(decoded, decoded.times > when + DAY, FUTURE)
             rejects += future
         dated.append(decoded)  # a late row still shows its source's time
         block, late = refuse_late(decoded, decoded.times // step, first_open)
@@ -76,7 +77,3 @@ def _decoded(messages: Sequence[Message], settings: Settings) -> list[Block | Re
         why = "too large for this machine's memory" if isinstance(error, MemoryError) else error
         record, origin = messages[0].data.decode(errors="backslashreplace"), pa.array([messages[0].origin])
         return [as_rejects([record], origin, [f"unreadable: {why}"], np.array([NO_TIME]))]
-
-
-def _published(keys: pa.Table, by_origin: dict[str, int]) -> np.ndarray:
-    return np.array([by_origin[origin] for origin in keys["origin"].to_pylist()])

@@ -167,11 +167,8 @@ class PubSubTopic:
             self.client = _client(pubsub_v1.PublisherClient)
 
     def check(self) -> None:
-        with _explained(self.name):
-            try:
-                self.client.get_topic({"topic": self.name}, retry=None, timeout=20)
-            except exceptions.PermissionDenied:  # the publisher role alone may not look
-                return
+        with _explained(self.name), suppress(exceptions.PermissionDenied):  # the publisher role alone may not look
+            self.client.get_topic({"topic": self.name}, retry=None, timeout=20)
 
     def publish(self, messages: Iterable[OutgoingMessage]) -> None:
         """One request is under way at a time, so that the messages are published in their order."""

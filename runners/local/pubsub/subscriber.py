@@ -52,7 +52,12 @@ def follow(
         before, turned = turned, time.monotonic()
         listened = tracker.passed(min(turned - before, _LONGEST_TURN))
         if delivery.messages:
-            _take(delivery, subscription, processor, tracker, connected)
+            new = processor.store(delivery.messages)
+            if not subscription.acknowledge(delivery):
+                processor.doubt(delivery.messages)
+            if new:
+                is_backlog = (delivery.is_full or new[0].time < connected) and processor.journal.size < _MOST_HELD
+                tracker.delivered(new[0].time, new[-1].time, is_backlog=is_backlog)
             answered = tracker.clock
         if tracker.clock - answered >= _ASK_SECONDS:
             answered, failure = tracker.clock, subscription.failure()
@@ -86,18 +91,3 @@ def _checked(first: Delivery, subscription: Subscription, settings: Settings) ->
             "Mend the flags and keep this --output, or repeat the command to reject them."
         )
     return delivery
-
-
-def _take(
-    delivery: Delivery,
-    subscription: Subscription,
-    processor: StreamProcessor,
-    tracker: DeliveryTracker,
-    connected: int,
-) -> None:
-    new = processor.store(delivery.messages)
-    if not subscription.acknowledge(delivery):
-        processor.doubt(delivery.messages)
-    if new:
-        is_backlog = (delivery.is_full or new[0].time < connected) and processor.journal.size < _MOST_HELD
-        tracker.delivered(new[0].time, new[-1].time, is_backlog=is_backlog)

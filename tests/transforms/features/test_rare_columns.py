@@ -16,8 +16,8 @@ from sihd.transforms.io.readers.files import find_files, read_file
 from sihd.transforms.io.readers.messages import Message, decode_messages
 from sihd.transforms.rows.block import Block, Rejects
 from sihd.transforms.rows.column_names import MAX_COLUMNS
+from sihd.transforms.rows.hashing import sort_rows
 from sihd.transforms.rows.rejects import reject
-from sihd.transforms.rows.sorting import sort_rows
 from sihd.transforms.settings.layout import Layout
 from sihd.transforms.state.codec import pack, unpack
 

@@ -20,9 +20,9 @@ from ...rows.arrow import pc
 from ...rows.block import KEYS, REJECTED, TIME, Block, Rejects
 from ...rows.column_names import MAX_COLUMNS, find, fold, matches, tidy, within
 from ...settings.layout import Layout
-from .cells import Notation, escaped, key_strings, notation, strings
-from .matrix import to_matrix
-from .times import NO_TIME, in_range, joined, read_times, why_not
+from ..chunking import grouped
+from .cells import Notation, escaped, key_strings, notation, strings, to_matrix
+from .times import NO_TIME, TimeRange, joined, read_times, why_not
 
 BLOCK_CELLS = 6_000_000
 BLOCK_ROWS = 200_000
@@ -67,13 +67,10 @@ class ParsedBatch:
         """The rare columns that a range of rows has, in full."""
         pieces = defaultdict(list)
         for rows, names, cells in self.rare:
-            places = defaultdict(list)
             inside = np.flatnonzero((rows >= start) & (rows < stop))
-            for place, name in zip(inside.tolist(), names.take(inside).to_pylist(), strict=True):
+            for name, own in grouped(range(len(inside)), names.take(inside).to_pylist().__getitem__).items():
                 if only in (None, name):
-                    places[name].append(place)
-            for name, own in places.items():
-                pieces[name].append(at_rows(cells, np.array(own), rows[own] - start, stop - start))
+                    pieces[name].append(at_rows(cells, inside[own], rows[inside[own]] - start, stop - start))
         return {name: own[0] if len(own) == 1 else pc.coalesce(*map(strings, own)) for name, own in pieces.items()}
 
 
@@ -124,14 +121,9 @@ def check_feature_columns(names: Columns, layout: Layout) -> None:
 
 
 def decode(
-    batch: ParsedBatch,
-    places: RowOrigins,
-    layout: Layout,
-    exact: bool,
-    start: int | None = None,
-    end: int | None = None,
+    batch: ParsedBatch, places: RowOrigins, layout: Layout, exact: bool, during: TimeRange = TimeRange()
 ) -> Iterator[Block | Rejects]:
-    """Each record of the batch, once. One with a time outside [start, end) is left out."""
+    """Each record of the batch, once. One with a time outside the range is left out."""
     reasons = dict(batch.faults)
 
     def refuse(rows: np.ndarray, reason: str) -> None:
@@ -151,7 +143,7 @@ def decode(
         untimed = np.flatnonzero(times == NO_TIME)
         for row, cell in zip(untimed.tolist(), key_strings(written.take(untimed)).to_pylist(), strict=True):
             reasons.setdefault(row, why_not(cell, layout))
-    wanted = in_range(times, start, end)
+    wanted = during.holds(times)
     if not wanted.any():
         return
 

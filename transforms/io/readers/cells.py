@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pyarrow as pa
 
+from ....algorithms.numeric.precision import bounded, compact
 from ...rows.arrow import pc
 
 Cell = float | str | None
@@ -21,6 +22,7 @@ Cell = float | str | None
 MISSING = ("", "-", "--", "?", ".", "NA", "N/A", "N.A.", "NaN", "-NaN", "NaT", "<NA>", "NULL", "(null)", "\\N", "#N/A")
 SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 
+_TILE = 64  # columns that are transposed at a time, so that they stay in the cache
 _PLAIN = r"[+-]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][+-]?\d+)?"
 _POINT, _COMMA = (re.compile(_PLAIN.format(mark), re.ASCII) for mark in (r"\.", ","))
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '’])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?", re.ASCII)
@@ -165,3 +167,30 @@ class Notation:
 
 
 notation = lru_cache(maxsize=16)(Notation)
+
+
+def to_matrix(
+    columns: Sequence[pa.Array | np.ndarray], rows: int, sentinels: Sequence[float], exact: bool
+) -> np.ndarray:
+    """Within ±LARGEST, and float32 if that rounds no cell; or if `exact`, float64 with no bound.
+
+    Nulls, infinities and sentinels are NaN. Which digits matter is known only when a source's window is whole.
+    """
+    numbers = [_numbers(cells, sentinels) for cells in columns]
+    is_narrow = not exact and all(cells.dtype == np.float32 for cells in numbers)
+    values = np.empty((rows, len(numbers)), np.float32 if is_narrow else np.float64)
+    for left in range(0, len(numbers), _TILE):
+        tile = np.array(numbers[left : left + _TILE])
+        values[:, left : left + _TILE] = (np.where(np.isinf(tile), np.nan, tile) if exact else bounded(tile)).T
+    return values if exact else compact(values)
+
+
+def _numbers(cells: pa.Array | np.ndarray, sentinels: Sequence[float]) -> np.ndarray:
+    numbers = cells if isinstance(cells, np.ndarray) else cells.to_numpy(zero_copy_only=False)
+    numbers = numbers if numbers.dtype == np.float32 else numbers.astype(np.float64, copy=False)
+    for sentinel in sentinels:
+        # -999.9 must match though it was once stored in float32, and 999999999 must not match its neighbours.
+        kind = numbers.dtype.type if sentinel % 1 == 0 and abs(sentinel) < 2**53 else np.float32
+        with np.errstate(over="ignore"):
+            numbers = np.where(numbers.astype(kind, copy=False) == kind(sentinel), np.nan, numbers)
+    return numbers

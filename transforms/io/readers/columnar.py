@@ -20,7 +20,7 @@ from .batch import BLOCK_CELLS, BLOCK_ROWS, TOO_WIDE, Entries, ParsedBatch, plac
 from .cells import is_number
 from .nested import leaves, unwrapped, widths
 from .objects import dump
-from .times import NO_TIME, read_times
+from .times import NO_TIME, TimeRange, read_times
 
 ARROW_FILE, ARROW_STREAM, PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"
 _DECODER_BYTES, _HELD_CELLS = 64 << 20, 64 << 20
@@ -90,9 +90,9 @@ def arrow_batches(stream: IO[bytes] | pa.NativeFile, start: bytes) -> Iterator[P
 
 
 def parquet_batches(
-    stream: IO[bytes] | pa.NativeFile, layout: Layout, start: int | None, end: int | None, glance: bool
+    stream: IO[bytes] | pa.NativeFile, layout: Layout, during: TimeRange, glance: bool
 ) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
-    """Batches, each with the numbers of its rows, from the row groups that may hold times in [start, end)."""
+    """Batches, each with the numbers of its rows, from the row groups that may hold times in the range."""
     # With a buffer, a column is read page by page and not a row group at a time.
     file = pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
     if (glance or not file.metadata.num_rows) and not any(map(pa.types.is_nested, file.schema_arrow.types)):
@@ -103,7 +103,7 @@ def parquet_batches(
         return
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     firsts = list(accumulate((group.num_rows for group in groups), initial=0))
-    is_read = [group.num_rows > 0 and _may_hold(file, group, layout, start, end) for group in groups]
+    is_read = [group.num_rows > 0 and _may_hold(file, group, layout, during) for group in groups]
     lists = [place for place in range(len(file.schema)) if file.schema.column(place).max_repetition_level]
     for run in (list(run) for read, run in groupby(range(len(groups)), is_read.__getitem__) if read):
         items = max(sum(groups[at].column(p).num_values for p in lists) // groups[at].num_rows for at in run)
@@ -147,9 +147,8 @@ def _spilled(tables: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     return iter(pa.ipc.open_stream(spill))
 
 
-def _may_hold(
-    file: pq.ParquetFile, group: pq.RowGroupMetaData, layout: Layout, start: int | None, end: int | None
-) -> bool:
+def _may_hold(file: pq.ParquetFile, group: pq.RowGroupMetaData, layout: Layout, during: TimeRange) -> bool:
+    start, end = during
     if (start is None and end is None) or len(layout.time_column) != 1 or "%" in (layout.time_format or ""):
         return True
     paths = tuple(file.schema.column(place).path for place in range(group.num_columns))

@@ -29,6 +29,7 @@ from .delimited import csv_batches
 from .json_files import json_batches
 from .rejected import decode_rejects, holds_rejects
 from .text import NOTHING, read_lines
+from .times import TimeRange
 
 _CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 6_000_000, 200_000
 _LISTED = 12  # columns, in an error
@@ -80,12 +81,12 @@ def read_file(
     if layout.long_form and not layout.time_column:
         raise SihdError("long form needs --time_column, to tell which readings make one row")
     seen: dict[str, None] = {}
-    checked = False
-    with closing(_chunks(file, layout, start, end)) as chunks:
+    checked, during = False, TimeRange(start, end)
+    with closing(_chunks(file, layout, during)) as chunks:
         for chunk in chunks:
             batch, rows = chunk.batch, chunk.rows
             if holds_rejects(batch):
-                yield from decode_rejects(batch, layout, exact, start, end) if batch.size else ()
+                yield from decode_rejects(batch, layout, exact, during) if batch.size else ()
                 continue
             seen |= dict.fromkeys(batch.columns)
             if chunk.has_header and not checked:
@@ -102,7 +103,7 @@ def read_file(
                 numbered("" if file.alone else f"{file.name}:", rows),
                 file.index << 40 | rows,
             )
-            yield from decode(batch, places, layout, exact, start, end)
+            yield from decode(batch, places, layout, exact, during)
     if seen and not checked:
         _check(layout.needed, seen, file.name)
 
@@ -120,7 +121,7 @@ def read_batches(file: InputFile, layout: Layout) -> Iterator[ParsedBatch]:
 
 
 def _chunks(
-    file: InputFile, layout: Layout, start: int | None = None, end: int | None = None, glance: bool = False
+    file: InputFile, layout: Layout, during: TimeRange = TimeRange(), glance: bool = False
 ) -> Generator[_Chunk]:
     """The file in batches, which are small for a `glance`."""
     # A partitioned table keeps a column in its folders' names, as in device=7/chunk-0.parquet.
@@ -129,7 +130,7 @@ def _chunks(
     if not file.size:
         raise SihdError(f"{file.name}: {NOTHING}")
     try:
-        for chunk in _parsed(file, layout, start, end, glance):
+        for chunk in _parsed(file, layout, during, glance):
             batch = chunk.batch
             if chunk.has_header and not batch.columns and TOO_WIDE in batch.faults.values():
                 raise SihdError(TOO_WIDE)
@@ -146,13 +147,13 @@ def _chunks(
         raise SihdError(f"cannot read {file.name}: {_brief(error)}") from None
 
 
-def _parsed(file: InputFile, layout: Layout, start: int | None, end: int | None, glance: bool) -> Iterator[_Chunk]:
+def _parsed(file: InputFile, layout: Layout, during: TimeRange, glance: bool) -> Iterator[_Chunk]:
     with opened(file.path) as stream:
         opening = stream.read(64)
     kind, first = layout.input_format or _format(file.path, opening), 0
     with opened(file.path) as stream:
         if kind == "parquet":
-            batches = columnar.parquet_batches(stream, layout, start, end, glance)
+            batches = columnar.parquet_batches(stream, layout, during, glance)
         elif kind == "arrow":
             batches = placed(columnar.arrow_batches(stream, opening))
         elif kind == "jsonl":

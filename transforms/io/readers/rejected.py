@@ -11,10 +11,11 @@ import pyarrow as pa
 from ...rows.block import KEYS, REJECTED, Block, Rejects
 from ...rows.column_names import within
 from ...settings.layout import Layout
+from ..chunking import grouped
 from . import objects
 from .batch import ParsedBatch, RowOrigins, decode, placed
 from .objects import Fields
-from .times import NO_TIME, in_range
+from .times import NO_TIME, TimeRange
 
 _LATE = "late:"
 _COPIES = ("duplicate:", "displaced:")  # the output has a row in their place already
@@ -24,22 +25,19 @@ def holds_rejects(batch: ParsedBatch) -> bool:
     return list(batch.columns) == REJECTED.names
 
 
-def decode_rejects(
-    batch: ParsedBatch, layout: Layout, exact: bool, start: int | None, end: int | None
-) -> Iterator[Block | Rejects]:
+def decode_rejects(batch: ParsedBatch, layout: Layout, exact: bool, during: TimeRange) -> Iterator[Block | Rejects]:
     """Each record once: a late row as it was decoded, other JSON read afresh, and the rest with its old reason."""
     table = pa.table([batch.column(field.name).cast(field.type) for field in REJECTED], schema=REJECTED)
-    table = table.filter(pa.array(in_range(_times(table), start, end)))
+    table = table.filter(pa.array(during.holds(_times(table))))
     records = [objects.parse(text or "") for text in table["record"].to_pylist()]
     described = zip(records, table["reason"].to_pylist(), _times(table), strict=True)
     ways = [_way(record, reason or "", time != NO_TIME, layout) for record, reason, time in described]
-    for way in sorted(set(ways)):
-        rows = [row for row, own in enumerate(ways) if own == way]
+    for way, rows in sorted(grouped(range(len(ways)), ways.__getitem__).items()):
         some, parsed = table.take(rows), [record for row in rows if isinstance(record := records[row], dict)]
         if way == "late":
             yield from _late_rows(some, parsed, layout, exact)
         elif way == "afresh":
-            yield from _decoded(some, parsed, some["origin"].combine_chunks(), layout, exact, start, end)
+            yield from _decoded(some, parsed, some["origin"].combine_chunks(), layout, exact, during)
         else:
             yield Rejects(some)
 
@@ -58,17 +56,11 @@ def _times(table: pa.Table) -> np.ndarray:
 
 
 def _decoded(
-    table: pa.Table,
-    records: list[Fields],
-    ids: pa.Array,
-    layout: Layout,
-    exact: bool,
-    start: int | None = None,
-    end: int | None = None,
+    table: pa.Table, records: list[Fields], ids: pa.Array, layout: Layout, exact: bool, during: TimeRange = TimeRange()
 ) -> Iterator[Block | Rejects]:
     origins, times = table["origin"].combine_chunks(), _times(table)
     for rows, batch in placed(objects.to_batches(records, lambda row: table["record"][row].as_py(), layout)):
-        yield from decode(batch, RowOrigins(origins.take(rows), ids.take(rows), times[rows]), layout, exact, start, end)
+        yield from decode(batch, RowOrigins(origins.take(rows), ids.take(rows), times[rows]), layout, exact, during)
 
 
 def _late_rows(table: pa.Table, records: list[Fields], layout: Layout, exact: bool) -> Iterator[Block | Rejects]:

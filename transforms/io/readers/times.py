@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -50,9 +51,16 @@ def read_times(column: pa.Array, layout: Layout) -> np.ndarray:
     return times
 
 
-def in_range(times: np.ndarray, start: int | None, end: int | None) -> np.ndarray:
-    """Which lie in [start, end), or are not known."""
-    return (times == NO_TIME) | ((start is None or times >= start) & (end is None or times < end))
+class TimeRange(NamedTuple):
+    """From `start` up to but not including `end`. None is no bound."""
+
+    start: int | None = None
+    end: int | None = None
+
+    def holds(self, times: np.ndarray) -> np.ndarray:
+        """Which lie in it, or are not known."""
+        start, end = self
+        return (times == NO_TIME) | ((start is None or times >= start) & (end is None or times < end))
 
 
 def _read(column: pa.Array, form: str | None) -> tuple[np.ndarray, np.ndarray | bool]:

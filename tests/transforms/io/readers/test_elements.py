@@ -10,7 +10,7 @@ import pyarrow as pa
 from sihd.transforms.io.readers.elements import decode_records
 from sihd.transforms.io.readers.messages import Message, decode_messages
 from sihd.transforms.rows.block import Block, Rejects
-from sihd.transforms.rows.sorting import sort_rows
+from sihd.transforms.rows.hashing import sort_rows
 from sihd.transforms.settings.layout import Layout
 
 

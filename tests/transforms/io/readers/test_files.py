@@ -15,8 +15,8 @@ from sihd.common.errors import SihdError
 from sihd.transforms.features.encoding import encode
 from sihd.transforms.features.long_form import pivot
 from sihd.transforms.io.readers import columnar, files
+from sihd.transforms.io.readers.cells import to_matrix
 from sihd.transforms.io.readers.files import find_files, read_file
-from sihd.transforms.io.readers.matrix import to_matrix
 from sihd.transforms.rows.block import Block, Rejects
 from sihd.transforms.rows.column_names import MAX_COLUMNS
 from sihd.transforms.settings.layout import MAX_RECORD, Layout

@@ -1,7 +1,7 @@
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from sihd.transforms.io.filesystems import bucket_options, using_flags
+from sihd.transforms.io.storage import bucket_options, using_flags
 
 
 def test_beams_own_options_are_left_alone(monkeypatch):
