@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -82,6 +82,15 @@ class Summary(Record):
 
 
 @dataclass(frozen=True)
+class Event(Record):
+    cluster: int
+    kind: str  # born, drifted, split, merged, ended or returned
+    involved: tuple[int, ...] = ()  # the other side of a split or a merge
+    columns: Columns = ()  # that changed, most of all first
+    shifts: tuple[float, ...] = ()  # in each of those
+
+
+@dataclass(frozen=True)
 class Clustering(Record):
     """A window's final clusters, in the units of its summaries. There may be none."""
 
@@ -93,6 +102,10 @@ class Clustering(Record):
     spread: np.ndarray  # float32 [cluster, column]
     weight: np.ndarray  # float32 [cluster, column]: how telling each column is, 0 outside the subspace; rows sum to 1
     detail: Any = None  # whatever else the algorithm needs to label rows
+    # Only from an algorithm with a catalogue, which remembers its clusters. Any other's are matched to those before.
+    numbers: np.ndarray | None = None  # [cluster]
+    stability: np.ndarray | None = None  # [cluster], from 0 to 1
+    events: tuple[Event, ...] = ()
 
     def subspace(self, cluster: int) -> np.ndarray:
         """The indices of the columns that define a cluster, most telling first."""
@@ -111,6 +124,10 @@ class Algorithm(ABC):
 
     clusters: int | None = None
 
+    def faded(self, memory: Learnt, weight: Callable[[int], float]) -> Learnt:
+        """A catalogue under a sliding or damped window. `weight` says how much an earlier window still counts."""
+        return memory
+
     @abstractmethod
     def step(self, state: Learnt, rows: Rows, rng: np.random.Generator) -> tuple[Learnt, Summary, Record]:
         """Learn one window of one source.
@@ -128,7 +145,7 @@ class Algorithm(ABC):
     ) -> tuple[Learnt, Clustering]:
         """Combine a bounded sample of the sources' summaries. `memory` goes from window to window.
 
-        Under a sliding or damped window, the sample includes faded summaries of earlier windows.
+        Without a catalogue, a sliding or damped window's sample includes faded summaries of earlier windows.
         """
 
     @abstractmethod

@@ -48,7 +48,7 @@ class StreamState(Record):
 
     latest: WindowClusters
     memory: Learnt  # about the offsets of `latest`, as is `history`
-    history: History
+    history: History | None  # of an algorithm without a catalogue, as is `earlier`
     earlier: tuple[Summary, ...]  # each about its own
 
     @property
@@ -59,8 +59,8 @@ class StreamState(Record):
         """With its memory and history moved to these offsets."""
         old, state = self.latest.offsets, self
         if old is None and (coarse := coarse_columns(offsets)):  # what it holds of these columns is rounding error
-            state = replace(self, memory=None, history=self.history.forgetting(coarse), earlier=())
-        history = state.history.moved(shift(state.history.columns, old, offsets))
+            state = replace(self, memory=None, history=self.history and self.history.forgetting(coarse), earlier=())
+        history = state.history and state.history.moved(shift(state.history.columns, old, offsets))
         return replace(state, memory=moved(state.memory, old, offsets), history=history)
 
 
@@ -90,10 +90,15 @@ class Model:
         state = state and state.about(offsets)
         memory, history, earlier = (state.memory, state.history, state.earlier) if state else (None, None, ())
         summaries = [moved(summary, summary.offsets, offsets) for summary in self._summaries(state, sample)]
+        if memory is not None and (self.span > 1 or self.half_life is not None):
+            memory = self._method.faded(memory, lambda earlier: self._weight(earlier, window))
         memory, clustering = self._method.merge(memory, summaries, self.rng("merge", window))
-        history, numbers, events = track(history, clustering)
-        kept = [Sample.of(summary) for summary in (*sample.summaries, *earlier) if self._weight(summary, window + 1)]
-        earlier = Sample.merge(kept, BUDGET_BYTES // 3).summaries if kept else ()
+        if clustering.numbers is not None:
+            history, numbers, events = None, clustering.numbers, clustering.events
+        else:
+            history, numbers, events = track(history, clustering)
+            kept = [Sample.of(old) for old in (*sample.summaries, *earlier) if self._weight(old.window, window + 1)]
+            earlier = Sample.merge(kept, BUDGET_BYTES // 3).summaries if kept else ()
         age = state.latest.age + 1 if state else 0
         return StreamState(WindowClusters(window, clustering, numbers, events, age, offsets), memory, history, earlier)
 
@@ -123,12 +128,12 @@ class Model:
 
     def _summaries(self, state: StreamState | None, sample: Sample) -> list[Summary]:
         """The window's own, and the earlier ones that still count, faded."""
-        weights = [(old, self._weight(old, sample.window)) for old in (state.earlier if state else ())]
+        weights = [(old, self._weight(old.window, sample.window)) for old in (state.earlier if state else ())]
         return [*sample.summaries, *(replace(old, size=old.size * weight) for old, weight in weights if weight)]
 
-    def _weight(self, summary: Summary, window: int) -> float:
+    def _weight(self, earlier: int, window: int) -> float:
         """How much an earlier step still counts in this window."""
-        age = window - summary.window
+        age = window - earlier
         if self.half_life is None:
             return float(age < self.span)
         weight = 0.5 ** (age / self.half_life)

@@ -1,144 +1,110 @@
-"""Communities of a weighted graph of a few hundred nodes, by modularity."""
+"""The graph of nearest neighbours, and its communities by modularity."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from ..numeric.jit import kernel
-from .projection import renumber, sums
-
-# Shares of a group's links.
-_HARDLY = 0.02
-_BOND = 0.12
-_RESOLUTIONS = (1.0, 1.6, 2.5)
-
-
-@kernel
-def _settle(gain: np.ndarray, pull: np.ndarray, group: np.ndarray, order: np.ndarray, keep_count: bool) -> None:
-    """Move each node to the group that it gains most from, until none moves. `pull` sums the gains by [group, node]."""
-    size = np.zeros(len(pull))
-    for node in order:
-        size[group[node]] += 1
-    for _ in range(12):
-        moved = False
-        for node in order:
-            best = own = group[node]
-            most = pull[own, node] - gain[node, node] + 1e-5
-            if keep_count and size[own] == 1:
-                continue
-            for other in range(len(pull)):
-                if size[other] and other != own and pull[other, node] > most:
-                    best, most = other, pull[other, node]
-            if best != own:
-                line, losing, winning = gain[node], pull[own], pull[best]
-                for other in range(len(line)):
-                    losing[other] -= line[other]
-                    winning[other] += line[other]
-                size[own] -= 1
-                size[best] += 1
-                group[node], moved = best, True
-        if not moved:
-            break
-
-
-def between(matrix: np.ndarray, group: np.ndarray) -> np.ndarray:
-    return sums(sums(matrix, group).T, group)
+from ..numeric.jit import kernel, vector_kernel
+from .neighbours import nearest, squares
+from .projection import renumber
 
 
 @dataclass(frozen=True)
 class Graph:
-    links: np.ndarray  # float32 [node, node], symmetric
-    chance: np.ndarray  # the links that nodes would have at random
-    source: np.ndarray
+    """Each link is listed from both ends, sorted by its start."""
 
-    @cached_property
-    def gain(self) -> np.ndarray:
-        return self.links - self.chance
+    nodes: int
+    start: np.ndarray
+    end: np.ndarray
+    weight: np.ndarray
 
-    def of(self, nodes: np.ndarray) -> Graph:
-        return Graph(self.links[np.ix_(nodes, nodes)], self.chance[np.ix_(nodes, nodes)], self.source[nodes])
+    @staticmethod
+    def of(points: np.ndarray, neighbours: int) -> Graph:
+        """Weights fall with the distance beyond a point's nearest, as in UMAP, so that all densities count alike."""
+        near = nearest(squares(points, points), neighbours)
+        beyond = np.sqrt(near.square.clip(max=1e30), dtype=float)
+        beyond -= beyond[:, :1]
+        reach, count = beyond.mean(1, keepdims=True) + 1e-12, beyond.shape[1]
+        for _ in range(8):
+            reach = reach * np.log2(count + 1) / np.exp(-beyond / reach).sum(1, keepdims=True) + 1e-12
+        own, other = np.repeat(np.arange(len(points)), count), near.index.ravel()
+        weight = np.tile(np.exp(-beyond / reach).ravel() + 1e-9, 2)
+        start, end = np.concatenate((own, other)), np.concatenate((other, own))
+        order = np.argsort(start, kind="stable")
+        return Graph(len(points), start[order], end[order], weight[order])
 
-    def parted(self, group: np.ndarray) -> Graph:
-        """This graph, in which groups that are hardly linked will not be joined."""
-        linked = between(self.links, group)
-        volume = linked.sum(1)
-        apart = linked < _HARDLY * np.minimum(volume, volume[:, None])
-        return Graph(self.links, self.chance + apart[np.ix_(group, group)] * volume.sum(), self.source)
+    def between(self, group: np.ndarray) -> np.ndarray:
+        count = int(group.max()) + 1
+        return np.bincount(group[self.start] * count + group[self.end], self.weight, count**2).reshape(count, count)
 
-    def cut(self, group: np.ndarray) -> float:
-        """The normalised cut: the sum over groups of the share of their links that leave them."""
-        linked = between(self.links, group)
-        return round(float(np.sum(1 - linked.diagonal() / (linked.sum(1) + 1e-9))), 4)
+    def modularity(self, group: np.ndarray) -> float:
+        linked = self.between(group)
+        return float(linked.trace() / linked.sum() - np.square(linked.sum(1) / linked.sum()).sum())
 
-    def communities(self, rng: np.random.Generator, resolution: float = 1.0) -> np.ndarray:
+    def communities(self, resolution: float, rng: np.random.Generator) -> np.ndarray:
         """The Louvain method."""
-        gain = self.links - np.float32(resolution) * self.chance
-        group, coarse = np.arange(len(gain)), gain
-        while True:
-            joined = _settled(coarse, np.arange(len(coarse)), rng, False)
-            if joined.max() + 1 == len(coarse):
-                return _settled(gain, group, rng, False)
-            group, coarse = joined[group], between(coarse, joined)
+        group, coarse = np.arange(self.nodes), self
+        while (joined := coarse._settled(np.arange(coarse.nodes), resolution, rng)).max() + 1 < coarse.nodes:
+            group, linked = joined[group], coarse.between(joined)
+            start, end = np.nonzero(linked)
+            coarse = Graph(len(linked), start.copy(), end.copy(), linked[start, end])
+        return self._settled(group, resolution, rng)
 
-    def partition(self, count: int, rng: np.random.Generator, guess: np.ndarray | None = None) -> np.ndarray:
-        """The best of several partitions into `count` groups, or fewer if the graph does not come apart."""
-        starts = [] if guess is None else [renumber(guess)]
-        for resolution in _RESOLUTIONS if guess is None else _RESOLUTIONS[1:2]:
-            group = self.communities(rng, resolution)
-            while group.max() + 1 < count and resolution < 4 * count:
-                group = self.communities(rng, resolution := resolution * 1.6)
-            starts.append(group)
-        found = (self.polished(self.reduced(group, count), rng) for group in starts)
-        return max(found, key=lambda group: (group.max(), between(self.gain, group).trace()))
+    def diffused(self, values: np.ndarray, steps: int) -> np.ndarray:
+        """Each node's values, averaged again and again with those of its neighbours."""
+        share = (self.weight / np.bincount(self.start, self.weight)[self.start]).astype(np.float32)
+        return _diffused(self.start, self.end, share, np.array(values, np.float32, order="C"), steps)
 
-    def reduced(self, group: np.ndarray, count: int) -> np.ndarray:
-        """Join groups, at the least loss each time, until there are `count`."""
-        gain = between(self.gain, group)
-        np.fill_diagonal(gain, -np.inf)
-        for _ in range(len(gain) - count):
-            a, b = divmod(int(gain.argmax()), len(gain))
-            gain[a] += gain[b]
-            gain[:, a] = gain[a]
-            gain[b] = gain[:, b] = -np.inf
-            group = np.where(group == b, a, group)
+    def _settled(self, group: np.ndarray, resolution: float, rng: np.random.Generator) -> np.ndarray:
+        group, first = group.copy(), np.searchsorted(self.start, np.arange(self.nodes + 1))
+        degree = np.bincount(self.start, self.weight, self.nodes)
+        _settle(first, self.end, self.weight, degree, resolution / degree.sum(), group, rng.permutation(self.nodes))
         return renumber(group)
 
-    def unparted(self, group: np.ndarray) -> np.ndarray:
-        """Join well linked groups that no source has both of: they differ only in where they come from."""
-        while True:
-            linked = between(self.links, group)
-            share = sums(np.eye(self.source.max() + 1, dtype=np.float32)[self.source], group)
-            share /= share.sum(1, keepdims=True)
-            volume = linked.sum(1) + 1e-9
-            bond = linked / np.minimum(volume, volume[:, None]) * (np.minimum(share, share[:, None]).sum(2) < 0.2)
-            if bond.max() < _BOND:
-                return group
-            a, b = divmod(int(bond.argmax()), len(bond))
-            group = renumber(np.where(group == b, a, group))
 
-    def polished(self, group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Move each source's share of a group as a whole, then single nodes."""
-        gain = self.gain
-        for _ in range(2):
-            share = renumber(self.source * (group.max() + 1) + group)
-            owner = np.zeros(share.max() + 1, np.int64)
-            owner[share] = group
-            group = _settled(gain, _settled(between(gain, share), owner, rng, True)[share], rng, True)
-        return group
+@kernel
+def _settle(
+    first: np.ndarray,
+    end: np.ndarray,
+    weight: np.ndarray,
+    degree: np.ndarray,
+    chance: float,
+    group: np.ndarray,
+    order: np.ndarray,
+) -> None:
+    """Move each node to the neighbouring group that gains the most modularity, until none moves."""
+    volume, pull = np.zeros(len(group)), np.zeros(len(group))
+    for node in order:
+        volume[group[node]] += degree[node]
+    for _ in range(10):
+        moved = False
+        for node in order:
+            for link in range(first[node], first[node + 1]):
+                pull[group[end[link]]] += weight[link] * (end[link] != node)
+            best = own = group[node]
+            volume[own] -= degree[node]
+            most = pull[own] - chance * degree[node] * volume[own] + 1e-12
+            for link in range(first[node], first[node + 1]):
+                other = group[end[link]]
+                gain = pull[other] - chance * degree[node] * volume[other]
+                if gain > most:
+                    best, most = other, gain
+                pull[other] = 0
+            volume[best] += degree[node]
+            group[node], moved = best, moved or best != own
+        if not moved:
+            break
 
 
-def _settled(gain: np.ndarray, group: np.ndarray, rng: np.random.Generator, keep_count: bool) -> np.ndarray:
-    group = group.copy()
-    _settle(gain, sums(gain, group), group, rng.permutation(len(group)), keep_count)
-    return renumber(group)
-
-
-def graph(links: np.ndarray, source: np.ndarray, resolution: float = 1.0, apart: float = 0.0) -> Graph:
-    """`apart` adds to the chance links within each source, so that what a source tells apart tends to stay apart."""
-    degree = links.sum(1) + np.float32(1e-9)
-    own = np.bincount(source, degree)[source].astype(np.float32)
-    chance = np.outer(degree, degree) * (resolution / degree.sum() + (source[:, None] == source) * (apart / own))
-    return Graph(links, chance.astype(np.float32), source)
+@vector_kernel
+def _diffused(start: np.ndarray, end: np.ndarray, share: np.ndarray, values: np.ndarray, steps: int) -> np.ndarray:
+    for _ in range(steps):
+        after = np.zeros(values.shape, np.float32)
+        for link in range(len(start)):
+            total, neighbour = after[start[link]], values[end[link]]
+            for column in range(len(total)):
+                total[column] += share[link] * neighbour[column]
+        values = after
+    return values

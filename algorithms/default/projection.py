@@ -41,13 +41,8 @@ def principal_axes(points: np.ndarray, rank: int, rng: np.random.Generator, roun
         return np.eye(points.shape[1], dtype=np.float32)
     axes = _orthonormal(points.T @ (rng.random((len(points), rank), np.float32) - np.float32(0.5)))
     for _ in range(rounds):
-        axes = followed_axes(points, axes)
+        axes = _orthonormal(points.T @ _orthonormal(points @ axes))
     return axes
-
-
-def followed_axes(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """One round of subspace iteration from `axes`."""
-    return _orthonormal(points.T @ _orthonormal(points @ axes))
 
 
 def _orthonormal(axes: np.ndarray) -> np.ndarray:

@@ -1,19 +1,23 @@
-"""The window's clusters as a classifier of rows."""
+"""The catalogue's clusters as a classifier of rows."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..base import NOISE, Record
 from ..numeric.jit import vector_kernel
-from .projection import whitener
+from . import thresholds as t
+from .projection import sums, whitener
 from .scaling import frozen, moments, patched
 
-_SHRINKAGE = 0.03
-_FLOOR = 0.02
-_TEMPER = 3.0
+
+class Labels(NamedTuple):
+    cluster: np.ndarray  # or NOISE
+    score: np.ndarray  # above one half for noise
+    unfamiliar: np.ndarray  # noise, or far out in one column
 
 
 @dataclass(frozen=True)
@@ -31,53 +35,61 @@ class Prototypes(Record):
     def clusters(self) -> int:
         return int(self.cluster.max()) + 1
 
-    def label(self, scaled: np.ndarray, in_order: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        score = scaled @ self.slope + self.bias
-        if len(holed := np.flatnonzero(np.isnan(score[:, 0]))):
-            score[holed] = self._partial_scores(scaled[holed])
+    def label(self, scaled: np.ndarray, in_order: bool = False) -> Labels:
+        score = self._scores(scaled)
         best = smoothed(score, self.cluster) if in_order else score.argmax(1)
-        outlying = self._outlying(scaled, np.arange(len(scaled)), best)
-        doubtful = np.flatnonzero(outlying > 0.5)
-        if len(doubtful):  # a wide cluster's tail may lie nearer to a tight one
-            count = len(self.bias)
-            others = self._outlying(scaled, np.tile(doubtful, count), np.repeat(np.arange(count), len(doubtful)))
-            others = others.reshape(count, -1)
-            best[doubtful], outlying[doubtful] = others.argmin(0), others.min(0)
-        return np.where(outlying > 0.5, NOISE, self.cluster[best]), outlying
+        outlying, worst = self._outlying(scaled, np.arange(len(scaled)), best)
+        if len(odd := np.flatnonzero((outlying > 0.5) | (worst > t.UNFAMILIAR))):
+            # The discriminant sees only the leading axes. A row that its choice does not fit may fit another.
+            known, weight = patched(scaled[odd]), patched(self.precision)
+            seen = (~np.isnan(scaled[odd])).astype(np.float32)
+            misfit = known**2 @ weight.T - 2 * known @ (weight * self.centre).T + seen @ (weight * self.centre**2).T
+            other = (misfit / np.maximum(seen @ (weight > 0).T, 1e-3) / self.limit**2).argmin(1)
+            its_outlying, its_worst = self._outlying(scaled, odd, other)
+            fits = np.where(outlying[odd] > 0.5, its_outlying < outlying[odd], 2 * its_worst < worst[odd])
+            best[odd[fits]], outlying[odd[fits]], worst[odd[fits]] = other[fits], its_outlying[fits], its_worst[fits]
+        noise = outlying > 0.5
+        return Labels(np.where(noise, NOISE, self.cluster[best]), outlying, noise | (worst > t.UNFAMILIAR))
 
-    def _partial_scores(self, scaled: np.ndarray) -> np.ndarray:
-        """Start from the nearest centre by the observed cells, and take the holes to lie at the best centre so far."""
+    def _scores(self, scaled: np.ndarray) -> np.ndarray:
+        """Log likelihood by [row, prototype]. Holes are taken to lie at the best centre so far."""
+        if not np.isnan(scaled).any():
+            return scaled @ self.slope + self.bias
         pooled = patched(1 / moments(1 / self.precision)[1])
-        seen = (scaled == scaled).astype(np.float32)
+        seen = (~np.isnan(scaled)).astype(np.float32)
         score = patched(scaled) @ (self.centre * pooled).T - seen @ (self.centre**2 * pooled).T / 2
         for _ in range(2):
             score = patched(scaled, self.centre, score.argmax(1)) @ self.slope + self.bias
         return score
 
-    def _outlying(self, scaled: np.ndarray, rows: np.ndarray, which: np.ndarray) -> np.ndarray:
-        """One half at the prototype's limit."""
-        distance, cells = _distances(frozen(scaled), frozen(self.centre), frozen(self.precision), rows, which)
+    def _outlying(self, scaled: np.ndarray, rows: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A score that is one half at the prototype's limit, and the largest gap in one column, in deviations."""
+        distance, worst, cells = _distances(frozen(scaled), frozen(self.centre), frozen(self.precision), rows, which)
         limit = np.maximum(self.limit[which], 1 + 3 / np.sqrt(np.maximum(cells, 1)))
-        return np.where(cells > 0, distance**2 / (distance**2 + limit**2), 1)
+        return np.where(cells > 0, distance**2 / (distance**2 + limit**2), 1), worst
 
 
 def prototypes(
-    scaled: np.ndarray, group: np.ndarray, cluster: np.ndarray, axes: np.ndarray, scatter: np.ndarray
+    rows: np.ndarray, group: np.ndarray, cluster: np.ndarray, axes: np.ndarray, scatter: np.ndarray, floor: np.ndarray
 ) -> Prototypes:
-    """From the rows of each `group`, the `cluster` of each group, and their covariance along `axes`."""
-    seen, centre, spread = moments(scaled, group)
-    variance = patched(spread) ** 2
-    pooled = (seen * variance).sum(0) / np.maximum(seen.sum(0), 1)
-    precision = (1 / ((seen * variance + 5 * pooled) / (seen + 5) + _FLOOR * pooled[seen.any(0)].mean() + 1e-9)).astype(
-        np.float32
-    )
-    precision[seen == 0] = np.nan
+    """From the scaled rows of each `group`, the `cluster` of each group, and their covariance along `axes`.
+
+    No deviation is taken to be under `floor` [column].
+    """
+    seen, centre, spread = moments(rows, group)
+    scatters = seen * patched(spread) ** 2
+    overall = scatters.sum(0) / np.maximum(seen.sum(0), 1)
+    usual = ((sums(scatters, cluster) + 5 * overall) / (sums(seen, cluster) + 5))[cluster]
+    precision = (1 / ((scatters + 10 * usual) / (seen + 9) + floor**2 + t.VARIANCE_FLOOR * overall.mean())).astype(np.float32)
+    precision[(sums(seen, cluster) == 0)[cluster]] = np.nan
+    centre = patched(patched(centre, moments(rows, cluster[group])[1], cluster), moments(rows)[1], 0 * cluster)
     centre = patched(centre)
-    distance, _ = _distances(frozen(scaled), frozen(centre), frozen(precision), np.arange(len(group)), group)
-    limit = np.array([max(_limit(distance[group == g]), _limit(distance)) for g in range(len(centre))])
-    white = whitener(scatter, _SHRINKAGE)
+    distance = _distances(frozen(rows), frozen(centre), frozen(precision), np.arange(len(group)), group)[0]
+    limit = np.array([max(_limit(distance[cluster[group] == c]), _limit(distance)) for c in range(cluster.max() + 1)])
+    white = whitener(scatter, t.DISCRIMINANT_SHRINKAGE)
     places = centre @ axes @ white
-    return Prototypes(cluster, centre, precision, limit, axes @ (white @ places.T), -np.square(places).sum(1) / 2)
+    slope, bias = axes @ (white @ places.T), -np.square(places).sum(1) / 2
+    return Prototypes(cluster, centre, precision, limit[cluster], slope, bias)
 
 
 def _limit(distance: np.ndarray) -> float:
@@ -90,8 +102,8 @@ def _limit(distance: np.ndarray) -> float:
 def _distances(
     scaled: np.ndarray, centre: np.ndarray, precision: np.ndarray, rows: np.ndarray, which: np.ndarray
 ) -> tuple:
-    """Each of `rows`' root mean square gap from its prototype, in deviations, and its number of observed cells."""
-    distance, cells = np.empty(len(rows)), np.empty(len(rows))
+    """Each of `rows`' gap from its prototype in deviations, as a root mean square and at most, and its cells."""
+    distance, worst, cells = np.empty(len(rows)), np.zeros(len(rows)), np.empty(len(rows))
     terms, known = np.empty(scaled.shape[1], np.float32), np.empty(scaled.shape[1], np.float32)
     zero, one = np.float32(0), np.float32(1)
     for index in range(len(rows)):
@@ -104,7 +116,12 @@ def _distances(
             total += terms[column]
             count += known[column]
         distance[index], cells[index] = np.sqrt(total / max(count, one)), count
-    return distance, cells
+        most, bits = np.int32(0), terms.view(np.int32)  # positive floats sort as their bits do, and those vectorise
+        for column in range(len(row)):
+            most = max(most, bits[column])
+        bits[0] = most
+        worst[index] = np.sqrt(terms[0])
+    return distance, worst, cells
 
 
 def smoothed(score: np.ndarray, cluster: np.ndarray) -> np.ndarray:
@@ -118,8 +135,13 @@ def smoothed(score: np.ndarray, cluster: np.ndarray) -> np.ndarray:
     stay = (np.mean(found[1:] == found[:-1]) - chance) / (1 - chance)
     if stay < max(0.3, 3 / np.sqrt(len(found))):
         return best
-    likelihood = np.exp((score - score.max(1, keepdims=True)).astype(float) / _TEMPER) + 1e-12
-    return _posterior(likelihood, min(float(stay), 0.98)).argmax(1)
+    # Prototypes are sorted by cluster, and the chain's states are the clusters.
+    evidence = np.maximum.reduceat(score, np.flatnonzero(np.diff(cluster, prepend=-1)), axis=1)
+    likelihood = np.exp((evidence - evidence.max(1, keepdims=True)).astype(float) / t.TEMPER) + 1e-12
+    chosen = _posterior(likelihood, min(float(stay), 0.98)).argmax(1)
+    moved = np.flatnonzero(chosen != found)
+    best[moved] = np.where(cluster == chosen[moved, None], score[moved], -np.inf).argmax(1)
+    return best
 
 
 @vector_kernel

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..base import Record
 from ..numeric.jit import vector_kernel
+from . import thresholds as t
 
-_TRIM = 0.01
-_CAP = 4.0
+_CAP = 2.0  # in ranges
 
 
 def frozen(values: np.ndarray) -> np.ndarray:
@@ -21,47 +22,54 @@ def frozen(values: np.ndarray) -> np.ndarray:
 
 
 @vector_kernel
-def _squash(values: np.ndarray, origin: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
-    one, cap = np.float32(1), np.float32(_CAP)
+def _bent(values: np.ndarray, origin: np.ndarray, bend: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
+    one, far, cap = np.float32(1), np.float32(1e15), np.float32(_CAP)
     for row in range(values.shape[0]):
         for column in range(values.shape[1]):
-            x = (values[row, column] - origin[column]) * gain[column]
-            root = np.sqrt(abs(x))
-            far = root + root - one
-            out[row, column] = np.copysign(cap if far > cap else far, x) if root > one else x
+            x = (values[row, column] - origin[column]) * bend[column]
+            x = far if x > far else -far if x < -far else x
+            length = np.sqrt(one + x * x)
+            y = x * np.sqrt(np.sqrt(length)) / length * gain[column]
+            out[row, column] = cap if y > cap else -cap if y < -cap else y
 
 
 @dataclass(frozen=True)
 class Scale(Record):
-    """Maps each column's usual range to a width of 1 about its mean. Cells far outside are pulled in."""
+    """Gives each column's range a width of 1: linear about the median, and like a fourth root in the tails."""
 
     LEVELS = ("origin",)
 
-    origin: np.ndarray
+    origin: np.ndarray  # NaN for a column that is not used
+    bend: np.ndarray
     gain: np.ndarray
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         out, origin = np.empty(values.shape, np.float32), self.origin
-        if values.dtype == origin.dtype == np.float64:  # of a source that lies far from the others
+        if np.float64 in (values.dtype, origin.dtype):  # of a source that lies far from the others
             values, origin = values - origin, np.zeros_like(origin)
-        _squash(frozen(values), frozen(origin), frozen(self.gain), out)
+        _bent(frozen(values), frozen(origin), frozen(self.bend), frozen(self.gain), out)
         return out
 
 
-def robust_scale(values: np.ndarray, rng: np.random.Generator, rows: int = 192) -> Scale:
-    """From each column's range without its outer hundredths. A column with no cell gets a NaN origin."""
-    ordered = np.ascontiguousarray(values[some(len(values), rows, rng)].T)
+def quantiles(values: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """[share, column] of the observed cells, each rounded towards the median."""
+    ordered = np.array(values.T, order="C")
     ordered.sort()
-    count = np.count_nonzero(ordered == ordered, axis=1)
-    trim = np.where(count > 8, np.ceil(count * _TRIM), 0).astype(int)
-    columns = np.arange(len(ordered))
-    low, high = ordered[columns, trim], ordered[columns, count - 1 - trim]
-    origin = moments(ordered.T.clip(low, high))[1][0]
+    last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
+    places = np.outer(shares, last)
+    places = np.where(last < 8, np.rint(places), np.where(places < last / 2, np.ceil(places), np.floor(places)))
+    return ordered[np.arange(len(ordered)), places.astype(int)]
+
+
+def robust_scale(values: np.ndarray) -> Scale:
+    least, low, lower, median, upper, high, most = quantiles(values, (0, t.TAIL, 0.25, 0.5, 0.75, 1 - t.TAIL, 1))
     # A column that mostly holds one value, such as a rare category, has its range in its other cells.
-    flat = np.flatnonzero(~(ordered[columns, count - 1 - count // 8] > ordered[columns, count // 8]))
-    low[flat], high[flat] = np.fmin.reduce(values[:, flat]), np.fmax.reduce(values[:, flat])
-    span = np.where(high - low > 1e-30, high - low, np.fmax(np.abs(low), 1))
-    return Scale(np.where(count > 0, origin, low), 1 / span)
+    low, high = np.where(high > low, (low, high), (least, most))
+    width = np.where(upper > lower, t.BEND * (upper - lower), high - low)
+    bend = 1 / np.where(width > 1e-30, width, np.fmax(np.abs(median), 1))
+    ends = np.array((low - median, high - median), float) * bend
+    span = np.ptp(ends / (1 + ends**2) ** 0.375, axis=0)
+    return Scale(median, bend.astype(np.float32), (1 / np.where(span > 1e-6, span, 1)).astype(np.float32))
 
 
 def some(count: int, most: int, rng: np.random.Generator) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -45,6 +45,9 @@ class EntropyFeatures(Algorithm):
     """Shows `inner` only the columns that have the most entropy in each source's latest rows."""
 
     inner: Algorithm = field(kw_only=True)
+
+    def faded(self, memory: Learnt, weight: Callable[[int], float]) -> Learnt:
+        return self.inner.faded(memory, weight)
 
     def step(
         self, state: EntropyState | None, rows: Rows, rng: np.random.Generator

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ..base import Clustering, Record
+from ..base import Clustering, Event
 from .drift import have_drifted, learn
 from .history import History, Tracks
 from .lineage import Side, families, origins
@@ -19,13 +19,6 @@ _MISSED_ROWS = 20  # a cluster that should have had so many rows ends at once, a
 _DOUBTED_SPREAD_COST = 0.2
 
 Families = dict[int, list[int]]
-
-
-@dataclass(frozen=True)
-class Event(Record):
-    cluster: int
-    kind: str  # born, drifted, split, merged, ended or returned
-    involved: tuple[int, ...] = ()  # the other side of a split or a merge
 
 
 def track(history: History | None, clustering: Clustering) -> tuple[History, np.ndarray, tuple[Event, ...]]:

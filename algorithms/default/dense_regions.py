@@ -8,15 +8,13 @@ import numpy as np
 
 from ..base import NOISE, Record
 from ..numeric.jit import kernel
-from .projection import renumber
+from .projection import principal_axes, renumber
+from .prototypes import Labels
 from .scaling import moments, patched
+from .thresholds import BINS, DENSE, DENSE_GAIN, SHARED, TIGHT
 
-_BINS = 48
 _REGIONS = 384
 _SEEDS = 64
-_DENSE = 3.0  # standard errors above the flanks
-_SHARED = 5.5  # standard errors of the overlap of two regions
-_TIGHT = 0.5  # of the column's deviation
 _MISS = 0.01
 _LEAST_ROWS = 8
 
@@ -24,13 +22,13 @@ _LEAST_ROWS = 8
 @kernel
 def _binned(scaled: np.ndarray, low: np.ndarray) -> tuple:
     """Each cell's bin, -1 for a hole, and the counts by [column, bin]. The outer two bins hold all beyond the range."""
-    bins, counts = np.empty(scaled.shape, np.int8), np.zeros((scaled.shape[1], _BINS + 2))
+    bins, counts = np.empty(scaled.shape, np.int8), np.zeros((scaled.shape[1], BINS + 2))
     for row in range(scaled.shape[0]):
         for column in range(scaled.shape[1]):
-            place = (scaled[row, column] - low[column]) * _BINS + 1
+            place = (scaled[row, column] - low[column]) * BINS + 1
             bins[row, column] = -1
             if place == place:
-                bins[row, column] = index = int(min(max(place, 0), _BINS + 1))
+                bins[row, column] = index = int(min(max(place, 0), BINS + 1))
                 counts[column, index] += 1
     return bins, counts
 
@@ -38,10 +36,10 @@ def _binned(scaled: np.ndarray, low: np.ndarray) -> tuple:
 def _dense_regions(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The column, first bin and last bin of the runs of bins that stand furthest above their flanks."""
     below = np.cumsum(np.pad(counts, ((0, 0), (1, 0))), axis=1)
-    width = np.repeat((2, 3, 5, 8), _BINS + 2)
-    start = np.tile(np.arange(_BINS + 2), 4)
-    end = np.minimum(start + width, _BINS + 2)
-    left, right = np.maximum(start - 2 * width, 0), np.minimum(end + 2 * width, _BINS + 2)
+    width = np.repeat((2, 3, 5, 8), BINS + 2)
+    start = np.tile(np.arange(BINS + 2), 4)
+    end = np.minimum(start + width, BINS + 2)
+    left, right = np.maximum(start - 2 * width, 0), np.minimum(end + 2 * width, BINS + 2)
     inside = below[:, end] - below[:, start]
     before = (below[:, start] - below[:, left]) / np.maximum(start - left, 1)
     after = (below[:, right] - below[:, end]) / np.maximum(right - end, 1)
@@ -53,7 +51,7 @@ def _dense_regions(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
         found.append((excess.max(1), np.arange(len(counts)), start[best], end[best] - 1))
         excess[(start < end[best, None]) & (end > start[best, None])] = 0
     height, column, first, last = map(np.concatenate, zip(*found, strict=True))
-    kept = np.argsort(-height)[: min(_REGIONS, np.count_nonzero(height > _DENSE))]
+    kept = np.argsort(-height)[: min(_REGIONS, np.count_nonzero(height > DENSE))]
     return column[kept], first[kept], last[kept]
 
 
@@ -68,7 +66,7 @@ def _seeds(bins: np.ndarray, column: np.ndarray, first: np.ndarray, last: np.nda
     group = np.full(len(bins), NOISE)
     support, failures = np.zeros(len(bins)), 0
     for seed in range(_SEEDS):
-        if not overlap.size or overlap.max() < _SHARED or failures > 8:
+        if not overlap.size or overlap.max() < SHARED or failures > 8:
             break
         pair = list(divmod(int(overlap.argmax()), len(overlap)))
         members, regions = inside[:, pair].all(1), np.zeros(len(overlap), bool)
@@ -123,22 +121,44 @@ class Subspaces(Record):
             score[:, cluster] += patched(np.log(np.float32(1 - _MISS) * ratio + np.float32(_MISS))).sum(1)
         return score
 
-    def label(self, scaled: np.ndarray, in_order: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def label(self, scaled: np.ndarray, in_order: bool = False) -> Labels:
         score = self.likelihood(scaled)
         outlying = 0.5 + 0.5 * np.tanh((score[:, -1] - score[:, :-1].max(1)) / 8)
         outlying[np.isnan(scaled[:, self.columns]).all(1)] = 1
-        return np.where(outlying > 0.5, NOISE, score[:, :-1].argmax(1)), outlying
+        return Labels(np.where(outlying > 0.5, NOISE, score[:, :-1].argmax(1)), outlying, outlying > 0.5)
 
 
-def mine(scaled: np.ndarray, most: int | None) -> tuple[Subspaces, np.ndarray, float] | None:
+def subspace_clusters(scaled: np.ndarray, most: int | None, rng: np.random.Generator) -> Subspaces | None:
+    """At most `most` clusters, if they explain clearly more than the correlations between the columns do."""
+    if scaled.shape[1] < 6 or len(scaled) < 64 or (related := _correlation(scaled, rng)) > 20:
+        return None
+    if (mined := _mine(scaled, most)) is None:
+        return None
+    model, _, gain = mined
+    # Correlated columns are tight together for the one reason, which the gain counts many times.
+    return model if model.tight.sum(1).mean() <= scaled.shape[1] / 2 and gain > DENSE_GAIN + 2 * related else None
+
+
+def _correlation(scaled: np.ndarray, rng: np.random.Generator) -> float:
+    """The log likelihood that a row gains from the linear relations between columns. It is 0 for noise."""
+    _, mean, deviation = moments(scaled)
+    standard = patched((scaled - mean) / (deviation + np.float32(1e-9)))
+    points = standard @ principal_axes(standard, 24, rng, 2)
+    variance = np.linalg.eigvalsh(points.T @ points / len(points))
+    noise = (1 + np.sqrt(scaled.shape[1] / len(scaled))) ** 2  # the most that chance gives, after Marchenko and Pastur
+    variance = variance[variance > 1.15 * noise]
+    return float(np.sum(variance - 1 - np.log(variance)) / 2)
+
+
+def _mine(scaled: np.ndarray, most: int | None) -> tuple[Subspaces, np.ndarray, float] | None:
     """At most `most` clusters, each row's cluster, and the log likelihood that they gain for a row."""
     ordered = np.sort(scaled[:: -(-len(scaled) // 512)].T)
     low = ordered[:, ordered.shape[1] // 100].copy()
     bins, counts = _binned(scaled, low)
-    smooth = np.count_nonzero(counts, axis=1) >= _BINS // 4  # a column of a few values has no density to speak of
+    smooth = np.count_nonzero(counts, axis=1) >= BINS // 4  # a column of a few values has no density to speak of
     counts = np.pad(counts, ((0, 0), (1, 1)), mode="edge")
     density = (counts[:, :-2] + 2 * counts[:, 1:-1] + counts[:, 2:]) / 4 + 0.5
-    density = (density * _BINS / density.sum(1, keepdims=True)).astype(np.float32)
+    density = (density * BINS / density.sum(1, keepdims=True)).astype(np.float32)
     deviation = np.where(smooth, moments(scaled)[2][0], 0)
 
     group, found = np.full(len(scaled), NOISE), None
@@ -168,7 +188,7 @@ def _fitted(
     size = np.bincount(group[group >= 0])
     seen, centre, spread = moments(scaled, group)
     ratio = np.clip((spread + 1e-9) / (deviation + 1e-12), 0.01, 1)
-    tight = (ratio < _TIGHT) & (seen * (ratio**2 / 2 - 0.5 - np.log(ratio)) > np.log(len(low)) + 2)
+    tight = (ratio < TIGHT) & (seen * (ratio**2 / 2 - 0.5 - np.log(ratio)) > np.log(len(low)) + 2)
     kept = np.argsort(-size, kind="stable")
     kept = kept[(tight[kept].sum(1) >= 2) & (size[kept] >= _LEAST_ROWS)][:most]
     if not len(kept):
@@ -176,6 +196,6 @@ def _fitted(
     columns = np.flatnonzero(tight[kept].any(0))
     share = np.append(size[kept], max(len(group) - size[kept].sum(), 0.02 * len(group)))
     cells = np.ix_(kept, columns)
-    spread = np.maximum(spread[cells], np.float32(0.25 / _BINS))
+    spread = np.maximum(spread[cells], np.float32(0.25 / BINS))
     prior = np.log(share / share.sum())
     return Subspaces(columns, tight[cells], centre[cells], spread, prior, low[columns], density[columns])

@@ -1,4 +1,4 @@
-"""Two groups are distinct only if the density dips between them."""
+"""Whether two groups are distinct: they lie apart on the line between them, or the density dips there."""
 
 from __future__ import annotations
 
@@ -7,16 +7,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..numeric.jit import kernel, vector_kernel
-from .communities import between
+from . import thresholds as t
+from .communities import Graph
 from .projection import renumber, whitener, within
+from .scaling import moments
 
-# The halves of a Gaussian lie 2.65 deviations apart, and those of an even spread 3.46. Few axes allow so clean a cut.
-_FEW_AXES = 3.6
-_SIGNIFICANCE = 3.5
-_DEPTH = 0.5
-_WAS_ONE, _WAS_TWO = 0.87, 1.08  # so that chance alone does not split or merge a cluster
 _BINS = 16
 _BLOCK = 8
+_LINKED = 0.001  # the share of a group's links under which another is not its neighbour
 
 
 @vector_kernel
@@ -55,7 +53,7 @@ def _line(points: np.ndarray, rows: np.ndarray, first: int) -> np.ndarray:
 
 
 @kernel
-def _evidence(line: np.ndarray, first: int, separation: float) -> float:
+def _evidence(line: np.ndarray, first: int, separation: float, dip: float) -> float:
     """1 or more if the two parts lie more than `separation` deviations apart, or if a histogram dips between them."""
     count, total, square = np.zeros(2), np.zeros(2), np.zeros(2)
     for index in range(len(line)):
@@ -70,7 +68,7 @@ def _evidence(line: np.ndarray, first: int, separation: float) -> float:
     usual = 4 * (scatter_a + scatter_b) / len(line)
     width = np.sqrt((scatter_a + usual) / (count[0] + 3)) + np.sqrt((scatter_b + usual) / (count[1] + 3))
     chance = 1 / count[0] + 1 / count[1]
-    evidence = 2 * (high - low) / (width + 1e-9) / (separation + max(0.35, np.sqrt(chance) + 9 * chance))
+    evidence = 2 * (high - low) / (width + 1e-9) / (separation + max(0.25, np.sqrt(chance) + 5 * chance))
 
     below = np.zeros(2 * _BINS + 2)
     for place in line:
@@ -84,45 +82,25 @@ def _evidence(line: np.ndarray, first: int, separation: float) -> float:
                 height = below[other + reach] - below[other - reach]
                 left, right = max(left, height * (other <= middle)), max(right, height * (other >= middle))
             peak, floor = min(left, right) + 1e-9, below[middle + reach] - below[middle - reach]
-            dip = min((peak - floor) / np.sqrt(peak + floor) / _SIGNIFICANCE, (1 - floor / peak) / (1 - _DEPTH))
-            evidence = max(evidence, dip)
+            evidence = max(evidence, min((peak - floor) / np.sqrt(peak + floor) / dip, 2 * (1 - floor / peak)))
     return evidence
 
 
-def distinct(
-    points: np.ndarray,
-    node: np.ndarray,
-    group: np.ndarray,
-    links: np.ndarray,
-    separation: float,
-    least: float = 0.0,
-    earlier: np.ndarray | None = None,
-) -> np.ndarray:
-    """Join linked groups of nodes, the least distinct first, until all are distinct.
-
-    `node` is each point's, and `earlier` the cluster in which the last window would have put it, or -1.
-    """
-    linked, row_group = between(links, group), group[node]
-    scatter = within(points, row_group)
-    axes = np.count_nonzero(scatter.diagonal() > 1e-4 * scatter.trace())
-    few_axes = axes <= 3
-    linked += axes == 1  # on a line, a chance gap can break all links
-    separation = max(separation, _FEW_AXES) if few_axes else separation
+def distinct(points: np.ndarray, group: np.ndarray, graph: Graph, separation: float) -> np.ndarray:
+    """Join linked groups of points, the least distinct first, until all are distinct."""
+    linked, scatter = graph.between(group), within(points, group)
+    variances = np.linalg.eigvalsh(scatter)
+    few_axes = variances[:-3].sum() < 0.05 * variances.sum()
+    linked += len(scatter) == 1  # on a line, a chance gap can break all links
+    separation = max(separation, t.EVEN_SEPARATION) if few_axes and separation >= t.SEPARATION else separation
     points = points @ whitener(scatter, 0.3 + 8 * points.shape[1] / len(points))
-    members = {g: np.flatnonzero(row_group == g) for g in range(len(linked))}
-
-    def test(a: np.ndarray, b: np.ndarray) -> float:
-        if not len(a) or not len(b):
-            return 0.0
-        evidence = _evidence(_line(points, np.concatenate((a, b)), len(a)), len(a), separation)
-        if earlier is None or min(was := [np.bincount(earlier[rows] + 1).argmax() for rows in (a, b)]) == 0:
-            return evidence
-        return evidence * (_WAS_ONE if was[0] == was[1] else _WAS_TWO)
+    members = {g: np.flatnonzero(group == g) for g in range(len(linked))}
 
     def tests(a: int, others: Iterable[int]) -> dict[tuple[int, int], float]:
-        volume = linked.sum(1)
-        close = linked[a] > least * np.minimum(volume[a], volume)
-        return {(a, b): test(members[a], members[b]) for b in others if b != a and close[b]}
+        volume, first = linked.sum(1), len(members[a])
+        close = linked[a] > _LINKED * np.minimum(volume[a], volume)
+        pairs = ((b, np.concatenate((members[a], members[b]))) for b in others if b != a and close[b])
+        return {(a, b): _evidence(_line(points, rows, first), first, separation, t.DIP) for b, rows in pairs}
 
     evidence = {pair: value for a in members for pair, value in tests(a, range(a)).items()}
     # In few dimensions a cluster can bend, so that its halves look apart though their pieces run into each other.
@@ -139,3 +117,12 @@ def distinct(
         evidence |= tests(a, members)
         evidence |= {(owner[p], owner[q]): value for (p, q), value in touching.items() if owner[p] != owner[q]}
     return renumber(owner[group])
+
+
+def contrast(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """1 or more if two sets of scaled rows stand clear of each other, in one column or on average."""
+    group = np.repeat((0, 1), (len(ours), len(theirs)))
+    cells, centre, spread = moments(np.vstack((ours, theirs)), group)
+    spread = np.hypot(spread * np.sqrt((cells + 2) / np.maximum(cells - 1, 1)), t.RESOLUTION)
+    gaps = (np.abs(centre[0] - centre[1]) / spread.max(0))[cells.min(0) >= min(3, len(ours), len(theirs))]
+    return max(gaps.max() / t.CLEAR_COLUMN, np.sqrt(np.mean(gaps**2)) / t.CLEAR_OVERALL) if len(gaps) else 0.0

@@ -1,0 +1,147 @@
+"""The reservoir's points in a space where distance means a difference of mode."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..base import Record
+from ..columns import Columns, align, is_indicator
+from . import thresholds as t
+from .history import SourceFrame
+from .neighbours import distances, fill, nearest, squares
+from .projection import principal_axes, whitener
+from .reservoir import Reservoir
+from .scaling import Scale, moments, patched, robust_scale
+from .screening import blur, screened
+from .source_alignment import gaps
+
+_RUN_AXES = 8
+
+
+@dataclass(frozen=True)
+class View(Record):
+    """From a source's rows to the scaled columns that the classifier knows."""
+
+    columns: Columns
+    scale: Scale
+    floor: np.ndarray | None = None  # if each source is standardised: the least deviation that one is taken to have
+
+    @property
+    def LEVELS(self) -> tuple[str, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return ("scale",) if self.floor is None else ()  # standardised rows have no level
+
+    def of_rows(self, values: np.ndarray, columns: Columns, frame: SourceFrame | None) -> np.ndarray:
+        values = align(values, columns, self.columns)
+        if self.floor is None:
+            return self.scale(values)
+        mean, deviation = moments(values)[1:]
+        if frame is not None:
+            mean, deviation = (align(part, frame.columns, self.columns) for part in (frame.mean, frame.deviation))
+        return self.scale(self._standardised(values, mean, deviation))
+
+    def of_points(self, values: np.ndarray, reservoir: Reservoir) -> np.ndarray:
+        """`values` has a row for each point of the reservoir."""
+        return self.scale(self.unscaled(values, reservoir))
+
+    def unscaled(self, values: np.ndarray, reservoir: Reservoir) -> np.ndarray:
+        values = align(values, reservoir.columns, self.columns)
+        if self.floor is None:
+            return values
+        frames = (align(part, reservoir.columns, self.columns) for part in (reservoir.mean, reservoir.deviation))
+        return self._standardised(values, *(part[reservoir.source] for part in frames))
+
+    def _standardised(self, values: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return ((values - mean) / np.fmax(deviation, self.floor)).clip(-1e9, 1e9)
+
+
+@dataclass(frozen=True)
+class Embedding:
+    view: View
+    rows: np.ndarray  # [point, column]: scaled, with holes
+    centres: np.ndarray  # [point, column]: scaled, filled and blurred
+    blur: np.ndarray  # [column]
+    axes: np.ndarray  # [column, axis]
+    noise: np.ndarray  # [axis, axis]: the covariance of rows about their micro-cluster's centre
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.centres @ self.axes
+
+    def whitened(self, kept: np.ndarray) -> np.ndarray:
+        """These points, with the directions discounted in which consecutive rows, or else neighbours, differ."""
+        points, noise = self.points[kept], self.noise
+        points = points - points.mean(0)
+        if not noise.any():
+            near = nearest(squares(points, points), min(5, len(points) // 8 + 1))
+            steps = (points[:, None] - points[near.index]).reshape(-1, points.shape[1])
+            noise = steps.T @ steps / len(steps)
+            return points @ whitener(noise, NW * t.SHRINKAGE)
+        return points @ whitener(noise, t.SHRINKAGE)
+
+
+NW = 2.0
+
+
+def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = None, screen: bool = True) -> Embedding:
+    """The reservoir must be sorted by source. Without a `view`, the one is chosen in which the sources agree best."""
+    if view is not None:
+        return _embedded(reservoir, view, rng)
+    plain = _embedded(reservoir, _view(reservoir, None, screen, rng), rng)
+    if len(reservoir.sources) < 2 or len(reservoir) < 4 * len(reservoir.sources):
+        return plain
+    means = moments(plain.rows, reservoir.source)[1]
+    if np.nanmax(np.nansum(np.square(means - moments(plain.rows)[1]), axis=1)) < plain.points.var(0).sum() / 2:
+        return plain
+    floor = np.fmax(np.nan_to_num(moments(reservoir.deviation)[1][0]) * 1e-6, 1e-30).astype(np.float32)
+    own = _embedded(reservoir, _view(reservoir, floor, screen, rng), rng)
+    # With half of each source's columns turned over, sources agree only as far as shapeless clouds do.
+    signs = rng.choice(np.array((-1, 1), np.float32), (len(reservoir.sources), own.centres.shape[1]))
+    flipped = (own.centres - own.centres.mean(0)) * signs[reservoir.source]
+    flipped = flipped @ principal_axes(flipped, t.AXES, rng)
+    left = [_unexplained(points, reservoir.source, rng) for points in (own.points, plain.points, flipped)]
+    return own if left[0] < t.BETTER_VIEW * min(left[1:]) else plain
+
+
+def _unexplained(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> float:
+    return gaps(points, source, rng).other
+
+
+def _view(reservoir: Reservoir, floor: np.ndarray | None, screen: bool, rng: np.random.Generator) -> View:
+    rows = View(reservoir.columns, Scale(*np.ones((3, 0))), floor).unscaled(reservoir.row, reservoir)
+    scale = robust_scale(rows)
+    unused = screened(scale(rows), reservoir.columns, reservoir.source, rng) & screen
+    return View(reservoir.columns, replace(scale, gain=np.where(unused, np.float32(0), scale.gain)), floor)
+
+
+def _embedded(reservoir: Reservoir, view: View, rng: np.random.Generator) -> Embedding:
+    rows, centres = view.of_points(reservoir.row, reservoir), view.of_points(reservoir.centre, reservoir)
+    used = np.fmin.reduce(rows) < np.fmax.reduce(rows)
+    centres, spread = _completed(centres, rng), blur(rows)
+    residuals = patched(rows - centres)[reservoir.length > 1]
+    centres += (rng.random(centres.shape, np.float32) - np.float32(0.5)) * (np.float32(np.sqrt(12)) * spread * used)
+    axes = np.zeros((len(used), max(min(t.AXES, used.sum(), len(rows)), 1)), np.float32)
+    if used.any():
+        axes[used] = principal_axes((centres - centres.mean(0))[:, used], t.AXES, rng, 2)
+    residuals = residuals @ axes
+    noise = residuals.T @ residuals / len(rows) * (2 * len(residuals) > len(rows) / 2)
+    floor = np.where(is_indicator(view.columns), np.float32(0.25), spread)
+    return Embedding(view, rows, centres, floor, axes, noise + noise.any() * ((axes.T * spread**2) @ axes))
+
+
+def _completed(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With the holes filled that sources left: from nearest rows, and where those lack them too, by regression."""
+    holes = np.isnan(scaled)
+    if not holes.any():
+        return scaled
+    mean = patched(moments(scaled)[1])
+    scaled = scaled - mean
+    if scaled.shape[1] <= t.LOCAL_AXES:
+        scaled = fill(scaled, nearest(distances(scaled), 2 * t.DONORS))
+    filled = patched(scaled)
+    for _ in range(4 if np.isnan(scaled).any() else 0):
+        axes = principal_axes(filled, int(np.clip(scaled.shape[1] // 4, 1, t.LOCAL_AXES // 2)), rng)
+        filled = patched(scaled, filled @ axes @ axes.T)
+    return filled + mean

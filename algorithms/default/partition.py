@@ -1,0 +1,109 @@
+"""Cut points into clusters: several methods each offer a partition, and the one that agrees most with all wins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..numeric.ward import cut, ward
+from . import thresholds as t
+from .communities import Graph
+from .kmeans import kmeans, refined
+from .neighbours import squares
+from .projection import group_means, renumber
+from .separation import distinct
+
+_FEW_POINTS = 8
+
+
+class Partition(NamedTuple):
+    group: np.ndarray
+    method: str
+    rivals: list[np.ndarray]
+
+
+def partition(
+    points: np.ndarray, count: int | None, incumbent: np.ndarray | None, rng: np.random.Generator
+) -> Partition:
+    """Into at most `count` groups, or as many as are distinct."""
+    if len(points) < _FEW_POINTS:
+        return Partition(np.zeros(len(points), np.int64), "too few rows", [])
+    graph = Graph.of(points, int(np.clip(len(points) // 10, 3, t.NEIGHBOURS)))
+    offers = list(_communities(points, graph, rng) if count is None else _cuts(points, graph, count, rng))
+    offers = [(method, _convex(points, graph, group)) for method, group in offers]
+    if count is not None:
+        natural = distinct(points, graph.communities(t.COARSE, rng), graph, t.SEPARATION)
+        if natural.max() + 1 == count and graph.between(natural).trace() > 0.99 * graph.weight.sum():
+            offers = [("communities", natural)]
+    rivals = [group for _, group in offers]
+    scores = [np.mean([agreement(group, rival) for rival in rivals]) for group in rivals]
+    if incumbent is not None and (count is None or incumbent.max() + 1 >= rivals[np.argmax(scores)].max() + 1):
+        offers.append(("the catalogue", _convex(points, graph, incumbent)))
+        scores.append(np.mean([agreement(offers[-1][1], rival) for rival in rivals]) + t.LOYALTY)
+    method, group = offers[np.argmax(scores)]
+    if count is not None:
+        group = distinct(points, group, graph, t.ASKED_SEPARATION)
+    return Partition(group, method, rivals)
+
+
+def overlap(ours: np.ndarray, theirs: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+    shape = ours.max() + 1, theirs.max() + 1
+    return np.bincount(ours * shape[1] + theirs, weight, shape[0] * shape[1]).reshape(shape)
+
+
+def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The adjusted Rand index."""
+    table = overlap(ours, theirs).astype(float)
+    both, first, second, every = (np.sum(n * (n - 1)) for n in (table, table.sum(0), table.sum(1), table.sum()))
+    chance = first * second / max(every, 1)
+    room = (first + second) / 2 - chance
+    return float((both - chance) / room) if room > 0 else 1.0
+
+
+def _communities(points: np.ndarray, graph: Graph, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
+    for _ in range(t.TRIALS):
+        for factor in FACTORS:
+            yield "communities", distinct(points, graph.communities(t.COARSE * factor, rng), graph, t.SEPARATION)
+
+
+FACTORS = (0.7, 1.4)
+
+
+def _cuts(points: np.ndarray, graph: Graph, count: int, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
+    for _ in range(t.TRIALS - 1):
+        resolution = t.FINE
+        while (pieces := graph.communities(resolution, rng)).max() < 1.5 * count and resolution < 16 * count:
+            resolution *= 1.5
+        size, centres, linked = np.bincount(pieces), group_means(points, pieces), graph.between(pieces)
+        square = squares(centres, centres).clip(min=0)
+        # Faint links by distance decide among pieces that the graph does not connect.
+        linked = linked + 1e-4 * np.outer(size, size) / len(points) * np.exp(-2 * square / (square.mean() + 1e-12))
+        yield "links", _joined(linked, count, lambda links, chance: links / chance)[pieces]
+        yield "modularity", _joined(linked, count, lambda links, chance: links - chance)[pieces]
+        yield "Ward", cut(ward(square, size), count)[pieces]
+        yield "k-means", kmeans(points, count, rng)
+        spread = graph.diffused(np.eye(len(size))[pieces] / np.sqrt(size), 15)
+        spread = spread @ np.linalg.eigh(spread.T @ spread)[1][:, -count:]
+        yield "spectral", kmeans(spread / (np.linalg.norm(spread, axis=1, keepdims=True) + 1e-9), count, rng)
+
+
+def _joined(linked: np.ndarray, count: int, bond: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+    """Join the two groups with the best `bond` of their links and those of chance, until there are `count`."""
+    linked, group = linked.copy(), np.arange(len(linked))
+    while len(linked) > count:
+        bonds = bond(linked, np.outer(linked.sum(1), linked.sum(1)) / linked.sum())
+        np.fill_diagonal(bonds, -np.inf)
+        a, b = sorted(divmod(int(bonds.argmax()), len(bonds)))
+        linked[a] += linked[b]
+        linked[:, a] += linked[:, b]
+        linked, group = np.delete(np.delete(linked, b, 0), b, 1), renumber(np.where(group == b, a, group))
+    return group
+
+
+def _convex(points: np.ndarray, graph: Graph, group: np.ndarray) -> np.ndarray:
+    """The groups as Gaussians, unless the graph shows that they have another shape."""
+    better = refined(points, group)
+    is_whole = better.max() == group.max()
+    return better if is_whole and graph.modularity(better) > graph.modularity(group) - t.REFINING_LOSS else group

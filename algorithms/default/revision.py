@@ -1,0 +1,189 @@
+"""From the reservoir to clusters, and from clusters to a classifier."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..base import NOISE, Record
+from ..columns import Columns
+from . import thresholds as t
+from .communities import Graph
+from .dense_regions import Subspaces, subspace_clusters
+from .embedding import Embedding, View, embed
+from .kmeans import kmeans
+from .partition import overlap, partition
+from .projection import principal_axes, renumber, within
+from .prototypes import Labels, Prototypes, prototypes
+from .reservoir import UNFAMILIAR, Reservoir
+from .scaling import patched
+from .separation import contrast, distinct
+from .source_alignment import aligned
+
+
+@dataclass(frozen=True)
+class Classifier(Record):
+    LEVELS = ("view",)
+
+    view: View
+    model: Prototypes | Subspaces
+    choices: dict[str, str]  # what the revision chose, for the diagnostics
+
+    def of_points(self, reservoir: Reservoir) -> Labels:
+        return self.model.label(self.view.of_points(reservoir.centre, reservoir))
+
+
+class Revision(NamedTuple):
+    classifier: Classifier
+    cluster: np.ndarray  # of each point of the reservoir, or NOISE
+    stability: np.ndarray | None  # of each cluster, if there was a new partition
+
+
+def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Generator) -> Revision | None:
+    """None if no row has a cell."""
+    order = _usable(reservoir)
+    if not len(order):
+        return None
+    sample = reservoir.take(order)
+    embedding = embed(sample, rng)
+    choices = {"sources": "as they are" if embedding.view.floor is None else "each standardised"}
+    if model := subspace_clusters(embedding.rows, count, rng):
+        if model.clusters > 1 and model.tight.mean() >= 0.6:  # one subspace for all, in which any shape will do
+            scale = embedding.view.scale
+            gain = np.where(np.isin(np.arange(len(scale.gain)), model.columns), scale.gain, 0)
+            embedding = embed(sample, rng, replace(embedding.view, scale=replace(scale, gain=gain)))
+        else:
+            classifier = Classifier(embedding.view, model, choices | {"partition": "dense regions"})
+            return Revision(classifier, classifier.of_points(reservoir).cluster, np.ones(model.clusters))
+
+    _, kept, copy = np.unique(_fingerprints(sample.centre), return_index=True, return_inverse=True)
+    kept, copy = np.sort(kept), np.argsort(np.argsort(kept))[copy]
+    points, source = embedding.whitened(kept), renumber(sample.source[kept])
+    if source.max() > 0 and len(points) > 4 * t.ANCHOR_POINTS // 2:
+        points = aligned(points, source, rng)
+    incumbent = _incumbent(points, sample.cluster[kept])
+    found = partition(points, count, incumbent, rng)
+    group = found.group[copy]
+    if count is None:
+        group = _with_clear_clusters(embedding.rows, group, sample.cluster)
+    group = _without_strays(embedding, group, sample)
+    if group.max() < 0:
+        return None
+    stability = _stability(group[kept], found.rivals)
+    classifier = Classifier(embedding.view, _prototypes(embedding, group, rng), choices | {"partition": found.method})
+    cluster = np.full(len(reservoir), NOISE)
+    cluster[order] = group
+    return Revision(classifier, cluster, stability)
+
+
+def refitted(reservoir: Reservoir, old: Classifier, rng: np.random.Generator) -> Classifier:
+    """For the clusters as they stand in the reservoir."""
+    sample = reservoir.take(_usable(reservoir))
+    view = old.view if old.view.columns == reservoir.columns else None
+    embedding = embed(sample, rng, view)
+    return replace(old, view=embedding.view, model=_prototypes(embedding, sample.cluster, rng))
+
+
+def newborn(reservoir: Reservoir, classifier: Classifier, rng: np.random.Generator) -> list[np.ndarray]:
+    """Groups of unfamiliar points that stand clear of every cluster."""
+    odd = np.flatnonzero(reservoir.cluster == UNFAMILIAR)
+    if len(odd) < t.BIRTH_POINTS or reservoir.size[odd].sum() < t.BIRTH_ROWS:
+        return []
+    part = reservoir.take(odd)
+    points = patched(classifier.view.of_points(part.centre, part))
+    points = points - points.mean(0)
+    points = points @ principal_axes(points, t.LOCAL_AXES, rng)
+    graph = Graph.of(points, t.BIRTH_POINTS - 1)
+    group = distinct(points, graph.communities(t.COARSE, rng), graph, t.SEPARATION)
+    groups = [odd[group == index] for index in range(group.max() + 1)]
+    groups = [g for g in groups if len(g) >= t.BIRTH_POINTS and reservoir.size[g].sum() >= t.BIRTH_ROWS]
+    if not groups:
+        return []
+    rows = classifier.view.of_points(reservoir.row, reservoir)
+    clusters, born = [rows[reservoir.cluster == c] for c in range(reservoir.cluster.max() + 1)], []
+    for points in sorted(groups, key=len, reverse=True):
+        if all(contrast(rows[points], other) >= 1 for other in clusters if len(other)):
+            born.append(points)
+            clusters.append(rows[points])
+    return born
+
+
+def _usable(reservoir: Reservoir) -> np.ndarray:
+    """The points that have a cell, by source and then in time order."""
+    order = np.argsort(reservoir.source, kind="stable")
+    return order[~np.isnan(reservoir.centre).all(1)[order]]
+
+
+def _fingerprints(values: np.ndarray) -> np.ndarray:
+    """Equal for exact repeats, which count once however often a reading is held."""
+    bits = np.ascontiguousarray(values, np.float32).view(np.uint32)
+    return bits @ np.random.default_rng(0).integers(1 << 63, size=bits.shape[1], dtype=np.uint64)
+
+
+def _incumbent(points: np.ndarray, cluster: np.ndarray) -> np.ndarray | None:
+    """The catalogue's own partition, in which a point that fitted nothing joins its nearest."""
+    from .neighbours import squares
+
+    if not (known := cluster >= 0).any():
+        return None
+    cluster = cluster.copy()
+    cluster[~known] = cluster[known][squares(points[~known], points[known]).argmin(1)]
+    return renumber(cluster)
+
+
+def _with_clear_clusters(rows: np.ndarray, group: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """A cluster that stands clear of the group that would take it in stays a cluster."""
+    group = group.copy()
+    for cluster in np.argsort(np.bincount(before[before >= 0])):
+        own = before == cluster
+        if own.any():
+            rest = (group == np.bincount(group[own]).argmax()) & ~own & (before >= 0)
+            if rest.any() and contrast(rows[own], rows[rest]) >= 1:
+                group[own] = group.max() + 1
+    return renumber(group)
+
+
+def _without_strays(embedding: Embedding, group: np.ndarray, sample: Reservoir) -> np.ndarray:
+    """Less the points that lie far outside their group, and the groups that are then too small."""
+    points = embedding.points
+    from .neighbours import nearest, squares
+
+    if len(points) >= 16:
+        near = nearest(squares(points, points), 8)
+        reach = np.sqrt(near.square[:, 2])
+        group = np.where(reach > 2.5 * np.median(reach[near.index], axis=1) + np.median(reach), NOISE, group)
+    rows = np.bincount(group + 1, sample.size / sample.fade)[1:]
+    kept = np.zeros(len(rows) + 1, bool)
+    kept[np.argsort(-rows, kind="stable")[: np.count_nonzero(rows >= t.LEAST_ROWS)]] = True
+    return renumber(np.where(kept[group], group, NOISE))
+
+
+def _stability(group: np.ndarray, rivals: list[np.ndarray]) -> np.ndarray:
+    """Each cluster's Jaccard index with its best match, on average over the partitions that were on offer."""
+    matches = []
+    for rival in rivals or [np.maximum(group, 0)]:
+        table = overlap(group[group >= 0], rival[group >= 0])
+        matches.append((table / np.maximum(table.sum(0) + table.sum(1)[:, None] - table, 1)).max(1))
+    return np.mean(matches, axis=0)
+
+
+def _prototypes(embedding: Embedding, cluster: np.ndarray, rng: np.random.Generator) -> Prototypes:
+    """Each cluster in a few parts, so that it may have any shape."""
+    members = np.flatnonzero(cluster >= 0)
+    points, cluster = embedding.whitened(members), cluster[members]
+    part, owners = np.zeros(len(members), np.int64), []
+    per_part = max(t.PROTOTYPE_POINTS, len(members) / t.PROTOTYPES)
+    for index in range(cluster.max() + 1):
+        own = cluster == index
+        parts = kmeans(points[own], int(own.sum() / per_part), rng, 3)
+        part[own] = parts + len(owners)
+        owners += [index] * (parts.max() + 1)
+    rows = patched(embedding.rows[members], embedding.centres[members])
+    scatter = within(embedding.points[members], part if PART else cluster) + embedding.noise
+    rows = np.where(np.isnan(embedding.rows).all(0), np.float32(np.nan), embedding.rows[members])
+    return prototypes(rows, part, np.array(owners), embedding.axes, scatter, embedding.blur)
+
+
+PART = True

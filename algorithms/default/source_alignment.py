@@ -1,0 +1,73 @@
+"""Take out what sets each source apart, cluster by cluster, after Harmony (Korsunsky and others, 2019)."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import thresholds as t
+from .kmeans import kmeans
+from .neighbours import squares
+from .projection import group_means, sums
+from .scaling import some
+
+_PROBES = 256
+
+
+class Gaps(NamedTuple):
+    """Median squared distances from a point to its nearest, as shares of the points' variance."""
+
+    own: float  # of any source
+    other: float  # of another source
+
+
+def gaps(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> Gaps:
+    probes = some(len(points), _PROBES, rng)
+    square = squares(points[probes], points) / (points.var(0).sum() + 1e-12)
+    square[np.arange(len(probes)), probes] = np.inf
+    other = np.where(source[probes, None] == source, np.inf, square)
+    return Gaps(float(np.median(square.min(1))), float(np.median(other.min(1))))
+
+
+def aligned(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The points, which are sorted by source, less each source's offset overall and about each anchor."""
+    count, apart = np.bincount(source), gaps(points, source, rng)
+    displacement = max(apart.other - apart.own, 0) * (apart.other - apart.own < t.DISPLACED)
+    prior = np.float32(t.OFFSET_POINTS * min(1, (apart.own / (displacement + 1e-12)) ** 2 + 1e-3))
+    displacement *= float(points.var(0).sum())
+    anchors = int(np.clip(len(points) // t.ANCHOR_POINTS, 4, t.ANCHORS))
+    group = kmeans(points, anchors, rng, 4)
+    share, moved = np.eye(group.max() + 1, dtype=np.float32)[group], points
+    for _ in range(t.ALIGNMENT_ROUNDS):
+        share = _assigned(moved, share, source, displacement)
+        offset = sums(points - share @ _centres(moved, share), source) / (count[:, None] + prior).astype(np.float32)
+        moved = points - offset[source]
+        centres = _centres(moved, share)
+        for end, rows in zip(count.cumsum()[count > 2].tolist(), count[count > 2].tolist(), strict=True):
+            own, part = share[end - rows : end], moved[end - rows : end]
+            mass = own.sum(0)[:, None]
+            part -= own @ ((own.T @ part - mass * centres) / (mass + prior))
+    return moved
+
+
+def _assigned(points: np.ndarray, share: np.ndarray, source: np.ndarray, displacement: float) -> np.ndarray:
+    """Each point's shares in the anchors: the near ones, and the more those that have too little of its source."""
+    expected, boost = (np.bincount(source) / len(source))[:, None].astype(np.float32), np.float32(1)
+    for turn in range(3):
+        square = squares(points, _centres(points, share))
+        least = square.min(1, keepdims=True)
+        softness = np.float32(t.SOFTNESS * (max(least.mean(), 0) + DISP * displacement) + 1e-9)
+        near = np.exp(np.maximum((least - square) / softness, -40))
+        share = share if turn else near / near.sum(1, keepdims=True)
+        boost = np.sqrt(boost * ((expected * share.sum(0) + 1) / (sums(share, source) + 1)) ** np.float32(t.DIVERSITY))
+        share = near * boost[source]
+        share /= share.sum(1, keepdims=True)
+    return share
+
+
+DISP = 1.0
+
+
+def _centres(points: np.ndarray, share: np.ndarray) -> np.ndarray:
+    return share.T @ points / (share.sum(0)[:, None] + np.float32(1e-20))
