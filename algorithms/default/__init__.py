@@ -48,4 +48,5 @@ def _labelled(clustering: Clustering, rows: FilledRows, in_order: bool) -> tuple
     if not len(clustering.size):
         return np.full(len(rows.values), NOISE), np.ones(len(rows.values))
     classifier = clustering.detail
-    return classifier.model.label(classifier.view.of_rows(rows.values, rows.columns, rows.frame), in_order)[:2]
+    values = rows.observed() if classifier.needs_holes else rows.values
+    return classifier.model.label(classifier.view.of_rows(values, rows.columns, rows.frame), in_order)[:2]

@@ -38,7 +38,7 @@ class Catalogue(Record):
         layouts = [(summary.columns, float(summary.size.sum())) for summary in summaries]
         columns = shared(layouts)
         if self.reservoir is not None and self.reservoir.columns != columns:
-            still_sent = ~np.isnan(self.reservoir.centre).all(0)
+            still_sent = ~np.isnan(self.reservoir.values).all(0)
             columns = union((columns, tuple(np.array(self.reservoir.columns, object)[still_sent])))
         new = Reservoir.of(summaries, columns, rng)
         old = new.take(np.arange(0)) if self.reservoir is None else self.reservoir.on(columns)
@@ -58,7 +58,7 @@ class Catalogue(Record):
         if not len(self.clustering.size):
             return points
         labels = self.clustering.detail.of_points(points)
-        is_odd = labels.unfamiliar & ~np.isnan(points.centre).all(1)
+        is_odd = labels.unfamiliar & ~np.isnan(points.values).all(1)
         return replace(points, cluster=np.where(is_odd, UNFAMILIAR, labels.cluster))
 
     def _revised(
@@ -105,7 +105,7 @@ class Catalogue(Record):
         if (cluster == UNFAMILIAR).any():
             cluster = found.detail.of_points(new).cluster
         used = found.detail.view.scale.gain > 0
-        rows = np.where(used, align(new.row, new.columns, found.columns), np.float32(np.nan))
+        rows = np.where(used, align(new.observed, new.columns, found.columns), np.float32(np.nan))
         drift, shifts = self.drift.watched(rows, cluster, found.spread)
         events = [
             Event(int(found.numbers[index]), "drifted", (), *changed_columns(found, index, shifts[index]))

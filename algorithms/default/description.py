@@ -24,11 +24,11 @@ def described(reservoir: Reservoir, cluster: np.ndarray, classifier: Classifier)
     # A cluster that no point fell in is still one of the classifier's.
     padding = np.full((1, len(reservoir.columns)), np.nan, np.float32)
     cluster, size = np.append(cluster, classifier.model.clusters - 1), np.append(reservoir.size, 0)
-    _, centre, spread = moments(np.vstack((reservoir.row, padding)), cluster, size)
+    _, centre, spread = moments(np.vstack((reservoir.observed, padding)), cluster, size)
     if isinstance(classifier.model, Subspaces):
         weight = classifier.model.weights(len(reservoir.columns))
     else:
-        weight = _telling(np.vstack((classifier.view.of_points(reservoir.row, reservoir), padding)), cluster)
+        weight = _telling(np.vstack((classifier.view.of_points(reservoir.observed, reservoir), padding)), cluster)
     weight = (weight / np.maximum(weight.sum(1, keepdims=True), 1e-30)).astype(np.float32)
     size = np.bincount(cluster[cluster >= 0], size[cluster >= 0])
     return Clustering(reservoir.columns, size, centre, spread, weight, classifier)

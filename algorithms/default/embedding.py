@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,13 +12,13 @@ from ..columns import Columns, align, is_indicator
 from . import thresholds as t
 from .history import SourceFrame
 from .neighbours import distances, fill, nearest, squares
-from .projection import principal_axes, whitener
+from .projection import principal_axes
 from .reservoir import Reservoir
-from .scaling import Scale, moments, patched, robust_scale
+from .scaling import Scale, moments, patched, robust_scale, with_holes
 from .screening import blur, screened
 from .source_alignment import gaps
 
-_RUN_AXES = 8
+_PROBES = 512
 
 
 @dataclass(frozen=True)
@@ -61,28 +62,23 @@ class View(Record):
 class Embedding:
     view: View
     rows: np.ndarray  # [point, column]: scaled, with holes
-    centres: np.ndarray  # [point, column]: scaled, filled and blurred
+    filled: np.ndarray  # [point, column]: scaled, filled and blurred
     blur: np.ndarray  # [column]
     axes: np.ndarray  # [column, axis]
-    noise: np.ndarray  # [axis, axis]: the covariance of rows about their micro-cluster's centre
 
-    @property
+    @cached_property
     def points(self) -> np.ndarray:
-        return self.centres @ self.axes
-
-    def whitened(self, kept: np.ndarray) -> np.ndarray:
-        """These points, with the directions discounted in which consecutive rows, or else neighbours, differ."""
-        points, noise = self.points[kept], self.noise
-        points = points - points.mean(0)
-        if not noise.any():
-            near = nearest(squares(points, points), min(5, len(points) // 8 + 1))
-            steps = (points[:, None] - points[near.index]).reshape(-1, points.shape[1])
-            noise = steps.T @ steps / len(steps)
-            return points @ whitener(noise, NW * t.SHRINKAGE)
-        return points @ whitener(noise, t.SHRINKAGE)
+        return self.filled @ self.axes
 
 
-NW = 2.0
+def local_scatter(points: np.ndarray) -> np.ndarray:
+    """The covariance of the steps from points to their nearest. Those directions say little about a mode."""
+    probes = np.arange(len(points))[:: -(-len(points) // _PROBES)]
+    square = squares(points[probes], points)
+    square[np.arange(len(probes)), probes] = np.inf
+    count = min(t.DONORS, len(points) // 8 + 1, len(points) - 1)
+    steps = (points[probes, None] - points[np.argpartition(square, count)[:, :count]]).reshape(-1, points.shape[1])
+    return steps.T @ steps / max(len(steps), 1)
 
 
 def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = None, screen: bool = True) -> Embedding:
@@ -98,8 +94,8 @@ def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = No
     floor = np.fmax(np.nan_to_num(moments(reservoir.deviation)[1][0]) * 1e-6, 1e-30).astype(np.float32)
     own = _embedded(reservoir, _view(reservoir, floor, screen, rng), rng)
     # With half of each source's columns turned over, sources agree only as far as shapeless clouds do.
-    signs = rng.choice(np.array((-1, 1), np.float32), (len(reservoir.sources), own.centres.shape[1]))
-    flipped = (own.centres - own.centres.mean(0)) * signs[reservoir.source]
+    signs = rng.choice(np.array((-1, 1), np.float32), (len(reservoir.sources), own.filled.shape[1]))
+    flipped = (own.filled - own.filled.mean(0)) * signs[reservoir.source]
     flipped = flipped @ principal_axes(flipped, t.AXES, rng)
     left = [_unexplained(points, reservoir.source, rng) for points in (own.points, plain.points, flipped)]
     return own if left[0] < t.BETTER_VIEW * min(left[1:]) else plain
@@ -110,25 +106,22 @@ def _unexplained(points: np.ndarray, source: np.ndarray, rng: np.random.Generato
 
 
 def _view(reservoir: Reservoir, floor: np.ndarray | None, screen: bool, rng: np.random.Generator) -> View:
-    rows = View(reservoir.columns, Scale(*np.ones((3, 0))), floor).unscaled(reservoir.row, reservoir)
+    rows = View(reservoir.columns, Scale(*np.ones((3, 0))), floor).unscaled(reservoir.observed, reservoir)
     scale = robust_scale(rows)
     unused = screened(scale(rows), reservoir.columns, reservoir.source, rng) & screen
     return View(reservoir.columns, replace(scale, gain=np.where(unused, np.float32(0), scale.gain)), floor)
 
 
 def _embedded(reservoir: Reservoir, view: View, rng: np.random.Generator) -> Embedding:
-    rows, centres = view.of_points(reservoir.row, reservoir), view.of_points(reservoir.centre, reservoir)
+    filled = view.of_points(reservoir.values, reservoir)
+    rows = with_holes(filled, align(reservoir.holes, reservoir.columns, view.columns))
     used = np.fmin.reduce(rows) < np.fmax.reduce(rows)
-    centres, spread = _completed(centres, rng), blur(rows)
-    residuals = patched(rows - centres)[reservoir.length > 1]
-    centres += (rng.random(centres.shape, np.float32) - np.float32(0.5)) * (np.float32(np.sqrt(12)) * spread * used)
+    filled, spread = _completed(filled, rng), blur(rows)
+    filled = filled + (rng.random(filled.shape, np.float32) - np.float32(0.5)) * (np.float32(12**0.5) * spread * used)
     axes = np.zeros((len(used), max(min(t.AXES, used.sum(), len(rows)), 1)), np.float32)
     if used.any():
-        axes[used] = principal_axes((centres - centres.mean(0))[:, used], t.AXES, rng, 2)
-    residuals = residuals @ axes
-    noise = residuals.T @ residuals / len(rows) * (2 * len(residuals) > len(rows) / 2)
-    floor = np.where(is_indicator(view.columns), np.float32(0.25), spread)
-    return Embedding(view, rows, centres, floor, axes, noise + noise.any() * ((axes.T * spread**2) @ axes))
+        axes[used] = principal_axes((filled - filled.mean(0))[:, used], t.AXES, rng, 2)
+    return Embedding(view, rows, filled, np.where(is_indicator(view.columns), np.float32(0.25), spread), axes)
 
 
 def _completed(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:

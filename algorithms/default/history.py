@@ -1,4 +1,4 @@
-"""One source's window: fill its holes from the source's history, and sum it up as micro-clusters, unfamiliar first."""
+"""One source's window: fill its holes from the source's history, and sample its rows, the unfamiliar ones first."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from ..columns import Columns, align
 from . import thresholds as t
 from .neighbours import distances, fill, nearest, squares
 from .projection import principal_axes
-from .scaling import moments, patched, quantiles, robust_scale, some
+from .scaling import moments, patched, quantiles, robust_scale, some, with_holes
 
-_FEW_ROWS = 12  # have no neighbours to speak of
+_FEW_ROWS = 8  # are filled sooner from the catalogue
 _SCALE_ROWS = 64
 
 
@@ -35,14 +35,8 @@ class SourceHistory(Record):
     LEVELS = ("rows", "frame")
 
     columns: Columns
-    rows: np.ndarray  # a faded sample, as observed. The last is the source's latest
+    rows: np.ndarray  # a faded sample, as observed
     frame: SourceFrame
-    steps: float = 0.0  # from a row to the next, faded
-    short_steps: float = 0.0  # those that were shorter than the way to a random row
-
-    @property
-    def is_ordered(self) -> bool:
-        return self.short_steps > max(t.ORDERED * self.steps, self.steps / 2 + 1.5 * np.sqrt(self.steps))
 
 
 @dataclass(frozen=True)
@@ -59,59 +53,57 @@ class FilledRows(Record):
     def observed(self) -> np.ndarray:
         if self.holes is None:
             return self.values
-        holes = np.unpackbits(self.holes, axis=1, count=len(self.columns))
-        with np.errstate(invalid="ignore"):  # 0/0 makes the holes several times as fast as a masked write
-            return self.values + np.float32(0) / (1 - holes)
+        return with_holes(self.values, np.unpackbits(self.holes, axis=1, count=len(self.columns)).view(bool))
 
 
 @dataclass(frozen=True)
 class Examples(Record):
-    """The detail of a summary, whose micro-clusters are in time order."""
+    """The detail of a summary. Its centres are filled rows, in time order, and its sizes the rows they stand for."""
 
-    LEVELS = ("rows", "frame")
+    LEVELS = ("frame",)
 
-    rows: np.ndarray  # one of each micro-cluster, as observed
-    lengths: np.ndarray  # the distinct rows that each centre is the mean of
+    holes: np.ndarray  # packed bits of the cells that were missing
     frame: SourceFrame
-    empty: Columns = ()  # left out, for having no cell
+    brief: np.ndarray  # the rows to send if there is room for only a few
 
 
 def learn(
     history: SourceHistory | None, rows: Rows, rng: np.random.Generator
 ) -> tuple[SourceHistory, Summary, FilledRows]:
-    columns, values, missing, empty = rows.columns, rows.values, np.isnan(rows.values), ()
+    columns, values, missing = rows.columns, rows.values, np.isnan(rows.values)
     if (sent := ~missing.all(0)).any() and not sent.all():  # an empty column must count the same as an absent one
         values, missing = values.compress(sent, axis=1), missing.compress(sent, axis=1)
-        columns, empty = (tuple(compress(columns, kept.tolist())) for kept in (sent, ~sent))
+        columns = tuple(compress(columns, sent.tolist()))
     past = align(history.rows, history.columns, columns) if history else values[:0]
     known = np.vstack((past, values))
-    frame = _updated(history and history.frame, columns, values, known[some(len(known), _SCALE_ROWS, rng)])
-    kept = _faded_sample(len(past), len(values), frame.rows, rng)
-    steps, short_steps = (t.HISTORY_FADE * history.steps, t.HISTORY_FADE * history.short_steps) if history else (0, 0)
-    history = SourceHistory(columns, known[kept], frame, steps, short_steps)
+    usual = known[some(len(known), _SCALE_ROWS, rng)]
+    frame = _updated(history and history.frame, columns, values, usual)
+    history = SourceHistory(columns, known[_faded_sample(len(past), len(values), frame.rows, rng)], frame)
 
-    filled, run, novelty = values, np.arange(len(values)), np.ones(len(values))
-    if len(known) >= _FEW_ROWS:
-        points = _coordinates(known, rng)
-        if missing.any():
+    filled, holes, kept, size = values, np.packbits(missing, axis=1), slice(None), np.ones(len(values))
+    room = int(np.clip(t.SUMMARY_CELLS // len(columns), *t.SUMMARY_ROWS))
+    is_fillable = len(values) >= _FEW_ROWS and missing.any()
+    if is_fillable or len(values) > t.BRIEF_ROWS:
+        points = _coordinates(known, usual, rng)
+        if is_fillable:
             filled, points = _filled(known, points, len(past))
             filled[missing.all(1)] = np.nan  # an empty row has no neighbours
-        history, run = _runs(history, patched(points), len(values), rng)
         novelty = _novelty(patched(points), len(past), rng)
-    local = FilledRows(columns, filled, np.packbits(missing, axis=1) if filled is not values else None, frame)
-    summary = _summary(rows, local, values, run, novelty, empty, rng)
-    return history, summary, local
+        kept, size = _sampled(novelty, room, rng)
+        briefly = _sampled(novelty[kept] * size, t.BRIEF_ROWS, rng)[0]
+    else:
+        briefly = np.arange(len(values))
+    examples = Examples(holes[kept], frame, briefly)
+    summary = Summary(rows.source, rows.window, columns, size, filled[kept], values[:0].copy(), examples)
+    return history, summary, FilledRows(columns, filled, holes if is_fillable else None, frame)
 
 
 def brief(summary: Summary) -> Summary | None:
-    """The micro-clusters that stand for the fewest rows, which are the most unfamiliar, and others spread in time."""
-    if (count := len(summary.size)) <= t.BRIEF_POINTS:
+    kept = summary.detail.brief
+    if len(kept) == len(summary.size):
         return None
-    share = summary.size / summary.detail.lengths
-    chance = np.cumsum(1 / share) * (t.BRIEF_POINTS / np.sum(1 / share))
-    kept = np.unique(np.searchsorted(chance, np.arange(t.BRIEF_POINTS) + 0.5).clip(max=count - 1))
-    size = share[kept] * (summary.size.sum() / share[kept].sum())
-    detail = replace(summary.detail, rows=summary.detail.rows[kept], lengths=summary.detail.lengths[kept])
+    detail = Examples(summary.detail.holes[kept], summary.detail.frame, np.arange(len(kept)))
+    size = np.full(len(kept), summary.size.sum() / len(kept))
     return replace(summary, size=size, centre=summary.centre[kept], detail=detail)
 
 
@@ -135,13 +127,12 @@ def _faded_sample(past: int, new: int, rows: float, rng: np.random.Generator) ->
     if past + new <= t.HISTORY_ROWS:
         return np.arange(past + new)
     fresh = int(np.clip(round(t.HISTORY_ROWS * new / rows), max(1, t.HISTORY_ROWS - past), min(new, t.HISTORY_ROWS)))
-    parts = (some(past, t.HISTORY_ROWS - fresh, rng), past + some(new - 1, fresh - 1, rng), [past + new - 1])
-    return np.concatenate(parts)
+    return np.concatenate((some(past, t.HISTORY_ROWS - fresh, rng), past + some(new, fresh, rng)))
 
 
-def _coordinates(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _coordinates(values: np.ndarray, usual: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Narrow rows scaled, holes and all. Wide ones on their leading axes, where a hole counts as the median."""
-    scaled = robust_scale(values[some(len(values), _SCALE_ROWS, rng)])(values)
+    scaled = robust_scale(usual)(values)
     if scaled.shape[1] <= t.LOCAL_AXES:
         return scaled
     scaled = patched(scaled)
@@ -159,29 +150,6 @@ def _filled(known: np.ndarray, points: np.ndarray, past: int) -> tuple[np.ndarra
     return parts[0] if len(parts) == 1 else np.vstack(parts), np.vstack(places)
 
 
-def _runs(
-    history: SourceHistory, points: np.ndarray, new: int, rng: np.random.Generator
-) -> tuple[SourceHistory, np.ndarray]:
-    """Each new row's micro-cluster: a few consecutive rows if the source's order means something, or else itself."""
-    rows = np.arange(len(points) - new, len(points))
-    step = np.square(points[rows] - points[np.maximum(rows - 1, 0)]).sum(1)
-    jump = np.square(points[rows] - points[rng.integers(len(points), size=new)]).sum(1)
-    moves = step > 0
-    steps, short_steps = history.steps + moves.sum(), history.short_steps + np.sum(moves & (step < 0.9 * jump))
-    history = replace(history, steps=float(steps), short_steps=float(short_steps))
-    if not history.is_ordered:
-        return history, np.arange(new)
-    leaps = step > np.square(points - points.mean(0)).sum(1).mean() * LEAP
-    leaps[0] = True
-    stretch = leaps.cumsum() - 1
-    length, place = np.bincount(stretch)[stretch], np.arange(new) - np.flatnonzero(leaps)[stretch]
-    part = place * np.maximum((length + t.RUN_ROWS // 2) // t.RUN_ROWS, 1) // length
-    return history, (leaps | (np.diff(part, prepend=0) > 0)).cumsum() - 1
-
-
-LEAP = 2.0
-
-
 def _novelty(points: np.ndarray, past: int, rng: np.random.Generator) -> np.ndarray:
     """Each new row's squared distance from the source's usual rows, plus the mean of those."""
     usual = points[:past] if past >= t.HISTORY_ROWS else points[some(len(points), t.HISTORY_ROWS, rng)]
@@ -189,28 +157,15 @@ def _novelty(points: np.ndarray, past: int, rng: np.random.Generator) -> np.ndar
     return square + square.mean() + 1e-12
 
 
-def _summary(
-    rows: Rows,
-    local: FilledRows,
-    observed: np.ndarray,
-    run: np.ndarray,
-    novelty: np.ndarray,
-    empty: Columns,
-    rng: np.random.Generator,
-) -> Summary:
-    """Micro-clusters drawn with a chance that grows with their novelty, and sized to make up for that."""
-    assert local.frame is not None
-    lengths = np.bincount(run)
-    size, kept = lengths.astype(float), np.arange(len(lengths))
-    if len(kept) > (most := int(np.clip(t.SUMMARY_CELLS // len(local.columns), *t.SUMMARY_POINTS))):
-        weight = np.bincount(run, novelty)
-        priority = weight / (1 - rng.random(len(weight)))  # priority sampling, after Duffield, Lund and Thorup
-        bar = np.partition(priority, -most - 1)[-most - 1]
-        kept = np.flatnonzero(priority > bar)
-        size = (size * np.maximum(1, bar / weight))[kept]
-        size *= len(run) / size.sum()
-    first, place = (np.cumsum(lengths) - lengths)[kept], np.full(len(lengths), -1)
-    place[kept] = np.arange(len(kept))
-    centre = local.values[first] if len(lengths) == len(run) else moments(local.values, place[run])[1]
-    examples = Examples(observed[first + lengths[kept] // 2], lengths[kept].astype(np.int8), local.frame, empty)
-    return Summary(rows.source, rows.window, local.columns, size, centre, np.empty((0, centre.shape[1]), "f"), examples)
+def _sampled(weight: np.ndarray, most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Rows drawn with a chance that grows with their weight, and how many each stands for.
+
+    This is priority sampling, after Duffield, Lund and Thorup.
+    """
+    if len(weight) <= most:
+        return np.arange(len(weight)), np.ones(len(weight))
+    priority = weight / (1 - rng.random(len(weight)))
+    bar = np.partition(priority, -most - 1)[-most - 1]
+    kept = np.flatnonzero(priority > bar)
+    size = np.maximum(1, bar / weight[kept])
+    return kept, size * (len(weight) / size.sum())

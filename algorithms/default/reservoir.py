@@ -1,4 +1,4 @@
-"""The stream's bounded sample of micro-clusters, in which rare clusters and unfamiliar rows keep a place."""
+"""The stream's bounded sample of rows, in which rare clusters and unfamiliar rows keep a place."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ import numpy as np
 from ..base import NOISE, Record, Summary
 from ..columns import Columns, align
 from . import thresholds as t
+from .scaling import with_holes
 
 UNFAMILIAR = -2  # in place of a cluster: it fits nothing, and no revision has seen it yet
-_BY_POINT = ("centre", "row", "length", "source", "window", "size", "fade", "key", "cluster", "is_fresh")
+_BY_POINT = ("values", "holes", "source", "window", "size", "fade", "key", "cluster", "is_fresh")
 
 
 @dataclass(frozen=True)
 class Reservoir(Record):
-    """Micro-clusters, called points, in the order in which they came."""
+    """Sampled rows, called points, in the order in which they came."""
 
-    LEVELS = ("centre", "row", "mean")
+    LEVELS = ("values", "mean")
 
     columns: Columns
-    centre: np.ndarray  # [point, column]
-    row: np.ndarray  # [point, column]: one of its rows, as observed
-    length: np.ndarray  # the rows that its centre is the mean of
+    values: np.ndarray  # [point, column], filled as far as its source could
+    holes: np.ndarray  # bool [point, column]: the cells that were filled
     source: np.ndarray  # a place in `sources`
     window: np.ndarray
     size: np.ndarray  # the rows that it stands for, faded
@@ -45,9 +45,8 @@ class Reservoir(Record):
         source = np.repeat(np.arange(len(summaries)), [len(summary.size) for summary in summaries])
         return Reservoir(
             columns,
-            centre=stacked(lambda summary: summary.centre),
-            row=stacked(lambda summary: summary.detail.rows),
-            length=np.concatenate([summary.detail.lengths for summary in summaries]),
+            values=stacked(lambda summary: summary.centre),
+            holes=stacked(lambda s: np.unpackbits(s.detail.holes, axis=1, count=len(s.columns)).view(bool)),
             source=source,
             window=np.array([summary.window for summary in summaries])[source],
             size=size,
@@ -63,8 +62,12 @@ class Reservoir(Record):
     def __len__(self) -> int:
         return len(self.size)
 
+    @property
+    def observed(self) -> np.ndarray:
+        return with_holes(self.values, self.holes)
+
     def on(self, columns: Columns) -> Reservoir:
-        parts = {name: align(vars(self)[name], self.columns, columns) for name in (*self.LEVELS, "deviation")}
+        parts = {name: align(vars(self)[name], self.columns, columns) for name in (*self.LEVELS, "holes", "deviation")}
         return replace(self, columns=columns, **parts)
 
     def take(self, points: np.ndarray) -> Reservoir:

@@ -12,15 +12,16 @@ from ..columns import Columns
 from . import thresholds as t
 from .communities import Graph
 from .dense_regions import Subspaces, subspace_clusters
-from .embedding import Embedding, View, embed
+from .embedding import Embedding, View, embed, local_scatter
 from .kmeans import kmeans
 from .partition import overlap, partition
-from .projection import principal_axes, renumber, within
+from .projection import principal_axes, renumber, whitener, within
 from .prototypes import Labels, Prototypes, prototypes
 from .reservoir import UNFAMILIAR, Reservoir
 from .scaling import patched
 from .separation import contrast, distinct
 from .source_alignment import aligned
+from .splitting import traded
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,13 @@ class Classifier(Record):
     choices: dict[str, str]  # what the revision chose, for the diagnostics
 
     def of_points(self, reservoir: Reservoir) -> Labels:
-        return self.model.label(self.view.of_points(reservoir.centre, reservoir))
+        values = reservoir.observed if self.needs_holes else reservoir.values
+        return self.model.label(self.view.of_points(values, reservoir))
+
+    @property
+    def needs_holes(self) -> bool:
+        """Rows that are near in all columns are not so in a subspace, and their fills would mislead."""
+        return isinstance(self.model, Subspaces)
 
 
 class Revision(NamedTuple):
@@ -58,13 +65,14 @@ def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Genera
             classifier = Classifier(embedding.view, model, choices | {"partition": "dense regions"})
             return Revision(classifier, classifier.of_points(reservoir).cluster, np.ones(model.clusters))
 
-    _, kept, copy = np.unique(_fingerprints(sample.centre), return_index=True, return_inverse=True)
+    _, kept, copy = np.unique(_fingerprints(sample.values), return_index=True, return_inverse=True)
     kept, copy = np.sort(kept), np.argsort(np.argsort(kept))[copy]
-    points, source = embedding.whitened(kept), renumber(sample.source[kept])
-    if source.max() > 0 and len(points) > 4 * t.ANCHOR_POINTS // 2:
-        points = aligned(points, source, rng)
+    plain, source = embedding.points[kept], renumber(sample.source[kept])
+    points = aligned(plain, local_scatter(plain), source, rng)
     incumbent = _incumbent(points, sample.cluster[kept])
     found = partition(points, count, incumbent, rng)
+    if count is not None and TRADE:
+        found = found._replace(group=traded(plain, source, found.group, incumbent, count))
     group = found.group[copy]
     if count is None:
         group = _with_clear_clusters(embedding.rows, group, sample.cluster)
@@ -92,7 +100,7 @@ def newborn(reservoir: Reservoir, classifier: Classifier, rng: np.random.Generat
     if len(odd) < t.BIRTH_POINTS or reservoir.size[odd].sum() < t.BIRTH_ROWS:
         return []
     part = reservoir.take(odd)
-    points = patched(classifier.view.of_points(part.centre, part))
+    points = patched(classifier.view.of_points(part.values, part))
     points = points - points.mean(0)
     points = points @ principal_axes(points, t.LOCAL_AXES, rng)
     graph = Graph.of(points, t.BIRTH_POINTS - 1)
@@ -101,7 +109,7 @@ def newborn(reservoir: Reservoir, classifier: Classifier, rng: np.random.Generat
     groups = [g for g in groups if len(g) >= t.BIRTH_POINTS and reservoir.size[g].sum() >= t.BIRTH_ROWS]
     if not groups:
         return []
-    rows = classifier.view.of_points(reservoir.row, reservoir)
+    rows = classifier.view.of_points(reservoir.observed, reservoir)
     clusters, born = [rows[reservoir.cluster == c] for c in range(reservoir.cluster.max() + 1)], []
     for points in sorted(groups, key=len, reverse=True):
         if all(contrast(rows[points], other) >= 1 for other in clusters if len(other)):
@@ -113,7 +121,7 @@ def newborn(reservoir: Reservoir, classifier: Classifier, rng: np.random.Generat
 def _usable(reservoir: Reservoir) -> np.ndarray:
     """The points that have a cell, by source and then in time order."""
     order = np.argsort(reservoir.source, kind="stable")
-    return order[~np.isnan(reservoir.centre).all(1)[order]]
+    return order[~np.isnan(reservoir.values).all(1)[order]]
 
 
 def _fingerprints(values: np.ndarray) -> np.ndarray:
@@ -172,7 +180,9 @@ def _stability(group: np.ndarray, rivals: list[np.ndarray]) -> np.ndarray:
 def _prototypes(embedding: Embedding, cluster: np.ndarray, rng: np.random.Generator) -> Prototypes:
     """Each cluster in a few parts, so that it may have any shape."""
     members = np.flatnonzero(cluster >= 0)
-    points, cluster = embedding.whitened(members), cluster[members]
+    points, cluster = embedding.points[members], cluster[members]
+    scatter = within(points, cluster)
+    points = points @ whitener(scatter, t.SHRINKAGE)
     part, owners = np.zeros(len(members), np.int64), []
     per_part = max(t.PROTOTYPE_POINTS, len(members) / t.PROTOTYPES)
     for index in range(cluster.max() + 1):
@@ -180,10 +190,10 @@ def _prototypes(embedding: Embedding, cluster: np.ndarray, rng: np.random.Genera
         parts = kmeans(points[own], int(own.sum() / per_part), rng, 3)
         part[own] = parts + len(owners)
         owners += [index] * (parts.max() + 1)
-    rows = patched(embedding.rows[members], embedding.centres[members])
-    scatter = within(embedding.points[members], part if PART else cluster) + embedding.noise
-    rows = np.where(np.isnan(embedding.rows).all(0), np.float32(np.nan), embedding.rows[members])
+    scatter = (1 - PART) * scatter + PART * within(embedding.points[members], part)
+    rows = embedding.rows[members]
     return prototypes(rows, part, np.array(owners), embedding.axes, scatter, embedding.blur)
 
 
-PART = True
+PART = 0.5
+TRADE = True

@@ -130,3 +130,8 @@ def patched(values: np.ndarray, patches: np.ndarray | None = None, which: np.nda
     out = np.empty(values.shape, np.float32)
     _patch(frozen(values), frozen(patches), np.arange(len(values)) if which is None else which, out)
     return out
+
+
+def with_holes(values: np.ndarray, holes: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):  # 0/0 makes the holes several times as fast as a masked write
+        return values + np.float32(0) / ~holes

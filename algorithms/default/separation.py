@@ -102,21 +102,28 @@ def distinct(points: np.ndarray, group: np.ndarray, graph: Graph, separation: fl
         pairs = ((b, np.concatenate((members[a], members[b]))) for b in others if b != a and close[b])
         return {(a, b): _evidence(_line(points, rows, first), first, separation, t.DIP) for b, rows in pairs}
 
-    evidence = {pair: value for a in members for pair, value in tests(a, range(a)).items()}
+    proof = {pair: value for a in members for pair, value in tests(a, range(a)).items()}
     # In few dimensions a cluster can bend, so that its halves look apart though their pieces run into each other.
-    touching = {pair: value for pair, value in evidence.items() if value < 1 and few_axes}
+    touching = {pair: value for pair, value in proof.items() if value < 1 and few_axes}
     owner = np.arange(len(linked))
-    while evidence and evidence[weakest := min(evidence, key=evidence.__getitem__)] < 1:
+    while proof and proof[weakest := min(proof, key=proof.__getitem__)] < 1:
         a, b = weakest
         members[a] = np.sort(np.concatenate((members[a], members.pop(b))))
         linked[a] += linked[b]
         linked[:, a] += linked[:, b]
         linked[b] = linked[:, b] = 0
         owner[owner == b] = a
-        evidence = {pair: value for pair, value in evidence.items() if a not in pair and b not in pair}
-        evidence |= tests(a, members)
-        evidence |= {(owner[p], owner[q]): value for (p, q), value in touching.items() if owner[p] != owner[q]}
+        proof = {pair: value for pair, value in proof.items() if a not in pair and b not in pair}
+        proof |= tests(a, members)
+        proof |= {(owner[p], owner[q]): value for (p, q), value in touching.items() if owner[p] != owner[q]}
     return renumber(owner[group])
+
+
+def evidence(points: np.ndarray, side: np.ndarray, separation: float) -> float:
+    """1 or more if the two sides are distinct."""
+    points = points @ whitener(within(points, side), t.DISCRIMINANT_SHRINKAGE + points.shape[1] / len(points))
+    first = int(np.sum(side == 0))
+    return _evidence(_line(points, np.argsort(side, kind="stable"), first), first, separation, t.DIP)
 
 
 def contrast(ours: np.ndarray, theirs: np.ndarray) -> float:

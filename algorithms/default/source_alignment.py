@@ -9,7 +9,7 @@ import numpy as np
 from . import thresholds as t
 from .kmeans import kmeans
 from .neighbours import squares
-from .projection import group_means, sums
+from .projection import sums, whitener
 from .scaling import some
 
 _PROBES = 256
@@ -30,8 +30,22 @@ def gaps(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> Ga
     return Gaps(float(np.median(square.min(1))), float(np.median(other.min(1))))
 
 
-def aligned(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The points, which are sorted by source, less each source's offset overall and about each anchor."""
+def aligned(points: np.ndarray, scatter: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The points, which are sorted by source, less the sources' offsets, in units of their local `scatter`.
+
+    It is done twice. The second time, the directions of the first offsets are discounted too.
+    """
+    white = whitener(scatter, t.SHRINKAGE)
+    points = (points - points.mean(0)) @ white
+    if source.max() == 0 or len(points) < 2 * t.ANCHOR_POINTS:
+        return points
+    offsets = points - _without_offsets(points, source, rng)
+    scatter = white.T @ scatter @ white + offsets.T @ offsets / len(points)
+    return _without_offsets(points @ whitener(scatter, t.SHRINKAGE / 2), source, rng)
+
+
+def _without_offsets(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Less each source's offset overall, and about each anchor."""
     count, apart = np.bincount(source), gaps(points, source, rng)
     displacement = max(apart.other - apart.own, 0) * (apart.other - apart.own < t.DISPLACED)
     prior = np.float32(t.OFFSET_POINTS * min(1, (apart.own / (displacement + 1e-12)) ** 2 + 1e-3))

@@ -6,17 +6,15 @@ HISTORY_FADE = 0.9  # what is left of a source's past after each of its windows
 DONORS = 5  # nearest rows whose mean fills a hole
 LOCAL_AXES = 32  # on which a source's rows are compared
 CHUNK_ROWS = 512  # among which donors are sought
-RUN_ROWS = 5  # consecutive rows that make one micro-cluster
-ORDERED = 0.65  # rows are in order if this share of them lie nearer to the next row than to a random one
-SUMMARY_POINTS = (320, 2048)  # micro-clusters that a source sends, when its rows are wide and narrow
-SUMMARY_CELLS = 1 << 18
-BRIEF_POINTS = 8
+SUMMARY_ROWS = (320, 2048)  # that a source sends, when its rows are wide and narrow
+SUMMARY_CELLS = 1 << 20
+BRIEF_ROWS = 8
 
 # The reservoir
 RESERVOIR_POINTS = (256, 2048)  # when rows are wide and narrow
 RESERVOIR_CELLS = 1 << 21
 KEPT_POINTS = 16  # of each cluster, however rare it becomes
-UNFAMILIAR_SHARE = 1 / 8  # of the reservoir is kept for micro-clusters that fit nothing
+UNFAMILIAR_SHARE = 1 / 8  # of the reservoir is kept for points that fit nothing
 MOST_CLUSTERS = 128  # in the catalogue, unless more are asked for
 
 # The embedding
@@ -27,16 +25,16 @@ FEW_VALUES = 12  # a column with no more is discrete
 RELATED = 0.4  # a discrete column counts only if it has this correlation with another column
 ONE_WAY = 0.9  # a column is a meter if its rises outnumber its falls, or the reverse, by this share of both
 AXES = 64
-SHRINKAGE = 0.5  # of a covariance of noise, in its mean variance, before it is inverted
+SHRINKAGE = 1.0  # of a covariance of noise, in its mean variance, before it is inverted
 
 # Aligning sources
 BETTER_VIEW = 0.5  # each source is standardised if that leaves at most this share of what other sources cannot explain
 ANCHORS = 60
 ANCHOR_POINTS = 30
-ALIGNMENT_ROUNDS = 6
+ALIGNMENT_ROUNDS = 5
 SOFTNESS = 0.3  # of the assignment to anchors, in mean squared distances to the nearest
 DIVERSITY = 3.0  # how hard each anchor is made to draw on all sources
-OFFSET_POINTS = 5.0  # a source's offset is halved if it rests on so few micro-clusters
+OFFSET_POINTS = 5.0  # a source's offset is halved if it rests on so few points
 DISPLACED = 0.5  # sources are displaced copies if the gap between them is under this share of the variance
 
 # Partitions
@@ -49,6 +47,8 @@ EVEN_SEPARATION = 3.6  # the same in three dimensions or fewer. The halves of an
 DIP = 3.5  # standard errors by which the density must fall between two clusters that are not so far apart
 LOYALTY = 0.1  # added to the agreement of the catalogue's own partition
 REFINING_LOSS = 0.1  # of modularity, beyond which a partition is not made convex
+TRADE = 2.0  # times the smallest cluster's size, for which a hidden one takes its place
+DWELL = 0.1  # the share of consecutive points, beyond chance, that must lie in the same part of a divided cluster
 LEAST_ROWS = 3  # in a cluster
 
 # Dense regions
@@ -64,15 +64,15 @@ PROTOTYPE_POINTS = 20
 DISCRIMINANT_SHRINKAGE = 0.1
 VARIANCE_FLOOR = 0.1  # added to a prototype's variance in each column, as a share of the mean over columns
 TEMPER = 3.0  # divides a row's log likelihoods in the hidden Markov chain, since its errors are not independent
-UNFAMILIAR = 5.0  # deviations in one column that make a micro-cluster unfamiliar
+UNFAMILIAR = 5.0  # deviations in one column that make a point unfamiliar
 
 # Revising the catalogue
 FRESH = 0.3  # the share of the reservoir's rows that may be newer than the partition
 MISFIT = 0.1  # the share of a window that may fit nothing
-BIRTH_POINTS = 4  # micro-clusters, and rows, that a new cluster needs
+BIRTH_POINTS = 6  # points, and rows that they stand for, that a new cluster needs
 BIRTH_ROWS = 16
 CLEAR_COLUMN, CLEAR_OVERALL = 5.0, 2.0  # deviations in one column, or on average, by which a cluster stands clear
-DRIFT_POINTS = 10  # micro-clusters in a block, whose mean is compared with the cluster's centre
+DRIFT_POINTS = 20  # points in a block, whose mean is compared with the cluster's centre
 DRIFT = 1.0  # deviations in one column
 DRIFT_CHANCE = 5.0  # and times what the mean of a block usually strays
 TELLING = 0.2  # a subspace has the columns that tell at least this share of what the best one does
