@@ -14,8 +14,8 @@ from .history import FilledRows, SourceHistory, brief, learn
 
 @dataclass(frozen=True)
 class Sihd(Algorithm):
-    """Subspace clustering of wide, incomplete rows from many sources, with no parameter to tune. Each source fills its
-    holes from its nearest rows, and the sources' samples are clustered together. docs/method.md has the steps.
+    """Subspace clustering of wide, incomplete rows from many sources, with no parameter to tune. It keeps a catalogue
+    of every cluster seen, and revises it from a sample of all sources' rows. docs/method.md has the steps.
 
     Reference: "Incomplete high dimensional data streams clustering", whose stages it follows.
     """

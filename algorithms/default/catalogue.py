@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from ..base import NOISE, Clustering, Event, Record, Summary
+from ..base import Clustering, Event, Record, Summary
 from ..columns import Columns, align, shared, union
 from . import thresholds as t
 from .description import changed_columns, described, nothing
 from .drift import DriftWatch
 from .numbering import Retired, renumbered
-from .projection import renumber
-from .prototypes import Prototypes
 from .reservoir import UNFAMILIAR, Reservoir
-from .revision import Revision, newborn, refitted, repartitioned
+from .revision import Revision, refitted, repartitioned, with_newborn
 
 
 @dataclass(frozen=True)
@@ -35,53 +34,60 @@ class Catalogue(Record):
 
     def after(self, summaries: Sequence[Summary], count: int | None, rng: np.random.Generator) -> Catalogue:
         """With one more window. Its events are those of `clustering`."""
-        layouts = [(summary.columns, float(summary.size.sum())) for summary in summaries]
-        columns = shared(layouts)
-        if self.reservoir is not None and self.reservoir.columns != columns:
-            still_sent = ~np.isnan(self.reservoir.values).all(0)
-            columns = union((columns, tuple(np.array(self.reservoir.columns, object)[still_sent])))
-        new = Reservoir.of(summaries, columns, rng)
-        old = new.take(np.arange(0)) if self.reservoir is None else self.reservoir.on(columns)
-        new = self._classified(new)
-        reservoir = old.added(new)
-        revision = self._revised(reservoir, new, count, rng)
-        if revision is not None and len(reservoir) < len(old) + len(new):
-            # Under the new clusters, the points that found no place may be unfamiliar ones.
-            reservoir, revision = _with_overlooked(reservoir, revision, new, count, rng)
+        new = self._classified(Reservoir.of(summaries, self._columns(summaries), rng))
+        old = new.take(np.arange(0)) if self.reservoir is None else self.reservoir.on(new.columns)
+        reservoir, is_admitted = old.added(new)
         catalogue = replace(self, reservoir=reservoir, clustering=replace(self.clustering, events=()))
-        if revision is not None:
+        if (revision := self._revision(reservoir, new, count, rng)) is not None:
             catalogue = catalogue._adopting(reservoir, revision)
             new = catalogue._classified(new)
+            catalogue = catalogue._with_overlooked(new.take(np.flatnonzero(~is_admitted)), count, rng)
         return catalogue._watching(new)
+
+    def _columns(self, summaries: Sequence[Summary]) -> Columns:
+        """Those of the window, and those that a point of the reservoir still has."""
+        columns = shared((summary.columns, float(summary.size.sum())) for summary in summaries)
+        if self.reservoir is None or self.reservoir.columns == columns:
+            return columns
+        return union((columns, tuple(compress(self.reservoir.columns, ~np.isnan(self.reservoir.values).all(0)))))
 
     def _classified(self, points: Reservoir) -> Reservoir:
         if not len(self.clustering.size):
             return points
         labels = self.clustering.detail.of_points(points)
-        is_odd = labels.unfamiliar & ~np.isnan(points.values).all(1)
+        is_odd = labels.unfamiliar.copy()
+        is_odd[is_odd] = ~np.isnan(points.values[is_odd]).all(1)
         return replace(points, cluster=np.where(is_odd, UNFAMILIAR, labels.cluster))
 
-    def _revised(
+    def _revision(
         self, reservoir: Reservoir, new: Reservoir, count: int | None, rng: np.random.Generator
     ) -> Revision | None:
+        """None unless there is cause for one."""
         clusters, classifier = len(self.clustering.size), self.clustering.detail
         if not clusters:
             return repartitioned(reservoir, count, rng)
         is_odd = new.cluster == UNFAMILIAR
-        born = newborn(reservoir, classifier, rng) if is_odd.any() else []
-        cluster = _with_groups(reservoir.cluster, born, clusters)
-        grown = replace(reservoir, cluster=cluster)
-        waiting = cluster == UNFAMILIAR
+        grown = with_newborn(reservoir, classifier, rng) if is_odd.any() else reservoir
+        if grown.cluster.max() >= (count or t.MOST_CLUSTERS):
+            return repartitioned(reservoir, count, rng)
         is_stale = reservoir.size @ reservoir.is_fresh > t.FRESH * reservoir.size.sum()
-        misfits = new.size @ is_odd > t.MISFIT * new.size.sum() and waiting.sum() >= MISFIT_POINTS
-        is_full = clusters + len(born) > (count or t.MOST_CLUSTERS)
-        is_changed = len(np.unique(cluster[cluster >= 0])) != clusters or born
-        if is_stale or misfits or is_full or (is_changed and not isinstance(classifier.model, Prototypes)):
-            return repartitioned(reservoir if is_full else grown, count, rng)
-        if is_changed:
-            grown = replace(grown, cluster=np.where(waiting, UNFAMILIAR, renumber(cluster)))
-            return Revision(refitted(grown, classifier, rng), grown.cluster, None)
-        return None
+        waiting = np.count_nonzero(grown.cluster == UNFAMILIAR)
+        misfits = new.size @ is_odd > t.MISFIT * new.size.sum() and waiting >= t.MISFIT_POINTS
+        is_changed = not np.array_equal(np.unique(grown.cluster[grown.cluster >= 0]), np.arange(clusters))
+        if is_stale or misfits or (is_changed and classifier.needs_holes):
+            return repartitioned(grown, count, rng)
+        return refitted(grown, classifier, rng) if is_changed else None
+
+    def _with_overlooked(self, points: Reservoir, count: int | None, rng: np.random.Generator) -> Catalogue:
+        """A rare cluster's points may have found no place in the reservoir, before they were known to be unfamiliar."""
+        odd, classifier = np.flatnonzero(points.cluster == UNFAMILIAR), self.clustering.detail
+        if self.reservoir is None or len(odd) < t.BIRTH_POINTS or classifier.needs_holes:
+            return self
+        reservoir = self.reservoir.added(points.take(odd))[0]
+        grown = with_newborn(reservoir, classifier, rng)
+        if len(self.clustering.size) <= grown.cluster.max() < (count or t.MOST_CLUSTERS):
+            return self._adopting(reservoir, refitted(grown, classifier, rng))
+        return replace(self, reservoir=reservoir)
 
     def _adopting(self, reservoir: Reservoir, revision: Revision) -> Catalogue:
         old = self.clustering
@@ -90,7 +96,7 @@ class Catalogue(Record):
         stability = revision.stability
         if stability is None:
             stability = np.where(origin >= 0, old.stability[origin], 1)
-        clustering = replace(clustering, numbers=numbers, events=events, stability=stability)
+        clustering = replace(clustering, numbers=numbers, events=(*old.events, *events), stability=stability)
         is_fresh = reservoir.is_fresh & (revision.stability is None)
         reservoir = replace(reservoir, cluster=revision.cluster, is_fresh=is_fresh)
         reshaped = np.isin(numbers, [event.cluster for event in events])
@@ -115,19 +121,3 @@ class Catalogue(Record):
         kept = self.reservoir.cluster >= 0
         size = np.bincount(self.reservoir.cluster[kept], self.reservoir.size[kept], len(found.size))
         return replace(self, clustering=replace(found, size=size, events=(*found.events, *events)), drift=drift)
-
-
-MISFIT_POINTS = 16
-
-
-def _with_groups(cluster: np.ndarray, groups: list[np.ndarray], first: int) -> np.ndarray:
-    cluster = cluster.copy()
-    for index, points in enumerate(groups, first):
-        cluster[points] = index
-    return cluster
-
-
-def _with_overlooked(
-    reservoir: Reservoir, revision: Revision, new: Reservoir, count: int | None, rng: np.random.Generator
-) -> tuple[Reservoir, Revision]:
-    return reservoir, revision

@@ -84,8 +84,8 @@ class Reservoir(Record):
             faded = replace(self, size=self.size * fade / self.fade, key=self.key * self.fade / fade, fade=fade)
         return faded if fade.all() else faded.take(np.flatnonzero(fade))
 
-    def added(self, new: Reservoir) -> Reservoir:
-        """With those of the new points that earn a place. Each cluster's points then share its size evenly."""
+    def added(self, new: Reservoir) -> tuple[Reservoir, np.ndarray]:
+        """With those of the new points that earn a place, and which did. Each cluster's points then share its size evenly."""
         key, cluster, size = (np.concatenate((vars(self)[n], vars(new)[n])) for n in ("key", "cluster", "size"))
         kept = _survivors(key, cluster, int(np.clip(t.RESERVOIR_CELLS // len(self.columns), *t.RESERVOIR_POINTS)))
         old, fresh = self.take(kept[kept < len(self)]), new.take(kept[kept >= len(self)] - len(self))
@@ -100,7 +100,8 @@ class Reservoir(Record):
         latest = {source: place for place, source in enumerate(old.sources + new.sources)}
         frames = [latest[source] for source in places]
         mean, deviation = (np.vstack((vars(old)[n], vars(new)[n]))[frames] for n in ("mean", "deviation"))
-        return replace(self, **parts, sources=tuple(places), mean=mean, deviation=deviation)
+        is_admitted = np.bincount(kept, minlength=len(key))[len(self) :] > 0
+        return replace(self, **parts, sources=tuple(places), mean=mean, deviation=deviation), is_admitted
 
 
 def _survivors(key: np.ndarray, cluster: np.ndarray, room: int) -> np.ndarray:

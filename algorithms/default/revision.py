@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base import NOISE, Record
-from ..columns import Columns
 from . import thresholds as t
 from .communities import Graph
 from .dense_regions import Subspaces, subspace_clusters
 from .embedding import Embedding, View, embed, local_scatter
 from .kmeans import kmeans
+from .neighbours import nearest, squares
 from .partition import overlap, partition
 from .projection import principal_axes, renumber, whitener, within
 from .prototypes import Labels, Prototypes, prototypes
 from .reservoir import UNFAMILIAR, Reservoir
 from .scaling import patched
-from .separation import contrast, distinct
+from .separation import Shape, distinct
 from .source_alignment import aligned
 from .splitting import traded
 
@@ -71,11 +71,10 @@ def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Genera
     points = aligned(plain, local_scatter(plain), source, rng)
     incumbent = _incumbent(points, sample.cluster[kept])
     found = partition(points, count, incumbent, rng)
-    if count is not None and TRADE:
+    if count is not None:
         found = found._replace(group=traded(plain, source, found.group, incumbent, count))
     group = found.group[copy]
-    if count is None:
-        group = _with_clear_clusters(embedding.rows, group, sample.cluster)
+    group = _with_clear_clusters(embedding.rows, group, sample.cluster, count or t.MOST_CLUSTERS)
     group = _without_strays(embedding, group, sample)
     if group.max() < 0:
         return None
@@ -86,36 +85,36 @@ def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Genera
     return Revision(classifier, cluster, stability)
 
 
-def refitted(reservoir: Reservoir, old: Classifier, rng: np.random.Generator) -> Classifier:
+def refitted(reservoir: Reservoir, old: Classifier, rng: np.random.Generator) -> Revision:
     """For the clusters as they stand in the reservoir."""
-    sample = reservoir.take(_usable(reservoir))
-    view = old.view if old.view.columns == reservoir.columns else None
-    embedding = embed(sample, rng, view)
-    return replace(old, view=embedding.view, model=_prototypes(embedding, sample.cluster, rng))
+    cluster, order = np.where(reservoir.cluster < 0, reservoir.cluster, renumber(reservoir.cluster)), _usable(reservoir)
+    embedding = embed(reservoir.take(order), rng, old.view if old.view.columns == reservoir.columns else None)
+    return Revision(replace(old, view=embedding.view, model=_prototypes(embedding, cluster[order], rng)), cluster, None)
 
 
-def newborn(reservoir: Reservoir, classifier: Classifier, rng: np.random.Generator) -> list[np.ndarray]:
-    """Groups of unfamiliar points that stand clear of every cluster."""
-    odd = np.flatnonzero(reservoir.cluster == UNFAMILIAR)
-    if len(odd) < t.BIRTH_POINTS or reservoir.size[odd].sum() < t.BIRTH_ROWS:
-        return []
+def with_newborn(reservoir: Reservoir, classifier: Classifier, rng: np.random.Generator) -> Reservoir:
+    """Each group of unfamiliar points that stands clear of every cluster becomes one."""
+
+    def is_enough(points: np.ndarray) -> bool:
+        return len(points) >= t.BIRTH_POINTS and reservoir.size[points].sum() >= t.BIRTH_ROWS
+
+    if not is_enough(odd := np.flatnonzero(reservoir.cluster == UNFAMILIAR)):
+        return reservoir
     part = reservoir.take(odd)
     points = patched(classifier.view.of_points(part.values, part))
     points = points - points.mean(0)
     points = points @ principal_axes(points, t.LOCAL_AXES, rng)
     graph = Graph.of(points, t.BIRTH_POINTS - 1)
     group = distinct(points, graph.communities(t.COARSE, rng), graph, t.SEPARATION)
-    groups = [odd[group == index] for index in range(group.max() + 1)]
-    groups = [g for g in groups if len(g) >= t.BIRTH_POINTS and reservoir.size[g].sum() >= t.BIRTH_ROWS]
-    if not groups:
-        return []
-    rows = classifier.view.of_points(reservoir.observed, reservoir)
-    clusters, born = [rows[reservoir.cluster == c] for c in range(reservoir.cluster.max() + 1)], []
+    if not (groups := list(filter(is_enough, (odd[group == index] for index in range(group.max() + 1))))):
+        return reservoir
+    rows, cluster = classifier.view.of_points(reservoir.observed, reservoir), reservoir.cluster.copy()
+    shapes, born = [Shape.of(rows[cluster == c]) for c in np.unique(cluster[cluster >= 0])], classifier.model.clusters
     for points in sorted(groups, key=len, reverse=True):
-        if all(contrast(rows[points], other) >= 1 for other in clusters if len(other)):
-            born.append(points)
-            clusters.append(rows[points])
-    return born
+        if all(map((shape := Shape.of(rows[points])).stands_clear_of, shapes)):
+            cluster[points], born = born, born + 1
+            shapes.append(shape)
+    return replace(reservoir, cluster=cluster)
 
 
 def _usable(reservoir: Reservoir) -> np.ndarray:
@@ -132,8 +131,6 @@ def _fingerprints(values: np.ndarray) -> np.ndarray:
 
 def _incumbent(points: np.ndarray, cluster: np.ndarray) -> np.ndarray | None:
     """The catalogue's own partition, in which a point that fitted nothing joins its nearest."""
-    from .neighbours import squares
-
     if not (known := cluster >= 0).any():
         return None
     cluster = cluster.copy()
@@ -141,14 +138,14 @@ def _incumbent(points: np.ndarray, cluster: np.ndarray) -> np.ndarray | None:
     return renumber(cluster)
 
 
-def _with_clear_clusters(rows: np.ndarray, group: np.ndarray, before: np.ndarray) -> np.ndarray:
+def _with_clear_clusters(rows: np.ndarray, group: np.ndarray, before: np.ndarray, most: int) -> np.ndarray:
     """A cluster that stands clear of the group that would take it in stays a cluster."""
     group = group.copy()
     for cluster in np.argsort(np.bincount(before[before >= 0])):
         own = before == cluster
-        if own.any():
+        if own.any() and group.max() + 1 < most:
             rest = (group == np.bincount(group[own]).argmax()) & ~own & (before >= 0)
-            if rest.any() and contrast(rows[own], rows[rest]) >= 1:
+            if rest.any() and Shape.of(rows[own]).stands_clear_of(Shape.of(rows[rest])):
                 group[own] = group.max() + 1
     return renumber(group)
 
@@ -156,8 +153,6 @@ def _with_clear_clusters(rows: np.ndarray, group: np.ndarray, before: np.ndarray
 def _without_strays(embedding: Embedding, group: np.ndarray, sample: Reservoir) -> np.ndarray:
     """Less the points that lie far outside their group, and the groups that are then too small."""
     points = embedding.points
-    from .neighbours import nearest, squares
-
     if len(points) >= 16:
         near = nearest(squares(points, points), 8)
         reach = np.sqrt(near.square[:, 2])
@@ -190,10 +185,4 @@ def _prototypes(embedding: Embedding, cluster: np.ndarray, rng: np.random.Genera
         parts = kmeans(points[own], int(own.sum() / per_part), rng, 3)
         part[own] = parts + len(owners)
         owners += [index] * (parts.max() + 1)
-    scatter = (1 - PART) * scatter + PART * within(embedding.points[members], part)
-    rows = embedding.rows[members]
-    return prototypes(rows, part, np.array(owners), embedding.axes, scatter, embedding.blur)
-
-
-PART = 0.5
-TRADE = True
+    return prototypes(embedding.rows[members], part, np.array(owners), embedding.axes, scatter, embedding.blur)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -126,10 +127,19 @@ def evidence(points: np.ndarray, side: np.ndarray, separation: float) -> float:
     return _evidence(_line(points, np.argsort(side, kind="stable"), first), first, separation, t.DIP)
 
 
-def contrast(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """1 or more if two sets of scaled rows stand clear of each other, in one column or on average."""
-    group = np.repeat((0, 1), (len(ours), len(theirs)))
-    cells, centre, spread = moments(np.vstack((ours, theirs)), group)
-    spread = np.hypot(spread * np.sqrt((cells + 2) / np.maximum(cells - 1, 1)), t.RESOLUTION)
-    gaps = (np.abs(centre[0] - centre[1]) / spread.max(0))[cells.min(0) >= min(3, len(ours), len(theirs))]
-    return max(gaps.max() / t.CLEAR_COLUMN, np.sqrt(np.mean(gaps**2)) / t.CLEAR_OVERALL) if len(gaps) else 0.0
+class Shape(NamedTuple):
+    """Of a set of scaled rows, in each column. The centre is NaN where most of a few rows lack the cell."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @staticmethod
+    def of(rows: np.ndarray) -> Shape:
+        (cells,), (centre,), (spread,) = moments(rows)
+        spread = np.hypot(spread * np.sqrt((cells + 2) / np.maximum(cells - 1, 1)), t.RESOLUTION)
+        return Shape(np.where(cells >= min(3, len(rows)), centre, np.nan), spread)
+
+    def stands_clear_of(self, other: Shape) -> bool:
+        gaps = np.abs(self.centre - other.centre) / np.maximum(self.spread, other.spread)
+        gaps = gaps[~np.isnan(gaps)]
+        return len(gaps) > 0 and bool(gaps.max() >= t.CLEAR_COLUMN or np.mean(gaps**2) >= t.CLEAR_OVERALL**2)

@@ -45,10 +45,10 @@ SEPARATION = 3.0  # deviations between distinct clusters. The halves of one Gaus
 ASKED_SEPARATION = 2.4  # the same when the number of clusters is given
 EVEN_SEPARATION = 3.6  # the same in three dimensions or fewer. The halves of an even spread lie 3.46 apart
 DIP = 3.5  # standard errors by which the density must fall between two clusters that are not so far apart
-LOYALTY = 0.1  # added to the agreement of the catalogue's own partition
+LOYALTY = 0.2  # added to the agreement of the catalogue's own partition
 REFINING_LOSS = 0.1  # of modularity, beyond which a partition is not made convex
 TRADE = 2.0  # times the smallest cluster's size, for which a hidden one takes its place
-DWELL = 0.1  # the share of consecutive points, beyond chance, that must lie in the same part of a divided cluster
+DWELL = 0.2  # the share of consecutive points, beyond chance, that must lie in the same part of a divided cluster
 LEAST_ROWS = 3  # in a cluster
 
 # Dense regions
@@ -69,6 +69,7 @@ UNFAMILIAR = 5.0  # deviations in one column that make a point unfamiliar
 # Revising the catalogue
 FRESH = 0.3  # the share of the reservoir's rows that may be newer than the partition
 MISFIT = 0.1  # the share of a window that may fit nothing
+MISFIT_POINTS = 24  # unless fewer such points have built up
 BIRTH_POINTS = 6  # points, and rows that they stand for, that a new cluster needs
 BIRTH_ROWS = 16
 CLEAR_COLUMN, CLEAR_OVERALL = 5.0, 2.0  # deviations in one column, or on average, by which a cluster stands clear
