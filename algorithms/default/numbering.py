@@ -44,7 +44,7 @@ def renumbered(
     old: Clustering, reservoir: Reservoir, new: Clustering, cluster: np.ndarray, retired: Retired
 ) -> Numbering:
     """The reservoir's points have their old clusters, and `cluster` has their new ones."""
-    assert old.numbers is not None
+    assert old.numbers is not None and old.stability is not None
     both, shared = (cluster >= 0) & (reservoir.cluster >= 0), np.zeros((len(new.size), len(old.size)))
     # What a number has meant is the rows that it was given to, and not those that have only just been classified.
     weight = reservoir.size * np.where(reservoir.window < reservoir.window.max(), 1, 0.01)
@@ -67,7 +67,8 @@ def renumbered(
             kind = "born" if twin < 0 else "returned"
             events.append(Event(int(numbers[index]), kind, parents, *_difference(new, index, old)))
     gone = np.flatnonzero(inverse(origin, len(old.size)) < 0)
-    for index in gone.tolist():
+    has_ended = shared.any(0) | ~np.isnan(old.stability)  # one of format 1 that has no points is only not in use
+    for index in gone[has_ended[gone]].tolist():
         heirs = (int(numbers[shared[:, index].argmax()]),) if shared[:, index].any() else ()
         for heir in heirs:
             merges.setdefault(heir, []).append(int(old.numbers[index]))
@@ -81,7 +82,7 @@ def renumbered(
         new.columns,
         np.concatenate((old.numbers[gone], retired.number[stay]))[room],
         np.vstack((centres[0], centres[1][stay]))[room],
-        np.concatenate((np.ones(len(gone), bool), retired.has_ended[stay]))[room],
+        np.concatenate((has_ended[gone], retired.has_ended[stay]))[room],
         retired.issued + int(np.sum(twins < 0)),
     )
     return Numbering(numbers, tuple(events), origin, retired)
@@ -99,7 +100,7 @@ def _gaps(new: Clustering, index: int, centres: np.ndarray) -> np.ndarray:
     spread = np.hypot(new.spread[index], 0.2 * moments(new.spread)[1][0], dtype=float)
     square = np.minimum(np.square((centres - new.centre[index]) / (spread + 1e-150)).clip(max=1e300), 1e4)
     weight = ~np.isnan(square) * (new.weight[index] + 1 / len(new.columns)) * (new.detail.view.scale.gain > 0)
-    return np.where(weight.any(1), np.nansum(weight * square, axis=1) / (weight.sum(1) + 1e-300), 1e4)
+    return np.where(weight.any(1), np.nansum(weight * square, axis=1) / (weight.sum(1) + 1e-30), 1e4)
 
 
 def _difference(new: Clustering, index: int, old: Clustering) -> tuple[Columns, tuple[float, ...]]:
