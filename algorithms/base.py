@@ -75,7 +75,7 @@ class Summary(Record):
     columns: Columns
     size: np.ndarray  # float64 [cluster]: rows, faded by age under a sliding or damped window
     centre: np.ndarray  # float32 [cluster, column], NaN where unknown
-    spread: np.ndarray  # float32 [cluster, column]: standard deviation
+    spread: np.ndarray  # float32 [cluster, column]: standard deviation. It is empty if the centres are single rows
     detail: Any = None  # whatever else the algorithm's merge needs
     notes: tuple[str, ...] = ()  # for the user, such as what was left out. Equal ones are shown once
     offsets: Offsets | None = None  # that `Model` took out of the rows

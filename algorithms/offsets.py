@@ -235,7 +235,7 @@ def _choose(past: np.ndarray, bulk: np.ndarray) -> np.ndarray:
 
 def _ends(summary: Summary, columns: Columns) -> np.ndarray:
     """[low or high, column] of a summary's rows, in the user's units."""
-    centre, spread = summary.centre.astype(float), np.fmax(summary.spread, 0)
+    centre, spread = summary.centre.astype(float), np.fmax(summary.spread, 0) if len(summary.spread) else 0
     ends = np.fmin.reduce(centre - spread, initial=np.nan), np.fmax.reduce(centre + spread, initial=np.nan)
     ends = align(np.array(ends), summary.columns, columns)
     if not (own := summary.offsets):
