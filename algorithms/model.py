@@ -57,11 +57,12 @@ class StreamState(Record):
 
     def about(self, offsets: Offsets) -> StreamState:
         """With its memory and history moved to these offsets."""
-        old, state = self.latest.offsets, self
+        old, state, target = self.latest.offsets, self, offsets
         if old is None and (coarse := coarse_columns(offsets)):  # what it holds of these columns is rounding error
-            state = replace(self, memory=None, history=self.history and self.history.forgetting(coarse), earlier=())
+            state = replace(self, history=self.history and self.history.forgetting(coarse), earlier=())
+            target = replace(offsets, offset=np.where(np.isin(offsets.columns, coarse), np.nan, offsets.offset))
         history = state.history and state.history.moved(shift(state.history.columns, old, offsets))
-        return replace(state, memory=moved(state.memory, old, offsets), history=history)
+        return replace(state, memory=moved(state.memory, old, target), history=history)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import pyarrow as pa
 from ...algorithms.base import Record
 from ...common.errors import SihdError
 from .migrations import migrated
-from .stored_names import record_class, stored_name
+from .stored_names import stored_name
 
 FORMAT = 2
 _PREFIX = struct.Struct("<4sIQ")
@@ -91,9 +91,7 @@ def unpack(data: bytes | memoryview) -> Any:
             case ["array", start, size, dtype, shape]:
                 return np.frombuffer(body[start : start + size], dtype).reshape(shape)
             case ["record", name, members]:
-                members = {key: build(member) for key, member in members.items()}
-                now = migrated(version, name, members)
-                return now and record_class(now[0])(**now[1])
+                return migrated(version, name, {key: build(member) for key, member in members.items()})
             case ["names", start, size]:
                 return _names_from_bytes(bytes(body[start : start + size]))
             case ["tuple", members]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
-Fields = dict[str, Any]
+from . import first_catalogue
+from .first_catalogue import Fields
+from .stored_names import record_class
 
 
 def _renamed(fields: Fields, **new_names: str) -> Fields:
@@ -32,28 +34,42 @@ def _position(fields: Fields) -> tuple[str, Fields]:
     )
 
 
-# By the format that they read, and by stored name. None drops a record.
-_MIGRATIONS: dict[int, dict[str, Callable[[Fields], tuple[str, Fields] | None]]] = {
+def _source_state(fields: Fields) -> tuple[str, Fields]:
+    model = first_catalogue.source_history(fields["model"])
+    return "SourceState", _renamed(fields, kinds="column_types") | {"model": model}
+
+
+def _entropy_state(fields: Fields) -> tuple[str, Fields]:
+    return "EntropyState", fields | {"inner": first_catalogue.source_history(fields["inner"])}
+
+
+# By the format that they read, and by stored name.
+_MIGRATIONS: dict[int, dict[str, Callable[[Fields], tuple[str, Fields]]]] = {
     1: {
         "Closed": lambda fields: ("Closed", _renamed(fields, offer="diagnostic_sample")),
+        "Clustering": lambda fields: ("Clustering", first_catalogue.clustering(fields)),
+        "EntropyState": _entropy_state,
         "Frontier": _frontier,
         "Kinds": lambda fields: ("Kinds", _renamed(fields, suspects="id_columns", worded="text_columns")),
-        "Lane": lambda fields: None,
         "Position": _position,
         "Round": lambda fields: ("Round", _renamed(fields, recalls="refusals")),
+        "Scale": lambda fields: ("Scale", first_catalogue.scale(fields)),
         "Segment": lambda fields: ("Segment", _renamed(fields, sighting="times")),
         "Sighting": _sighting,
-        "SourceState": lambda fields: ("SourceState", _renamed(fields, kinds="column_types")),
-        "StreamState": lambda fields: ("StreamState", _renamed(fields, verdict="latest")),
+        "SourceState": _source_state,
+        "StreamState": lambda fields: ("StreamState", first_catalogue.stream_state(_renamed(fields, verdict="latest"))),
+        "Summary": lambda fields: ("Summary", first_catalogue.summary(fields)),
         "Suspect": lambda fields: ("Suspect", _renamed(fields, verdict="reason")),
         "Wording": lambda fields: ("Wording", _renamed(fields, verdict="reason")),
     },
 }
+# These have no class any more. The migration of the record that holds one reads its fields, or drops it.
+_DISSOLVED = {"Labeller", "Lane", "Lessons", "Metric", "Nodes", "SourceSketch", "Units"}
 
 
-def migrated(version: int, name: str, fields: Fields) -> tuple[str, Fields] | None:
-    record = name, fields
+def migrated(version: int, name: str, fields: Fields) -> object:
+    """Today's record, from one that was stored in this format."""
     for since, migrations in _MIGRATIONS.items():
-        if record and since >= version and record[0] in migrations:
-            record = migrations[record[0]](record[1])
-    return record
+        if since >= version and name in migrations:
+            name, fields = migrations[name](fields)
+    return SimpleNamespace(**fields) if name in _DISSOLVED else record_class(name)(**fields)
