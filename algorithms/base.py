@@ -6,7 +6,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -113,6 +113,16 @@ class Clustering(Record):
         return np.argsort(-weight, kind="stable")[: np.count_nonzero(weight > 0)]
 
 
+class ColumnMoments(NamedTuple):
+    """Of the observed cells of one source's rows, by [cluster, column]."""
+
+    columns: Columns
+    clusters: np.ndarray  # indices in the clustering
+    cells: np.ndarray
+    mean: np.ndarray
+    deviation: np.ndarray
+
+
 @dataclass(frozen=True)
 class Algorithm(ABC):
     """The fields are the parameters. Methods are pure: they never change their arguments, which may be read-only.
@@ -154,6 +164,10 @@ class Algorithm(ABC):
 
         `local` comes from `step`. Its summary may not have been in the sample.
         """
+
+    def moments(self, local: Record, labels: np.ndarray) -> ColumnMoments | None:
+        """Of the rows that `label` gave to each cluster. None if the clustering describes this window already."""
+        return None
 
     @abstractmethod
     def predict(self, clustering: Clustering, state: Learnt, rows: Rows) -> tuple[np.ndarray, np.ndarray]:

@@ -113,3 +113,12 @@ def align(values: np.ndarray, have: Columns, want: Columns, fill: float = np.nan
     aligned[..., index >= 0] = values[..., index[index >= 0]]
     aligned[..., unseen_category] = 0
     return aligned
+
+
+def align_counts(cells: np.ndarray, have: Columns, want: Columns) -> np.ndarray:
+    """`align` for counts of observed cells. An absent category was observed, as 0, wherever its column was."""
+    aligned = align(cells, have, want, 0)
+    if have != want and len(unseen := np.flatnonzero(_places(have, want)[1])):
+        sibling = {parse(have[place])[0].casefold(): place for place in np.flatnonzero(is_indicator(have))}
+        aligned[..., unseen] = cells[..., [sibling[parse(want[place])[0].casefold()] for place in unseen]]
+    return aligned

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import ClassVar, Self, TypeVar, get_type_hints
 
 import numpy as np
@@ -31,16 +31,19 @@ _DOC = """{method}
 Args:
     n_clusters: how many clusters to find. None lets the algorithm choose
     features: raw, spectrum (of a row of waveform samples) or entropy (the columns that have the most)
-    half_life: the windows over which an earlier one fades to half. With None, only the latest is clustered
+    half_life: the windows over which an earlier one fades to half. With None, the default algorithm forgets
+        nothing, and the others cluster only the latest
     random_state: the seed{parameters}
 
 Any other parameter that is None is set from the data, as docs/algorithms.md says.
 
 Attributes:
     labels_, outlier_scores_: of the rows last fitted. -1 is noise, and a cluster keeps its number between windows
-    clusters_: the numbers of the current clusters, which are the rows of the next two
+    clusters_: the numbers of the clusters that `predict` can give, which are the rows of the next three. For the
+        default algorithm they are its whole catalogue, and for the others those of the last window
     cluster_centers_: in the units of `columns_`
     subspaces_: each cluster's defining columns, most telling first
+    stability_: from 0 to 1, how well other partitions of the rows agree on the cluster. Only the default measures it
     events_, notes_: what changed in the last window, and what the algorithm says of it, such as what it left out
 
 Example:
@@ -78,7 +81,8 @@ class Estimator(ClusterMixin, BaseEstimator):
         self.notes_ = sorted(run.notes)
         self.labels_, self.outlier_scores_ = _gathered(groups, labelled)
         found, order = stream.latest.clustering, np.argsort(stream.latest.numbers)
-        self.columns_, self.events_ = list(map(display, found.columns)), list(stream.latest.events)
+        self.columns_, self.stability_ = list(map(display, found.columns)), stream.latest.stability[order]
+        self.events_ = [replace(event, columns=tuple(map(display, event.columns))) for event in stream.latest.events]
         self.clusters_, self.cluster_centers_ = stream.latest.numbers[order], stream.latest.centres[order]
         self.subspaces_ = [[self.columns_[column] for column in found.subspace(index)] for index in order]
         return self

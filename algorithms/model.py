@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .base import NOISE, Algorithm, Clustering, Learnt, Offsets, Record, Rows, Summary, stable_hash
+from .moments import SubspaceMoments
 from .offsets import centred, coarse_columns, is_far, moved, shift, stream_offsets, taken_out, unwrapped, wrapped
 from .papers.entropy import EntropyFeatures
 from .sample import BUDGET_BYTES, Sample
@@ -37,6 +38,18 @@ class WindowClusters(Record):
         """[cluster, column] in the user's units: float64 if any column has an offset, and otherwise float32."""
         found = self.clustering
         return found.centre + self.offsets.on(found.columns) if self.offsets else found.centre
+
+    @property
+    def stability(self) -> np.ndarray:
+        """[cluster] from 0 to 1, or NaN where the algorithm has not measured it."""
+        found = self.clustering
+        return np.full(len(found.size), np.nan) if found.stability is None else found.stability
+
+    def indices(self, numbers: np.ndarray) -> np.ndarray:
+        """The place in `clustering` of each of these cluster numbers. Noise stays as it is."""
+        known = np.append(NOISE, self.numbers)
+        order = known.argsort()
+        return order[np.searchsorted(known[order], numbers)] - 1
 
     def numbered(self, labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.append(self.numbers, NOISE).astype(np.int64)[labels], scores.astype(np.float32)
@@ -106,6 +119,12 @@ class Model:
     def label(self, merged: WindowClusters, local: Record) -> tuple[np.ndarray, np.ndarray]:
         """Cluster numbers and outlier scores of rows that were learnt from."""
         return merged.numbered(*self._method.label(merged.clustering, moved(*unwrapped(local), merged.offsets)))
+
+    def moments(self, merged: WindowClusters, local: Record, numbers: np.ndarray) -> SubspaceMoments | None:
+        """Of the rows to which `label` gave these numbers."""
+        rows, offsets = unwrapped(local)
+        own = self._method.moments(rows, merged.indices(numbers))
+        return own and SubspaceMoments.of(own, offsets, merged.clustering)
 
     def predict(self, merged: WindowClusters, state: Learnt, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The same for new rows, which change nothing."""

@@ -188,6 +188,15 @@ class Ledger:
         for table in ("assignments", "clusters", "events", "rejected", "diagnostics", *settings.emit):
             if not self.folder.exists(name := f"{table}/{EMPTY}.parquet"):
                 self.folder.write_table(name, SCHEMAS[table].empty_table())
+        self.upgrade_tables()
+
+    def upgrade_tables(self) -> None:
+        """Give the files of an earlier release the columns that they lack, as nulls."""
+        for table, schema in SCHEMAS.items():
+            if self.folder.exists(marker := f"{table}/{EMPTY}.parquet"):
+                known = self.folder.read_schema(marker)
+                if new := [column for column in schema if column.name not in known.names]:
+                    self._conform(self.folder.list(table), pa.schema([*known, *new]))
 
     def table(self, name: str) -> pa.Table:
         return pa.concat_tables(self.folder.read_table(file) for file in self.folder.list(name) if window_of(file))
@@ -254,12 +263,14 @@ class Ledger:
         """Give every file of a table all its columns and widest types, since readers take the schema from one file."""
         if not new:
             return
-        marker = f"{table}/{EMPTY}.parquet"
-        known = self.folder.read_schema(marker)
+        known = self.folder.read_schema(f"{table}/{EMPTY}.parquet")
         schemas = {name: self.folder.read_schema(name) for name in new}
         schema = widest([known, *schemas.values()])
-        if schema != known:
-            schemas = {name: self.folder.read_schema(name) for name in self.folder.list(table) if window_of(name)}
-        for name in sorted(schemas, key=lambda name: name == marker):
-            if schemas[name] != schema:
+        unlike = [name for name in new if schemas[name] != schema]
+        self._conform(unlike if schema == known else self.folder.list(table), schema)
+
+    def _conform(self, files: list[str], schema: pa.Schema) -> None:
+        """The empty file goes last, since its schema says that the work is done."""
+        for name in sorted(filter(window_of, files), key=lambda name: window_of(name) == EMPTY):
+            if self.folder.read_schema(name) != schema:
                 self.folder.write(name, parquet_bytes(conformed(self.folder.read_table(name), schema)), durable=True)

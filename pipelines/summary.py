@@ -76,8 +76,7 @@ def summarise(ledger: Ledger, span: Span, seconds: float) -> JobSummary:
         undated = [file for file in listed if window_of(file) == UNDATED][-_SAMPLED_FILES:]
         if reasons := reasons_in(ledger.folder, [*dated, *undated])[:_NOTED_REASONS]:
             notes.append(f"among the rejects: {'; '.join(reasons)}")
-    stored = ledger.checkpoint(span).stored(ledger.folder.root, ())
-    clusters = len(stored[0].load().latest.numbers) if stored else None
+    clusters = last_clusters(ledger, span) if ledger.checkpoint(span).stream else None
     scores = _scores(ledger, span) if ledger.options["label_column"] else None
     return JobSummary(counts, clusters, ledger.folder.root, round(seconds, 2), notes, scores)
 
@@ -94,6 +93,13 @@ def _scores(ledger: Ledger, span: Span) -> dict[str, float]:
     if rows := span.counts.get("silhouette_rows"):
         found["silhouette"] = span.counts.get("silhouette_millionths", 0) / rows / 1e6
     return found
+
+
+def last_clusters(ledger: Ledger, span: Span) -> int | None:
+    """How many clusters have rows in the span's last window, if it has one."""
+    last = ledger.files_of("assignments", span)[-1:]
+    names = [name.replace("assignments", "clusters", 1) for name in last]
+    return sum(len(ledger.folder.read_table(name)) for name in names if ledger.folder.exists(name)) if last else None
 
 
 def reasons_in(folder: Folder, files: Iterable[str]) -> list[str]:

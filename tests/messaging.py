@@ -69,7 +69,7 @@ def from_files(table, folder, *flags):
 
 
 class BigQueryMock(ThreadingHTTPServer):
-    """The two calls of BigQuery's REST API that sihd makes, on loopback."""
+    """The calls of BigQuery's REST API that sihd makes, on loopback."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _BigQueryHandler)
@@ -86,6 +86,8 @@ class _BigQueryHandler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])), parse_constant=refuse)
         *_, table, call = self.path.partition("?")[0].split("/")
         reply = body if call == "tables" else {}
+        if call == "tables" and body["tableReference"]["tableId"] in self.server.schemas:
+            return self._reply({"error": {"code": 409, "message": "Already Exists"}}, 409)
         if call == "tables":
             self.server.schemas[body["tableReference"]["tableId"]] = body["schema"]["fields"]
         else:
@@ -95,8 +97,23 @@ class _BigQueryHandler(BaseHTTPRequestHandler):
                 reply = {"insertErrors": [{"index": 0, "errors": [{"reason": self.server.faults.pop(0)}]}]}
                 del body["rows"][0]
             self.server.rows.setdefault(table, {}).update({row["insertId"]: row["json"] for row in body["rows"]})
+        return self._reply(reply)
+
+    def do_GET(self):
+        *_, project, _, dataset, _, table = self.path.partition("?")[0].split("/")
+        reference = {"projectId": project, "datasetId": dataset, "tableId": table}
+        self._reply({"tableReference": reference, "schema": {"fields": self.server.schemas[table]}})
+
+    def do_PATCH(self):
+        fields = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["schema"]["fields"]
+        known = self.server.schemas[self.path.partition("?")[0].split("/")[-1]]
+        assert fields[: len(known)] == known  # columns can only be added
+        known[:] = fields
+        self.do_GET()
+
+    def _reply(self, reply, status=200):
         reply = json.dumps(reply).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
         self.wfile.write(reply)

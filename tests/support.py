@@ -60,7 +60,30 @@ def read(output, table):
     return pd.read_parquet(Path(output, table))
 
 
+def as_released(output, stored):
+    """Whether every file of a release's folder is still in `output`, with the same cells in the columns that it had."""
+    old = {name: pq.read_table(pa.BufferReader(data)) for name, data in stored.items()}
+    new = [pq.read_table(Path(output, name), columns=table.column_names) for name, table in old.items()]
+    # As text, in which NaN equals itself.
+    return all(
+        a.schema == b.schema and str(a.to_pydict()) == str(b.to_pydict())
+        for a, b in zip(old.values(), new, strict=True)
+    )
+
+
 def files(output, tables=TABLES):
     """The bytes of every file in the output's tables."""
     root = Path(output)
     return {str(path.relative_to(root)): path.read_bytes() for table in tables for path in root.glob(f"{table}/*")}
+
+
+def share_with_old_numbers(rows, stored, first):
+    """Of a fixture's rows from window `first` on whose mode had a cluster before, those that have its number."""
+    modes = read(stored, "readings.parquet").set_index("id")["mode"]
+    rows = rows.assign(mode=modes[rows["id"].astype(int)].to_numpy()).query("mode != 'outlier'")
+    is_new = rows["window"] >= first
+    numbers = rows[~is_new].groupby("mode")["cluster"].agg(lambda clusters: clusters.mode()[0])
+    numbers = numbers[numbers >= 0]
+    known = rows[is_new & rows["mode"].isin(numbers.index)]
+    assert numbers.nunique() > 2
+    return (known["cluster"] == known["mode"].map(numbers)).mean()

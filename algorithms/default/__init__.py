@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..base import NOISE, Algorithm, Clustering, Rows, Summary
+from ..base import NOISE, Algorithm, Clustering, ColumnMoments, Rows, Summary
 from .catalogue import Catalogue
 from .history import FilledRows, SourceHistory, brief, learn
+from .projection import renumber
+from .scaling import moments
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Sihd(Algorithm):
 
     def label(self, clustering: Clustering, local: FilledRows) -> tuple[np.ndarray, np.ndarray]:
         return _labelled(clustering, local, in_order=True)
+
+    def moments(self, local: FilledRows, labels: np.ndarray) -> ColumnMoments:
+        clusters = np.flatnonzero(np.bincount(labels[labels != NOISE]))
+        return ColumnMoments(local.columns, clusters, *moments(local.observed(), renumber(labels)))
 
     def predict(self, clustering: Clustering, state: SourceHistory | None, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return _labelled(clustering, FilledRows(rows.columns, rows.values, None, state and state.frame), in_order=False)

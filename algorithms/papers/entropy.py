@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..base import Algorithm, Clustering, Learnt, Record, Rows, Summary
+from ..base import Algorithm, Clustering, ColumnMoments, Learnt, Record, Rows, Summary
 from ..columns import Columns, align
 from .scaling import SAMPLE, draw
 
@@ -70,6 +70,9 @@ class EntropyFeatures(Algorithm):
 
     def label(self, clustering: Clustering, local: Record) -> tuple[np.ndarray, np.ndarray]:
         return self.inner.label(clustering, local)
+
+    def moments(self, local: Record, labels: np.ndarray) -> ColumnMoments | None:
+        return self.inner.moments(local, labels)
 
     def predict(self, clustering: Clustering, state: EntropyState | None, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return self.inner.predict(clustering, state and state.inner, rows)

@@ -1,4 +1,4 @@
-"""Label new rows with the latest clusters of a saved run, which stays as it is.
+"""Label new rows with the clusters of a saved run, which stays as it is.
 
   sihd assign --state out --input today.csv --output labelled
 

@@ -73,7 +73,7 @@ def _clusters(clusters: pa.Table) -> list[str]:
     lines = ["cluster    rows  defined by"]
     for number in sorted(clusters["cluster"].unique().to_pylist()):
         windows = clusters.filter(pc.field("cluster") == number).to_pylist()
-        typical = max(windows, key=lambda window: window["size"])
+        typical = max(windows, key=lambda window: (bool(window["subspace"]), window["size"]))
         telling = zip(typical["subspace"][:3], typical["centre"], strict=False)
         columns = [f"{name} ≈ {quantity(value)}" for name, value in telling]
         lines.append(f"{number:7} {sum(window['size'] for window in windows):7,}  {', '.join(columns)}")

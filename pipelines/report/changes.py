@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .charts import INK, Chart, chart, named_axis, numbers, tooltip
-from .drift import Move, moves
+from .drift import Move, moves, shifted
 from .run import Run
 from .wording import listed, natural, shortened, source_name
 
@@ -27,10 +27,10 @@ _KINDS = {
     "drifted": _Kind("diamond", "its values have moved since its last event", "drifted", "drifted"),
     "split": _Kind("cross", "it became several", "split", "split, giving {}"),
     "merged": _Kind("square", "it took in others", "merged", "took in {}"),
-    "ended": _Kind("x", "it is no longer found", "ended", "ended, joining {}"),
+    "ended": _Kind("x", "it is no longer one of the clusters", "ended", "ended, joining {}"),
 }
 _LISTED, _IN_A_TOOLTIP = 300, 6
-_EXPLAINED = 40  # drifts, each of which reads two files
+_EXPLAINED = 40  # drifts that name no columns, each of which reads two files
 _LANE_CELLS = 300_000
 
 
@@ -56,15 +56,16 @@ _Marks = dict[int, list[_Event]]  # the events of one kind, by period
 def section(run: Run) -> dict[str, object]:
     events, changed = list[_Event](), dict[int, int]()
     marks: dict[str, _Marks] = {kind: defaultdict(list) for kind in _KINDS}
-    for window, table in run.snapshot.tables("events", ("cluster", "kind", "involved")):
+    for window, table in run.snapshot.tables("events", ("cluster", "kind", "involved", "columns", "shifts")):
         if window or run.snapshot.skipped:  # in the first window everything is new
             when = run.timeline.window_name(window)
             for row in table.to_pylist():
-                events.append(_Event(**row, window=window, since=changed.get(row["cluster"], 0), when=when))
+                since = changed.get(row["cluster"], 0)
+                events.append(_Event(row["cluster"], row["kind"], row["involved"], window, since, when, shifted(row)))
                 marks[row["kind"]][int(run.timeline.period[window])].append(events[-1])
             changed |= dict.fromkeys(table["cluster"].to_pylist(), window)
     latest, marks = events[-_LISTED:], {kind: own for kind, own in marks.items() if own}
-    for event in [event for event in latest if event.kind == "drifted"][-_EXPLAINED:]:
+    for event in [event for event in latest if event.kind == "drifted" and not event.moves][-_EXPLAINED:]:
         event.moves = moves(run.snapshot, event.cluster, event.since, event.window)
     return {
         "events": latest[::-1],

@@ -1,8 +1,8 @@
-"""Where a cluster that drifted has moved, by its rows of `clusters` in two windows."""
+"""The columns behind an event: those that it names, or else those in which its cluster moved between two windows."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,15 @@ _LEAST = 0.25  # standard deviations, under which a move is not worth naming
 
 class Move(NamedTuple):
     column: str
-    before: str
-    after: str
+    words: str
+
+
+def shifted(event: dict[str, Any]) -> list[Move]:
+    """A drift is measured from where the cluster was, and a new cluster from the nearest old one."""
+    return [
+        Move(column, f"{'higher' if shift > 0 else 'lower'} by {quantity(abs(shift))}")
+        for column, shift in zip(event.get("columns") or (), event.get("shifts") or (), strict=True)
+    ]
 
 
 def moves(snapshot: Snapshot, cluster: int, since: int, window: int) -> list[Move]:
@@ -27,7 +34,7 @@ def moves(snapshot: Snapshot, cluster: int, since: int, window: int) -> list[Mov
         (old, old_spread), (new, new_spread) = before[column], after[column]
         spread = float(np.hypot(old_spread, new_spread) / np.sqrt(2)) + _rounding(old) + 1e-300
         if (gap := abs(new - old)) >= _LEAST * spread:
-            found.append((-gap / spread, Move(column, quantity(old, gap), quantity(new, gap))))
+            found.append((-gap / spread, Move(column, f"from {quantity(old, gap)} to {quantity(new, gap)}")))
     return [move for _, move in sorted(found)[:_NAMED]]
 
 

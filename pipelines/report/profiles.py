@@ -58,7 +58,7 @@ class Profiles:
         self.values = align(points.values, features, self.features) if points else np.empty((0, len(names)))
         self._clusters = points.clusters if points else np.empty(0, np.int64)
         self.other_centre, self.other_spread = np.full((2, *self.weight.shape), np.nan)
-        unrecorded = np.count_nonzero(self.weight > 0, axis=1) == 0  # `sihd assign` writes no clusters
+        unrecorded = np.count_nonzero(self.weight > 0, axis=1) == 0  # a lone cluster, or any from `sihd assign`
         if points:
             own, (self.other_centre, self.other_spread) = _from_sample(self.values - origin, points, self.numbers)
             # A column is listed only in the windows where it stood out, and those alone would flatter it.
@@ -72,7 +72,7 @@ class Profiles:
             tightness = np.nan_to_num(1 - self.spread / self.other_spread).clip(0, 1)
         self.centre, self.other_centre = self.centre + origin, self.other_centre + origin
         contrast = (np.tanh(np.abs(self.gap) / 3) + tightness / 8 + 1e-3) * np.isfinite(self.centre)
-        self.weight[unrecorded] = contrast[unrecorded] ** 2
+        self.weight[unrecorded] = (contrast * np.isfinite(self.other_centre))[unrecorded] ** 2
         self.weight /= np.maximum(self.weight.sum(axis=1, keepdims=True), 1e-300)
         # Weights alone will not do: some algorithms weigh all columns alike.
         self.telling = np.sqrt(self.weight) * contrast

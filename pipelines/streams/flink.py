@@ -14,6 +14,7 @@ from ...transforms.io.receipt import Receipt
 from ...transforms.settings.job import Settings
 from ..engines import flink_options
 from ..ledger import KAFKA_STREAM, Ledger
+from ..summary import last_clusters
 from .folder import StreamEnd, open_stream
 
 
@@ -42,11 +43,4 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
         span.counts = {}
         imputed = tuple(ledger.files_of("imputed", span))
         ledger.record(span, task.checkpoint, Receipt.total([totals, Receipt(files=imputed)]))
-        return StreamEnd(totals.counts["waiting"], _last_clusters(ledger))
-
-
-def _last_clusters(ledger: Ledger) -> int | None:
-    """From the tables, because the stream's state is Flink's and not the ledger's."""
-    last = ledger.files_of("assignments", ledger.spans[0])[-1:]
-    names = [name.replace("assignments", "clusters", 1) for name in last]
-    return sum(len(ledger.folder.read_table(name)) for name in names if ledger.folder.exists(name)) if last else None
+        return StreamEnd(totals.counts["waiting"], last_clusters(ledger, span))

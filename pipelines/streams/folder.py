@@ -34,6 +34,7 @@ def open_stream(
         kept = {name: value for name, value in ledger.settings.options().items() if name in CHANGEABLE}
         ledger.check_settings(Settings.of(**settings.options() | kept))
         ledger.options = settings.options()  # stored with the next commit
+        ledger.upgrade_tables()
     if afresh or not ledger.spans or ledger.spans[0].checkpoint is None:
         span, checkpoint = Span(None, None, address), Checkpoint()
         if options.state:

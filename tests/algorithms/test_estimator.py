@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import streams_in_memory
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
@@ -82,3 +83,15 @@ def test_each_estimator_is_listed_and_documents_itself(algorithm):
     assert all(f"\n    {name}: " in kind.__doc__ for name in kind().get_params())
     example = doctest.DocTestParser().get_doctest(kind.__doc__, {}, algorithm, None, 0)
     assert f"{kind.__name__}()" in kind.__doc__ and doctest.DocTestRunner().run(example) == (0, 5)
+
+
+def test_the_whole_catalogue_is_described_and_predicted_after_a_quiet_window():
+    values, classes = streams_in_memory.blobs(600)
+    model = SIHD().fit(values)
+    numbers = model.labels_
+    model.partial_fit(values[classes == 0] + 0.01)
+    assert len({*model.labels_} - {-1}) == 1
+    assert len(model.clusters_) == len(model.stability_) == len(model.subspaces_) == 3
+    assert ((model.stability_ > 0.8) & (model.stability_ <= 1)).all()
+    assert np.mean(model.predict(values) == numbers) > 0.99
+    assert np.isnan(DenStream().fit(values).stability_).all()

@@ -26,7 +26,18 @@ from flink.harness import (
 )
 from messaging import as_arrow
 from pubsub_emulator import SIHD
-from support import FIXTURES, FLEET_FLAGS, files, read, run, saved, sihd, small_fleet
+from support import (
+    FIXTURES,
+    FLEET_FLAGS,
+    as_released,
+    files,
+    read,
+    run,
+    saved,
+    share_with_old_numbers,
+    sihd,
+    small_fleet,
+)
 
 from sihd.pipelines.fleet import fleet
 from sihd.transforms.io.outbox import json_lines
@@ -149,8 +160,9 @@ def test_a_savepoint_of_format_1_goes_on(flink, kafka, tmp_path):
     table, url, before = pq.read_table(stored / "readings.parquet"), kafka.create_topic("stored", 1), files(output)
     publish(url, [(0, as_arrow(table[row : row + 40])) for row in range(0, len(table), 40)])
     summary = drain(flink, url, output, *FLAGS, parallelism=2)
-    assert before.items() < files(output).items()
+    assert as_released(output, before) and "shifts" in read(output, "events")
     rows = read(output, "assignments")
+    assert share_with_old_numbers(rows, stored, rows["window"].min() + 1) > 0.9
     assert (summary["rows_in"], len(rows), rows["id"].nunique(), len(read(output, "rejected"))) == (360, 359, 359, 1)
 
 

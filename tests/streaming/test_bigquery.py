@@ -3,7 +3,7 @@ import pytest
 from messaging import BigQueryMock
 
 from sihd.common.errors import SihdError
-from sihd.transforms.io.bigquery import Dataset
+from sihd.transforms.io.bigquery import Dataset, schema
 from sihd.transforms.rows.block import REJECTED
 
 
@@ -17,3 +17,13 @@ def test_a_row_that_fails_for_a_passing_reason_is_sent_again(monkeypatch):
     service.faults = ["invalid"]
     with pytest.raises(SihdError, match="invalid"):
         dataset.insert("rejected", rows)
+
+
+def test_the_tables_of_an_earlier_release_gain_the_new_columns(monkeypatch):
+    pytest.importorskip("google.cloud.bigquery", reason="needs sihd[gcp]")
+    service, own = BigQueryMock(), {"name": "seen_by", "type": "STRING", "mode": "NULLABLE"}
+    monkeypatch.setenv(*service.env.popitem())
+    service.schemas |= {"events": [*schema("events")[:5], own], "clusters": schema("clusters")[:-1]}
+    Dataset("p.d")
+    assert service.schemas["clusters"] == schema("clusters")
+    assert service.schemas["events"] == [*schema("events")[:5], own, *schema("events")[5:]]

@@ -55,7 +55,12 @@ class Dataset:
         with _explained(name):
             self.client = bigquery.Client(name.rpartition(".")[0], credentials)
             for table in TABLES:
-                self.client.create_table(bigquery.Table(f"{name}.{table}", schema(table)), exists_ok=True)
+                wanted = bigquery.Table(f"{name}.{table}", schema(table))
+                found = self.client.create_table(wanted, exists_ok=True)
+                known = {column.name for column in found.schema}  # fewer, if an earlier release made the table
+                if new := [column for column in wanted.schema if column.name not in known]:
+                    found.schema = [*found.schema, *new]
+                    self.client.update_table(found, ["schema"])
 
     def insert(self, table: str, rows: pa.Table) -> None:
         cells = ({name: _cell(cell) for name, cell in row.items()} for row in json_rows(rows))

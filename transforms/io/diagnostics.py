@@ -7,7 +7,7 @@ the window keeps the lowest of those, which is a uniform sample whatever the ord
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import isqrt
@@ -27,7 +27,7 @@ DIAGNOSTICS = pa.schema([
     ("columns", _TEXTS), ("categories", _TEXTS), ("observed", _COUNTS), ("missing", _COUNTS),
     ("lacking_sources", _TEXTS), ("lacking_cells", _COUNTS),
     ("sample_sources", _TEXTS), ("sample_clusters", _COUNTS),
-    ("sample_uniform", pa.list_(pa.bool_())), ("sample_cells", pa.list_(pa.float32())),
+    ("sample_uniform", pa.list_(pa.bool_())), ("sample_cells", pa.list_(pa.float32())), ("choices", _TEXTS),
 ])  # fmt: skip
 
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 1024, 24, 3 << 17
@@ -84,7 +84,9 @@ def diagnostic_sample(rows: Rows, age: int, missing: np.ndarray, alone: bool) ->
     )
 
 
-def diagnostics(sources: Sequence[SampledSource], window: int, start: int, total: int, age: int) -> pa.Table:
+def diagnostics(
+    sources: Sequence[SampledSource], window: int, start: int, total: int, age: int, choices: Mapping[str, str]
+) -> pa.Table:
     """The window's one row, from its sources that have a feature, in order. `total` counts the rows of all sources."""
     columns = shared((source.sample.columns, len(source.cluster)) for source in sources)
     sizes = np.array([len(source.sample.values) for source in sources])
@@ -122,9 +124,10 @@ def diagnostics(sources: Sequence[SampledSource], window: int, start: int, total
         np.concatenate(clusters),
         uniform[chosen],
         fewest_digits(np.concatenate(values)).ravel(),
+        [f"{question}: {answer}" for question, answer in choices.items()],
     ]
     cells = [pa.ListArray.from_arrays([0, len(items)], items) for items in map(pa.array, lists)]
-    schema = DIAGNOSTICS.set(len(DIAGNOSTICS) - 1, pa.field("sample_cells", cells[-1].type))
+    schema = DIAGNOSTICS.set(len(DIAGNOSTICS) - 2, pa.field("sample_cells", cells[-2].type))
     return pa.table([[start], [window], [total], *cells], schema=schema)
 
 

@@ -15,6 +15,7 @@ from .tables import WindowOutput
 
 PUBLISHED = ("events", "assignments")
 MESSAGE_BYTES = 900_000  # Kafka takes a megabyte by default, and Pub/Sub more
+_NAMED_SOURCES = 1000  # of an event, so that it fits in a message
 Json = str | float | bool | list["Json"] | None
 
 
@@ -32,6 +33,8 @@ class OutgoingMessage:
 
 def messages(name: str, table: pa.Table) -> Iterator[OutgoingMessage]:
     """One window's table, as JSON Lines. An event is a message of its own, and assignments share as few as they can."""
+    if (place := table.schema.get_field_index("sources")) >= 0:
+        table = table.set_column(place, "sources", pc.list_slice(table["sources"], 0, _NAMED_SOURCES))
     lines, window = json_lines(table), table["window"][0].as_py()
     groups = chunks(lines, lambda line: len(line) + 1, MESSAGE_BYTES, most=1 if name == "events" else None)
     for index, group in enumerate(groups):

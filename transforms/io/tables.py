@@ -15,6 +15,7 @@ from .receipt import Receipt
 
 _WINDOW = [("window_start", TIME), ("window", pa.int64())]
 _NAMES, _NUMBERS = pa.list_(pa.string()), pa.list_(pa.float32())
+_MEMBERS = [("size", pa.int64()), ("sources", _NAMES)]
 
 SCHEMAS = {
     "assignments": pa.schema([
@@ -22,10 +23,13 @@ SCHEMAS = {
         ("outlier_score", pa.float32()), ("missing_cells", pa.int32()), ("label", pa.string()),
     ]),
     "clusters": pa.schema([
-        *_WINDOW, ("cluster", pa.int64()), ("size", pa.int64()), ("sources", _NAMES), ("subspace", _NAMES),
-        ("weights", _NUMBERS), ("centre", _NUMBERS), ("spread", _NUMBERS),
+        *_WINDOW, ("cluster", pa.int64()), *_MEMBERS, ("subspace", _NAMES),
+        ("weights", _NUMBERS), ("centre", _NUMBERS), ("spread", _NUMBERS), ("stability", pa.float32()),
     ]),
-    "events": pa.schema([*_WINDOW, ("cluster", pa.int64()), ("kind", pa.string()), ("involved", pa.list_(pa.int64()))]),
+    "events": pa.schema([
+        *_WINDOW, ("cluster", pa.int64()), ("kind", pa.string()), ("involved", pa.list_(pa.int64())),
+        *_MEMBERS, ("columns", _NAMES), ("shifts", _NUMBERS),
+    ]),
     "imputed": pa.schema([("id", pa.string())]),  # and the features
     "intervals": pa.schema([
         ("id", pa.string()), ("column", pa.string()), ("value", pa.float32()),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,15 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import NOISE, Record
-from ...algorithms.columns import display, parse, shared, union
+from ...algorithms.columns import parse, shared, union
 from ...algorithms.model import WindowClusters
 from ...algorithms.numeric.threads import one_blas_thread
 from ...algorithms.scores import shape_scores
 from ..io.diagnostics import SampledSource, diagnostics
 from ..io.receipt import Receipt
-from ..io.tables import SCHEMAS, WIDE_SCHEMAS, WindowOutput, conformed, widest
+from ..io.tables import SCHEMAS, WindowOutput, conformed, widest
 from ..rows.block import TIME
 from ..settings.job import Settings
+from .cluster_tables import cluster_tables
 from .options import GraphOptions
 from .source import SourceWindow
 
@@ -56,10 +56,11 @@ def labelled(settings: Settings, source: SourceWindow, merged: WindowClusters | 
     """The rows with their final clusters. A window in which no source had a feature has none."""
     if merged is None or source.local is None:
         cluster, score = np.full(len(source.times), NOISE), np.ones(len(source.times), np.float32)
-    else:
-        with one_blas_thread():
-            cluster, score = settings.model.label(merged, source.local)
-    return replace(source, local=None, cluster=cluster, score=score)
+        return replace(source, local=None, cluster=cluster, score=score)
+    with one_blas_thread():
+        cluster, score = settings.model.label(merged, source.local)
+    moments = settings.model.moments(merged, source.local, cluster)
+    return replace(source, local=None, cluster=cluster, score=score, moments=moments)
 
 
 def window_output(
@@ -74,23 +75,19 @@ def window_output(
     )
     start = int(times.min()) if timed and windows.by_count else windows.start(window)
     keys, rows = pa.concat_tables(source.keys for source in sources).combine_chunks(), len(times)
-    when = {"window_start": start, "window": window}
     columns = [keys["id"], keys["source"], times if timed else pa.nulls(rows, TIME)]
     columns += [np.full(rows, start), np.full(rows, window), cluster, score, missing, keys["label"]]
     tables = {"assignments": pa.table(columns, schema=SCHEMAS["assignments"])}
     if merged is not None:
-        events = [{"cluster": e.cluster, "kind": e.kind, "involved": e.involved} for e in merged.events]
-        for name, records in (("clusters", _clusters(merged, sources)), ("events", events)):
-            if records:
-                schema = (WIDE_SCHEMAS if merged.offsets else SCHEMAS)[name]
-                tables[name] = pa.Table.from_pylist([when | record for record in records], schema)
+        tables |= cluster_tables(merged, sources, start)
     sampled = [
         SampledSource(own.source, own.diagnostic_sample, own.cluster)
         for own in sources
         if own.diagnostic_sample and own.cluster is not None
     ]
     if sampled:
-        tables["diagnostics"] = diagnostics(sampled, window, start, rows, merged.age if merged else 0)
+        age, choices = (merged.age, getattr(merged.clustering.detail, "choices", {})) if merged else (0, {})
+        tables["diagnostics"] = diagnostics(sampled, window, start, rows, age, choices)
     unshared = _unshared_columns(sources)
     for name in settings.emit:
         if parts := [source.extras[name] for source in sources if name in source.extras]:
@@ -119,28 +116,3 @@ def _unshared_columns(sources: Sequence[SourceWindow]) -> set[str]:
     layouts = [(source.diagnostic_sample.columns, len(source.times)) for source in sources if source.diagnostic_sample]
     kept, every = shared(layouts), union(columns for columns, _ in layouts)
     return set() if kept == every else {parse(f)[0] for f in every} - {parse(f)[0] for f in kept}
-
-
-def _clusters(merged: WindowClusters, sources: Sequence[SourceWindow]) -> list[dict[str, object]]:
-    sizes: Counter[int] = Counter()
-    members = defaultdict(list)
-    for source in sources:
-        assert source.cluster is not None
-        tally = Counter(source.cluster.tolist())
-        sizes.update(tally)
-        for number in tally:
-            members[number].append(source.source)
-    found, centres, records = merged.clustering, merged.centres, []
-    names = list(map(display, found.columns))
-    for index in np.argsort(merged.numbers):
-        number, subspace = int(merged.numbers[index]), found.subspace(index)
-        records.append({
-            "cluster": number,
-            "size": sizes[number],
-            "sources": members[number],
-            "subspace": list(map(names.__getitem__, subspace.tolist())),
-            "weights": found.weight[index, subspace],
-            "centre": centres[index, subspace],
-            "spread": found.spread[index, subspace],
-        })  # fmt: skip
-    return records

@@ -12,6 +12,7 @@ import pyarrow as pa
 from ...algorithms.base import Record, Rows
 from ...algorithms.columns import display, is_indicator
 from ...algorithms.impute import Donors, Imputed, impute, remember
+from ...algorithms.moments import SubspaceMoments
 from ...algorithms.offsets import Centred
 from ...algorithms.sample import Sample
 from ...algorithms.scores import Probe
@@ -42,7 +43,7 @@ class SourceState(Record):
 
 @dataclass(frozen=True)
 class SourceWindow(Record):
-    """A source's window on its way to the output. Relabelling trades `local` for clusters and scores."""
+    """A source's window on its way to the output. Relabelling trades `local` for clusters, scores and moments."""
 
     source: str
     window: int
@@ -57,6 +58,7 @@ class SourceWindow(Record):
     cluster: np.ndarray | None = None
     score: np.ndarray | None = None
     probe: Probe | None = None  # for the silhouette, when there are labels
+    moments: SubspaceMoments | None = None
 
 
 class PreparedRows(NamedTuple):

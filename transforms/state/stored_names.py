@@ -31,6 +31,7 @@ CLASSES = {
     "Imputed": "algorithms.impute:Imputed",
     "Verdict": "algorithms.model:WindowClusters",
     "StreamState": "algorithms.model:StreamState",
+    "SubspaceMoments": "algorithms.moments:SubspaceMoments",
     "Centred": "algorithms.offsets:Centred",
     "AdaptiveCentres": "algorithms.papers.adaptive_kmeans:AdaptiveCentres",
     "PaperState": "algorithms.papers.base:PaperState",

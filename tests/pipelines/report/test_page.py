@@ -123,14 +123,31 @@ def test_a_cluster_of_two_labels_names_both(tmp_path):
     assert sorted(map(sorted, labels)) == [["sit", "stand"], ["walk"]]
 
 
-def test_a_drift_names_the_column_that_moved_and_a_new_column_is_named(tmp_path):
+def stepped(root, *flags):
+    """The page's words, for two clusters of which one moves from 12 to 15 in column d."""
     group, values = folders.two_groups(1920)
     late = np.arange(1920) >= 1440
     values[late & (group == 1), 3] += 3
     table = pd.DataFrame(values, columns=list("abcdefg")).assign(extra=np.where(late, 0.5, np.nan))
-    folders.clustered(tmp_path / "out", table, "--window", "240rows")
+    folders.clustered(root, table, "--window", "240rows", *flags)
+    assert sihd("report", root).code == 0
+    return words(root / "report.html")
+
+
+def test_an_event_shows_its_columns(tmp_path):
+    shift = re.findall(r"drifted: d higher by ([\d.]+)", stepped(tmp_path / "out"))[-1]
+    assert float(shift) == pytest.approx(3, rel=0.2)
+
+
+def test_a_lone_cluster_is_set_apart_by_nothing(tmp_path):
+    folders.clustered(tmp_path / "out", pd.DataFrame(folders.two_groups(800)[1][::2]).add_prefix("x"))
     assert sihd("report", tmp_path / "out").code == 0
     text = words(tmp_path / "out/report.html")
+    assert "It is the only cluster" in text and "Subspaces" not in text
+
+
+def test_a_drift_that_names_no_column_is_explained_and_a_new_column_is_named(tmp_path):
+    text = stepped(tmp_path / "out", "--algorithm", "adaptive-kmeans", "--clusters", "2")
     before, after = re.findall(r"drifted: d from ([\d.]+) to ([\d.]+)", text)[-1]
     assert (float(before), float(after)) == pytest.approx((12, 15), abs=0.4)
     assert "drifted : its values have moved" in text and "counted only from then: extra" in text

@@ -11,7 +11,7 @@ from sihd.transforms.state.codec import pack, unpack
 
 def table_of(sources, age=0):
     own = [SampledSource(source.source, source.diagnostic_sample, source.cluster) for source in sources]
-    return diagnostics(own, sources[0].window, 0, sum(len(source.times) for source in sources), age)
+    return diagnostics(own, sources[0].window, 0, sum(len(source.times) for source in sources), age, {})
 
 
 def numbered(source, rows, width=40, window=0, age=0):

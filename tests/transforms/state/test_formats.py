@@ -3,10 +3,13 @@
 import json
 import shutil
 
+import duckdb
+import pyarrow.parquet as pq
 import pytest
-from support import FIXTURES, files, read, sihd
+from support import FIXTURES, as_released, files, read, share_with_old_numbers, sihd
 
 from sihd.pipelines.ledger import Ledger
+from sihd.transforms.io.tables import SCHEMAS
 from sihd.transforms.state.codec import FORMAT
 
 formats = pytest.mark.parametrize("stored", sorted(FIXTURES.glob("format-*")), ids=lambda p: p.name)
@@ -30,16 +33,17 @@ def test_a_stored_folder_is_read_and_continued(stored, tmp_path):
         == 0
     )
     assert go_on(stored, output).summary["assigned"] == 120
-    assert before.items() <= files(output).items()
+    assert as_released(output, before)
+    for table in ("clusters", "events", "diagnostics"):
+        found, by_duckdb = read(output, table), duckdb.sql(f"from '{output}/{table}/*.parquet'").df()
+        assert list(found) == list(by_duckdb) == pq.read_table(output / table).column_names == SCHEMAS[table].names
+        assert len(found) == len(by_duckdb) > 0
+    clusters = read(output, "clusters")
+    assert (clusters["stability"].notna() == (clusters["window"] == clusters["window"].max())).all()
+    assert sihd("report", output).code == 0
     rows = read(output, "assignments")
     assert (len(rows), len(read(output, "imputed")), len(read(output, "rejected"))) == (359, 359, 1)
-    modes = read(stored, "readings.parquet").set_index("id")["mode"]
-    rows = rows.assign(mode=modes[rows["id"].astype(int)].to_numpy()).query("mode != 'outlier'")
-    is_new = rows["window"] == rows["window"].max()
-    numbers = rows[~is_new].groupby("mode")["cluster"].agg(lambda clusters: clusters.mode()[0])
-    known = rows[is_new & rows["mode"].isin(numbers.index)]
-    assert numbers.nunique() > 2
-    assert (known["cluster"] == known["mode"].map(numbers)).mean() > 0.8
+    assert share_with_old_numbers(rows, stored, rows["window"].max()) > 0.9
 
 
 @formats

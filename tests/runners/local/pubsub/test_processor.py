@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from messaging import BAD, FLEET_OPTIONS, WINDOW_TABLES, as_arrow, as_json, from_files, pieces, unruly
-from support import FIXTURES, KEYS, files, read, sihd, small_fleet
+from support import FIXTURES, KEYS, as_released, files, read, share_with_old_numbers, sihd, small_fleet
 
 from sihd.common.errors import UsageError
 from sihd.pipelines.ledger import Ledger
@@ -88,9 +88,10 @@ def test_a_stream_that_a_release_left_with_open_windows_goes_on(tmp_path):
     messages = published(as_arrow(table[row : row + 40]) for row in range(0, len(table), 40))
     assert processor.store(messages[5:]) == messages[6:]
     settle(processor, MINUTE)
-    assert before.items() < files(out, WINDOW_TABLES).items()
+    assert as_released(out, before) and "shifts" in read(out, "events")
     rows = read(out, "assignments")
     assert (len(rows), rows["id"].nunique(), len(read(out, "rejected"))) == (359, 359, 1)
+    assert share_with_old_numbers(rows, stored, rows["window"].min() + 1) > 0.9
 
 
 def test_a_backlog_in_any_order_is_whole_and_goes_through_in_slices(tmp_path):
