@@ -132,6 +132,9 @@ class Algorithm(ABC):
     `label` and `predict` in float64 if their source lies too far from the others for float32.
     """
 
+    # Whether a summary's centres are single rows, in which case the sample keeps the extreme sources too.
+    SAMPLES_ROWS: ClassVar[bool] = False
+
     clusters: int | None = None
 
     def faded(self, memory: Learnt, weight: Callable[[int], float]) -> Learnt:

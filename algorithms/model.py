@@ -95,7 +95,7 @@ class Model:
         return wrapped(state, offsets), summary, local
 
     def sample(self, summary: Summary) -> Sample:
-        return Sample.of(summary, self._method.brief(summary))
+        return Sample.of(summary, self._method.brief(summary), keep_extremes=self.algorithm.SAMPLES_ROWS)
 
     def conclude(self, state: StreamState | None, sample: Sample) -> StreamState:
         """One window of all sources."""
@@ -149,7 +149,7 @@ class Model:
     def _summaries(self, state: StreamState | None, sample: Sample) -> list[Summary]:
         """The window's own, and the earlier ones that still count, faded."""
         weights = [(old, self._weight(old.window, sample.window)) for old in (state.earlier if state else ())]
-        return [*sample.summaries, *(replace(old, size=old.size * weight) for old, weight in weights if weight)]
+        return [*sample.weighted(), *(replace(old, size=old.size * weight) for old, weight in weights if weight)]
 
     def _weight(self, earlier: int, window: int) -> float:
         """How much an earlier step still counts in this window."""

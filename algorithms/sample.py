@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from .base import Record, Summary, stable_hash
+from .extremes import extremes
 
-BUDGET_BYTES = 24 << 20  # two thirds for whole summaries, and the rest for brief ones
+BUDGET_BYTES = 24 << 20  # two thirds for whole summaries, and the rest for brief ones. Extremes get a third more
 _LEAST_BYTES = 4 << 10  # bounds the number of summaries too, when they are tiny
 _NO_CUTOFF = 1 << 63
 
@@ -31,7 +34,10 @@ def array_bytes(value: object) -> int:
 
 @dataclass(frozen=True)
 class Sample(Record):
-    """The summaries of lowest hash that fit, at least one, and then in brief as many of the next as fit."""
+    """The summaries of lowest hash that fit, at least one, and then in brief as many of the next as fit.
+
+    If it keeps extremes, the briefs of the sources that lie furthest out follow those, whatever their hash.
+    """
 
     window: int
     summaries: tuple[Summary, ...]
@@ -41,30 +47,59 @@ class Sample(Record):
     cutoff: int = _NO_CUTOFF
     brief_from: int = _NO_CUTOFF
     briefs: tuple[Summary | None, ...] = ()  # None where a summary is as brief as it gets
+    rows: int = 0  # of all sources, kept or not. This and the next are 0 unless it keeps extremes
+    brief_cost: int = 0  # the greatest
 
     @staticmethod
-    def of(summary: Summary, brief: Summary | None = None) -> Sample:
+    def of(summary: Summary, brief: Summary | None = None, *, keep_extremes: bool = False) -> Sample:
         priority = stable_hash(summary.source, summary.window)
-        return Sample(summary.window, (summary,), (priority,), (_cost((summary, brief)),), briefs=(brief,))
+        sample = Sample(summary.window, (summary,), (priority,), (_cost((summary, brief)),), briefs=(brief,))
+        if keep_extremes:
+            return replace(sample, rows=round(summary.size.sum()), brief_cost=_cost(brief or summary))
+        return sample
 
     @staticmethod
     def merge(samples: Iterable[Sample], budget: int = BUDGET_BYTES) -> Sample:
         samples = list(samples)
         cutoff, brief_from = min(s.cutoff for s in samples), min(s.brief_from for s in samples)
-        entries = [entry for s in samples for entry in zip_longest(s.priorities, s.summaries, s.costs, s.briefs)]
+        entries = [_Entry(*e) for s in samples for e in zip_longest(s.summaries, s.priorities, s.costs, s.briefs)]
+        entries.sort(key=lambda entry: entry.priority)
         kept, whole, short = [], 0, 0
-        for priority, summary, cost, brief in sorted(entries, key=lambda entry: entry[0]):
-            whole += cost
-            if priority >= brief_from or (kept and whole > budget * 2 // 3):
-                brief_from = min(brief_from, priority)
-                summary, cost, brief = (summary, cost, None) if brief is None else (brief, _cost(brief), None)
-                short += cost
-            if priority >= cutoff or short > budget // 3:
-                cutoff = min(cutoff, priority)
+        for entry in entries:
+            whole += entry.cost
+            if entry.priority >= brief_from or (kept and whole > budget * 2 // 3):
+                brief_from, entry = min(brief_from, entry.priority), entry.in_brief()
+                short += entry.cost
+            if entry.priority >= cutoff or short > budget // 3:
+                cutoff = min(cutoff, entry.priority)
                 break
-            kept.append((summary, priority, cost, brief))
+            kept.append(entry)
+        rows, brief_cost = sum(s.rows for s in samples), max(s.brief_cost for s in samples)
+        if brief_cost and len(kept) < len(entries):
+            places = extremes([entry.brief or entry.summary for entry in entries], budget // 3 // (2 * brief_cost))
+            kept += [entries[place].in_brief() for place in sorted(places) if place >= len(kept)]
         summaries, priorities, costs, briefs = zip(*kept, strict=True)
-        return Sample(max(s.window for s in samples), summaries, priorities, costs, cutoff, brief_from, briefs)
+        window = max(s.window for s in samples)
+        return Sample(window, summaries, priorities, costs, cutoff, brief_from, briefs, rows, brief_cost)
+
+    def weighted(self) -> list[Summary]:
+        """The summaries. Those kept by hash stand for the sources left out too, and an extreme only for itself."""
+        if not self.rows or self.cutoff == _NO_CUTOFF:
+            return list(self.summaries)
+        count = bisect_left(self.priorities, self.cutoff)
+        drawn, extreme = self.summaries[:count], self.summaries[count:]
+        weight = (self.rows - sum(s.size.sum() for s in extreme)) / sum(s.size.sum() for s in drawn)
+        return [*(replace(summary, size=summary.size * weight) for summary in drawn), *extreme]
+
+
+class _Entry(NamedTuple):
+    summary: Summary
+    priority: int
+    cost: int
+    brief: Summary | None
+
+    def in_brief(self) -> _Entry:
+        return self if self.brief is None else _Entry(self.brief, self.priority, _cost(self.brief), None)
 
 
 def _cost(value: object) -> int:

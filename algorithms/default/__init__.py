@@ -22,6 +22,8 @@ class Sihd(Algorithm):
     Reference: "Incomplete high dimensional data streams clustering", whose stages it follows.
     """
 
+    SAMPLES_ROWS = True
+
     def step(
         self, state: SourceHistory | None, rows: Rows, rng: np.random.Generator
     ) -> tuple[SourceHistory, Summary, FilledRows]:

@@ -47,7 +47,9 @@ class SpillStore:
         return content
 
     def send_sample(self, sample: Sample) -> Sample:
-        """Samples can be merged without opening their summaries."""
+        """Samples can be merged without opening their summaries, except that the search for extremes reads briefs."""
+        if sample.brief_cost and sample.briefs == (None,):
+            return sample
         return replace(sample, summaries=tuple(self._spill(item, pack(item)) or item for item in sample.summaries))
 
     def merge(self, samples: Sequence[Sample]) -> Sample:
