@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from ..base import Clustering, Event, Record, Summary
+from ..base import NOISE, Clustering, Event, Record, Summary
 from ..columns import Columns, align, shared, union
 from . import thresholds as t
 from .description import changed_columns, described, nothing
@@ -71,10 +71,12 @@ class Catalogue(Record):
         if grown.cluster.max() >= (count or t.MOST_CLUSTERS):
             return repartitioned(reservoir, count, rng)
         is_stale = reservoir.size @ reservoir.is_fresh > t.FRESH * reservoir.size.sum()
-        waiting = np.count_nonzero(grown.cluster == UNFAMILIAR)
-        misfits = new.size @ is_odd > t.MISFIT * new.size.sum() and waiting >= t.MISFIT_POINTS
         is_changed = not np.array_equal(np.unique(grown.cluster[grown.cluster >= 0]), np.arange(clusters))
-        if is_stale or misfits or (is_changed and classifier.needs_holes):
+        waiting, misfits = np.flatnonzero(grown.cluster == UNFAMILIAR), 0
+        if new.size @ is_odd > t.MISFIT * new.size.sum() and len(waiting) >= t.MISFIT_POINTS:
+            nearest = classifier.of_points(grown.take(waiting)).cluster
+            misfits = np.count_nonzero(nearest == NOISE)
+        if is_stale or misfits >= t.MISFIT_POINTS or (is_changed and classifier.needs_holes):
             return repartitioned(grown, count, rng)
         return refitted(grown, classifier, rng) if is_changed else None
 
@@ -105,19 +107,18 @@ class Catalogue(Record):
 
     def _watching(self, new: Reservoir) -> Catalogue:
         found = self.clustering
-        if not len(found.size):
+        if self.reservoir is None or not len(found.size):
             return replace(self, clustering=nothing(new.columns))
         cluster = new.cluster
         if (cluster == UNFAMILIAR).any():
             cluster = found.detail.of_points(new).cluster
-        used = found.detail.view.scale.gain > 0
-        rows = np.where(used, align(new.observed, new.columns, found.columns), np.float32(np.nan))
-        drift, shifts = self.drift.watched(rows, cluster, found.spread)
+        rows = align(new.observed, new.columns, found.columns)
+        least = t.LEAST_SPREAD * found.detail.view.ranges(self.reservoir)
+        drift, shifts = self.drift.watched(rows, cluster, np.hypot(found.spread, least))
         events = [
             Event(int(found.numbers[index]), "drifted", (), *changed_columns(found, index, shifts[index]))
             for index in np.flatnonzero(shifts.any(1))
         ]
-        assert self.reservoir is not None
         kept = self.reservoir.cluster >= 0
         size = np.bincount(self.reservoir.cluster[kept], self.reservoir.size[kept], len(found.size))
         return replace(self, clustering=replace(found, size=size, events=(*found.events, *events)), drift=drift)

@@ -39,9 +39,9 @@ class Graph:
         count = int(group.max()) + 1
         return np.bincount(group[self.start] * count + group[self.end], self.weight, count**2).reshape(count, count)
 
-    def modularity(self, group: np.ndarray) -> float:
-        linked = self.between(group)
-        return float(linked.trace() / linked.sum() - np.square(linked.sum(1) / linked.sum()).sum())
+    def cut(self, group: np.ndarray) -> float:
+        """The share of the links that run between groups."""
+        return float(self.weight @ (group[self.start] != group[self.end]) / self.weight.sum())
 
     def communities(self, resolution: float, rng: np.random.Generator) -> np.ndarray:
         """The Louvain method."""

@@ -11,7 +11,7 @@ from ..numeric.jit import kernel
 from .projection import principal_axes, renumber
 from .prototypes import Labels
 from .scaling import moments, patched
-from .thresholds import BINS, DENSE, DENSE_GAIN, SHARED, TIGHT
+from .thresholds import BINS, DENSE, DENSE_GAIN, SHARED, TIGHT, UNCORRELATED
 
 _REGIONS = 384
 _SEEDS = 64
@@ -130,7 +130,7 @@ class Subspaces(Record):
 
 def subspace_clusters(scaled: np.ndarray, most: int | None, rng: np.random.Generator) -> Subspaces | None:
     """At most `most` clusters, if they explain clearly more than the correlations between the columns do."""
-    if scaled.shape[1] < 6 or len(scaled) < 64 or (related := _correlation(scaled, rng)) > 20:
+    if scaled.shape[1] < 6 or len(scaled) < 64 or (related := _correlation(scaled, rng)) > UNCORRELATED:
         return None
     if (mined := _mine(scaled, most)) is None:
         return None

@@ -53,6 +53,12 @@ class View(Record):
         frames = (align(part, reservoir.columns, self.columns) for part in (reservoir.mean, reservoir.deviation))
         return self._standardised(values, *(part[reservoir.source] for part in frames))
 
+    def ranges(self, reservoir: Reservoir) -> np.ndarray:
+        """Of each column in the user's units, or infinite if it is not used."""
+        unit = 1 if self.floor is None else align(moments(reservoir.deviation)[1][0], reservoir.columns, self.columns)
+        with np.errstate(divide="ignore"):
+            return unit / (self.scale.bend.astype(float) * self.scale.gain)
+
     def _standardised(self, values: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             return ((values - mean) / np.fmax(deviation, self.floor)).clip(-1e9, 1e9)
@@ -88,8 +94,8 @@ def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = No
     plain = _embedded(reservoir, _view(reservoir, None, screen, rng), rng)
     if len(reservoir.sources) < 2 or len(reservoir) < 4 * len(reservoir.sources):
         return plain
-    means = moments(plain.rows, reservoir.source)[1]
-    if np.nanmax(np.nansum(np.square(means - moments(plain.rows)[1]), axis=1)) < plain.points.var(0).sum() / 2:
+    unaligned = gaps(plain.points, reservoir.source, rng)
+    if unaligned.extra.mean() < t.APART:
         return plain
     floor = np.fmax(np.nan_to_num(moments(reservoir.deviation)[1][0]) * 1e-6, 1e-30).astype(np.float32)
     own = _embedded(reservoir, _view(reservoir, floor, screen, rng), rng)
@@ -97,12 +103,8 @@ def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = No
     signs = rng.choice(np.array((-1, 1), np.float32), (len(reservoir.sources), own.filled.shape[1]))
     flipped = (own.filled - own.filled.mean(0)) * signs[reservoir.source]
     flipped = flipped @ principal_axes(flipped, t.AXES, rng)
-    left = [_unexplained(points, reservoir.source, rng) for points in (own.points, plain.points, flipped)]
-    return own if left[0] < t.BETTER_VIEW * min(left[1:]) else plain
-
-
-def _unexplained(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> float:
-    return gaps(points, source, rng).other
+    standard, chance = (gaps(points, reservoir.source, rng) for points in (own.points, flipped))
+    return own if standard.extra.mean() < t.ALIKE * (chance.extra.mean() - 0.02) else plain
 
 
 def _view(reservoir: Reservoir, floor: np.ndarray | None, screen: bool, rng: np.random.Generator) -> View:

@@ -12,7 +12,7 @@ from . import thresholds as t
 from .communities import Graph
 from .kmeans import kmeans, refined
 from .neighbours import squares
-from .projection import group_means, renumber
+from .projection import group_means, overlap, renumber
 from .separation import distinct
 
 _FEW_POINTS = 8
@@ -35,7 +35,7 @@ def partition(
     offers = [(method, _convex(points, graph, group)) for method, group in offers]
     if count is not None:
         natural = distinct(points, graph.communities(t.COARSE, rng), graph, t.SEPARATION)
-        if natural.max() + 1 == count and graph.between(natural).trace() > 0.99 * graph.weight.sum():
+        if natural.max() + 1 == count and graph.cut(natural) < 0.01:
             offers = [("communities", natural)]
     rivals = [group for _, group in offers]
     scores = [np.mean([agreement(group, rival) for rival in rivals]) for group in rivals]
@@ -46,11 +46,6 @@ def partition(
     if count is not None:
         group = distinct(points, group, graph, t.ASKED_SEPARATION)
     return Partition(group, method, rivals)
-
-
-def overlap(ours: np.ndarray, theirs: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
-    shape = ours.max() + 1, theirs.max() + 1
-    return np.bincount(ours * shape[1] + theirs, weight, shape[0] * shape[1]).reshape(shape)
 
 
 def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -106,4 +101,4 @@ def _convex(points: np.ndarray, graph: Graph, group: np.ndarray) -> np.ndarray:
     """The groups as Gaussians, unless the graph shows that they have another shape."""
     better = refined(points, group)
     is_whole = better.max() == group.max()
-    return better if is_whole and graph.modularity(better) > graph.modularity(group) - t.REFINING_LOSS else group
+    return better if is_whole and graph.cut(better) < t.CONVEX_CUT * graph.cut(group) else group

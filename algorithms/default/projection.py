@@ -78,3 +78,9 @@ def renumber(group: np.ndarray) -> np.ndarray:
     present = np.bincount(np.maximum(group, -1) + 1, minlength=1) > 0
     present[0] = False
     return (np.cumsum(present) - 1)[np.maximum(group, -1) + 1]
+
+
+def overlap(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """The points that each of our groups shares with each of theirs."""
+    shape = ours.max() + 1, theirs.max() + 1
+    return np.bincount(ours * shape[1] + theirs, minlength=shape[0] * shape[1]).reshape(shape)

@@ -14,14 +14,16 @@ from .dense_regions import Subspaces, subspace_clusters
 from .embedding import Embedding, View, embed, local_scatter
 from .kmeans import kmeans
 from .neighbours import nearest, squares
-from .partition import overlap, partition
-from .projection import principal_axes, renumber, whitener, within
+from .partition import partition
+from .projection import overlap, principal_axes, renumber, whitener, within
 from .prototypes import Labels, Prototypes, prototypes
 from .reservoir import UNFAMILIAR, Reservoir
 from .scaling import patched
-from .separation import Shape, distinct
+from .separation import Shape, corroborated, distinct
 from .source_alignment import aligned
 from .splitting import traded
+
+_TRIES = 16
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Genera
     if count is not None:
         found = found._replace(group=traded(plain, source, found.group, incumbent, count))
     group = found.group[copy]
+    if count is None and source.max() > 0:
+        group = corroborated(embedding.rows, group, sample.source, sample.cluster)
     group = _with_clear_clusters(embedding.rows, group, sample.cluster, count or t.MOST_CLUSTERS)
     group = _without_strays(embedding, group, sample)
     if group.max() < 0:
@@ -106,12 +110,15 @@ def with_newborn(reservoir: Reservoir, classifier: Classifier, rng: np.random.Ge
     points = points @ principal_axes(points, t.LOCAL_AXES, rng)
     graph = Graph.of(points, t.BIRTH_POINTS - 1)
     group = distinct(points, graph.communities(t.COARSE, rng), graph, t.SEPARATION)
-    if not (groups := list(filter(is_enough, (odd[group == index] for index in range(group.max() + 1))))):
+    # A step in one column is too small to show among neighbours, so each source's points are tried as a group too.
+    groups = [odd[key == each] for key in (group, part.source) for each in np.argsort(-np.bincount(key))[:_TRIES]]
+    if not (groups := list(filter(is_enough, groups))):
         return reservoir
     rows, cluster = classifier.view.of_points(reservoir.observed, reservoir), reservoir.cluster.copy()
     shapes, born = [Shape.of(rows[cluster == c]) for c in np.unique(cluster[cluster >= 0])], classifier.model.clusters
-    for points in sorted(groups, key=len, reverse=True):
-        if all(map((shape := Shape.of(rows[points])).stands_clear_of, shapes)):
+    for points in groups:
+        points = points[cluster[points] == UNFAMILIAR]
+        if is_enough(points) and all(map((shape := Shape.of(rows[points])).stands_clear_of, shapes)):
             cluster[points], born = born, born + 1
             shapes.append(shape)
     return replace(reservoir, cluster=cluster)
@@ -145,7 +152,7 @@ def _with_clear_clusters(rows: np.ndarray, group: np.ndarray, before: np.ndarray
         own = before == cluster
         if own.any() and group.max() + 1 < most:
             rest = (group == np.bincount(group[own]).argmax()) & ~own & (before >= 0)
-            if rest.any() and Shape.of(rows[own]).stands_clear_of(Shape.of(rows[rest])):
+            if rest.any() and Shape.of(rows[own]).stands_clear_of(Shape.of(rows[rest]), 1 / t.HABIT):
                 group[own] = group.max() + 1
     return renumber(group)
 

@@ -28,14 +28,13 @@ def _bent(values: np.ndarray, origin: np.ndarray, bend: np.ndarray, gain: np.nda
         for column in range(values.shape[1]):
             x = (values[row, column] - origin[column]) * bend[column]
             x = far if x > far else -far if x < -far else x
-            length = np.sqrt(one + x * x)
-            y = x * np.sqrt(np.sqrt(length)) / length * gain[column]
+            y = x / np.sqrt(np.sqrt(one + x * x)) * gain[column]
             out[row, column] = cap if y > cap else -cap if y < -cap else y
 
 
 @dataclass(frozen=True)
 class Scale(Record):
-    """Gives each column's range a width of 1: linear about the median, and like a fourth root in the tails."""
+    """Gives each column's range a width of 1: linear about the median, and like a square root in the tails."""
 
     LEVELS = ("origin",)
 
@@ -67,8 +66,8 @@ def robust_scale(values: np.ndarray) -> Scale:
     low, high = np.where(high > low, (low, high), (least, most))
     width = np.where(upper > lower, t.BEND * (upper - lower), high - low)
     bend = 1 / np.where(width > 1e-30, width, np.fmax(np.abs(median), 1))
-    ends = np.array((low - median, high - median), float) * bend
-    span = np.ptp(ends / (1 + ends**2) ** 0.375, axis=0)
+    ends = (np.array((low - median, high - median), float) * bend).clip(-t.WILD / t.BEND, t.WILD / t.BEND)
+    span = np.ptp(ends / (1 + ends**2) ** 0.25, axis=0)
     return Scale(median, bend.astype(np.float32), (1 / np.where(span > 1e-6, span, 1)).astype(np.float32))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..numeric.jit import kernel, vector_kernel
 from . import thresholds as t
 from .communities import Graph
-from .projection import renumber, whitener, within
+from .projection import overlap, renumber, whitener, within
 from .scaling import moments
 
 _BINS = 16
@@ -127,6 +127,37 @@ def evidence(points: np.ndarray, side: np.ndarray, separation: float) -> float:
     return _evidence(_line(points, np.argsort(side, kind="stable"), first), first, separation, t.DIP)
 
 
+def corroborated(rows: np.ndarray, group: np.ndarray, source: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """A slight difference that only one source shows is a quirk, and not a mode.
+
+    So a group that is one source's own joins the nearest that it neither lies far from nor stands clear of.
+    `before` has each row's cluster in the catalogue, or is negative.
+    """
+    variance, table = np.nansum(moments(rows)[2] ** 2), overlap(group, source)
+    expected = table.sum(0) / len(rows)
+    is_own = ((table / table.sum(1, keepdims=True) - expected) / (1 - expected)).max(1) > t.OWN
+    shapes = {g: Shape.of(rows[group == g]) for g in range(len(table))}
+
+    def margin(a: int, b: int) -> float:
+        ours, theirs = (np.bincount(before[group == g].clip(min=-1) + 1).argmax() for g in (a, b))
+        return 1 if not ours * theirs else t.HABIT if ours == theirs else 1 / t.HABIT
+
+    def quirks(a: int, others: Iterable[int]) -> dict[tuple[int, int], float]:
+        gaps = {b: np.nansum(np.square(shapes[a].centre - shapes[b].centre)) for b in others if b != a}
+        near = [b for b, gap in gaps.items() if gap < t.FAR * variance * margin(a, b) and is_own[[a, b]].any()]
+        return {(a, b): gaps[b] for b in near if not shapes[a].stands_clear_of(shapes[b], margin(a, b))}
+
+    gaps = {pair: gap for a in shapes for pair, gap in quirks(a, [b for b in shapes if b < a]).items()}
+    while gaps:
+        a, b = min(gaps, key=gaps.__getitem__)
+        group = np.where(group == b, a, group)
+        shapes[a] = Shape.of(rows[group == a])
+        is_own[a] &= is_own[b]
+        del shapes[b]
+        gaps = {pair: gap for pair, gap in gaps.items() if a not in pair and b not in pair} | quirks(a, shapes)
+    return renumber(group)
+
+
 class Shape(NamedTuple):
     """Of a set of scaled rows, in each column. The centre is NaN where most of a few rows lack the cell."""
 
@@ -136,10 +167,13 @@ class Shape(NamedTuple):
     @staticmethod
     def of(rows: np.ndarray) -> Shape:
         (cells,), (centre,), (spread,) = moments(rows)
-        spread = np.hypot(spread * np.sqrt((cells + 2) / np.maximum(cells - 1, 1)), t.RESOLUTION)
+        spread = np.hypot(spread * np.sqrt((cells + 2) / np.maximum(cells - 1, 1)), t.LEAST_SPREAD)
         return Shape(np.where(cells >= min(3, len(rows)), centre, np.nan), spread)
 
-    def stands_clear_of(self, other: Shape) -> bool:
-        gaps = np.abs(self.centre - other.centre) / np.maximum(self.spread, other.spread)
-        gaps = gaps[~np.isnan(gaps)]
-        return len(gaps) > 0 and bool(gaps.max() >= t.CLEAR_COLUMN or np.mean(gaps**2) >= t.CLEAR_OVERALL**2)
+    def stands_clear_of(self, other: Shape, margin: float = 1.0) -> bool:
+        gaps, spread = np.abs(self.centre - other.centre) / margin, np.maximum(self.spread, other.spread)
+        if not (known := ~np.isnan(gaps)).any():
+            return False
+        gaps, deviations = gaps[known], np.minimum(gaps / spread, t.CLEAR_COLUMN)[known]
+        in_one = (deviations == t.CLEAR_COLUMN) & (gaps >= t.CLEAR_RANGE)
+        return bool(in_one.any() or np.mean(deviations**2) >= t.CLEAR_OVERALL**2)

@@ -16,18 +16,17 @@ _PROBES = 256
 
 
 class Gaps(NamedTuple):
-    """Median squared distances from a point to its nearest, as shares of the points' variance."""
+    """Squared distances from some points to their nearest, as shares of the points' variance."""
 
-    own: float  # of any source
-    other: float  # of another source
+    own: np.ndarray  # to that of any source
+    extra: np.ndarray  # how much further that of another source is
 
 
 def gaps(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> Gaps:
     probes = some(len(points), _PROBES, rng)
     square = squares(points[probes], points) / (points.var(0).sum() + 1e-12)
     square[np.arange(len(probes)), probes] = np.inf
-    other = np.where(source[probes, None] == source, np.inf, square)
-    return Gaps(float(np.median(square.min(1))), float(np.median(other.min(1))))
+    return Gaps(square.min(1), np.where(source[probes, None] == source, np.inf, square).min(1) - square.min(1))
 
 
 def aligned(points: np.ndarray, scatter: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -46,10 +45,10 @@ def aligned(points: np.ndarray, scatter: np.ndarray, source: np.ndarray, rng: np
 
 def _without_offsets(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Less each source's offset overall, and about each anchor."""
-    count, apart = np.bincount(source), gaps(points, source, rng)
-    displacement = max(apart.other - apart.own, 0) * (apart.other - apart.own < t.DISPLACED)
-    prior = np.float32(t.OFFSET_POINTS * min(1, (apart.own / (displacement + 1e-12)) ** 2 + 1e-3))
-    displacement *= float(points.var(0).sum())
+    count, variance = np.bincount(source), float(points.var(0).sum())
+    own, extra = (float(np.median(part)) for part in gaps(points, source, rng))
+    prior = np.float32(t.OFFSET_POINTS * min(1, (own / (extra + 1e-12)) ** 2 + 1e-3))
+    displacement = extra * (extra < t.APART) * variance
     anchors = int(np.clip(len(points) // t.ANCHOR_POINTS, 4, t.ANCHORS))
     group = kmeans(points, anchors, rng, 4)
     share, moved = np.eye(group.max() + 1, dtype=np.float32)[group], points
@@ -66,21 +65,18 @@ def _without_offsets(points: np.ndarray, source: np.ndarray, rng: np.random.Gene
 
 
 def _assigned(points: np.ndarray, share: np.ndarray, source: np.ndarray, displacement: float) -> np.ndarray:
-    """Each point's shares in the anchors: the near ones, and the more those that have too little of its source."""
+    """Each point's shares in the anchors: the near ones, but less those that its own source crowds."""
     expected, boost = (np.bincount(source) / len(source))[:, None].astype(np.float32), np.float32(1)
     for turn in range(3):
         square = squares(points, _centres(points, share))
         least = square.min(1, keepdims=True)
-        softness = np.float32(t.SOFTNESS * (max(least.mean(), 0) + DISP * displacement) + 1e-9)
+        softness = np.float32(t.SOFTNESS * (max(least.mean(), 0) + displacement) + 1e-9)
         near = np.exp(np.maximum((least - square) / softness, -40))
         share = share if turn else near / near.sum(1, keepdims=True)
-        boost = np.sqrt(boost * ((expected * share.sum(0) + 1) / (sums(share, source) + 1)) ** np.float32(t.DIVERSITY))
+        boost = np.sqrt(boost * ((expected * share.sum(0) + 1) / (sums(share, source) + 1)).clip(max=1) ** np.float32(t.DIVERSITY))
         share = near * boost[source]
         share /= share.sum(1, keepdims=True)
     return share
-
-
-DISP = 1.0
 
 
 def _centres(points: np.ndarray, share: np.ndarray) -> np.ndarray:

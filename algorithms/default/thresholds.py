@@ -19,8 +19,9 @@ MOST_CLUSTERS = 128  # in the catalogue, unless more are asked for
 
 # The embedding
 TAIL = 0.005  # the share of a column's cells at each end that does not count for its range
-BEND = 1.0  # a column is compressed beyond this many interquartile ranges from its median
-RESOLUTION = 0.01  # differences under this share of a column's range are blurred
+BEND = 4.0  # a column is compressed beyond this many interquartile ranges from its median
+WILD = 64.0  # and its range counts at most this many of them on each side
+RESOLUTION = 0.002  # differences under this share of a column's range are blurred
 FEW_VALUES = 12  # a column with no more is discrete
 RELATED = 0.4  # a discrete column counts only if it has this correlation with another column
 ONE_WAY = 0.9  # a column is a meter if its rises outnumber its falls, or the reverse, by this share of both
@@ -28,25 +29,27 @@ AXES = 64
 SHRINKAGE = 1.0  # of a covariance of noise, in its mean variance, before it is inverted
 
 # Aligning sources
-BETTER_VIEW = 0.5  # each source is standardised if that leaves at most this share of what other sources cannot explain
+APART = 0.5  # of the variance: sources are apart if another source's nearest point lies so much further than their own
+ALIKE = 0.33  # such sources are each standardised if they then lie this much closer than by chance
 ANCHORS = 60
 ANCHOR_POINTS = 30
 ALIGNMENT_ROUNDS = 5
 SOFTNESS = 0.3  # of the assignment to anchors, in mean squared distances to the nearest
 DIVERSITY = 3.0  # how hard each anchor is made to draw on all sources
 OFFSET_POINTS = 5.0  # a source's offset is halved if it rests on so few points
-DISPLACED = 0.5  # sources are displaced copies if the gap between them is under this share of the variance
 
 # Partitions
 NEIGHBOURS = 15
 COARSE, FINE = 0.5, 2.0  # resolutions of modularity, for communities and for pieces
 TRIALS = 3  # of each kind of candidate
 SEPARATION = 3.0  # deviations between distinct clusters. The halves of one Gaussian lie 2.65 apart
-ASKED_SEPARATION = 2.4  # the same when the number of clusters is given
+ASKED_SEPARATION = 2.8  # the same when the number of clusters is given
 EVEN_SEPARATION = 3.6  # the same in three dimensions or fewer. The halves of an even spread lie 3.46 apart
 DIP = 3.5  # standard errors by which the density must fall between two clusters that are not so far apart
+OWN = 0.67  # a group is one source's own if that has this share of it, beyond the source's share of all
+FAR = 0.66  # of the variance: the squared gap for which such a group is a cluster
 LOYALTY = 0.2  # added to the agreement of the catalogue's own partition
-REFINING_LOSS = 0.1  # of modularity, beyond which a partition is not made convex
+CONVEX_CUT = 2.0  # a partition is not made convex if it would then cut so many times the links
 TRADE = 2.0  # times the smallest cluster's size, for which a hidden one takes its place
 DWELL = 0.2  # the share of consecutive points, beyond chance, that must lie in the same part of a divided cluster
 LEAST_ROWS = 3  # in a cluster
@@ -56,6 +59,7 @@ BINS = 48
 DENSE = 3.0  # standard errors by which a dense region stands above its flanks
 SHARED = 5.5  # standard errors by which two regions must overlap to seed a cluster
 TIGHT = 0.5  # a cluster is tight in a column if its deviation is under this share of the column's
+UNCORRELATED = 5.0  # log likelihood a row: where correlations explain more, neighbours see the clusters
 DENSE_GAIN = 0.25  # log likelihood a row, beyond twice what correlations explain, for which dense regions are chosen
 
 # Labels
@@ -64,15 +68,18 @@ PROTOTYPE_POINTS = 20
 DISCRIMINANT_SHRINKAGE = 0.1
 VARIANCE_FLOOR = 0.1  # added to a prototype's variance in each column, as a share of the mean over columns
 TEMPER = 3.0  # divides a row's log likelihoods in the hidden Markov chain, since its errors are not independent
-UNFAMILIAR = 5.0  # deviations in one column that make a point unfamiliar
+UNFAMILIAR = 4.5  # deviations in one column that make a point unfamiliar
 
 # Revising the catalogue
-FRESH = 0.3  # the share of the reservoir's rows that may be newer than the partition
+FRESH = 0.4  # the share of the stream's rows that may be newer than the partition
 MISFIT = 0.1  # the share of a window that may fit nothing
 MISFIT_POINTS = 24  # unless fewer such points have built up
 BIRTH_POINTS = 6  # points, and rows that they stand for, that a new cluster needs
 BIRTH_ROWS = 16
-CLEAR_COLUMN, CLEAR_OVERALL = 5.0, 2.0  # deviations in one column, or on average, by which a cluster stands clear
+CLEAR_COLUMN, CLEAR_OVERALL = 4.5, 2.0  # deviations in one column, or on average, by which a cluster stands clear
+CLEAR_RANGE = 0.6  # of that one column's range
+LEAST_SPREAD = 0.05  # of a column's range: no cluster's deviation counts as less, for standing clear or for drift
+HABIT = 1.5  # divides those for two clusters that the catalogue has apart, and multiplies them for parts of one
 DRIFT_POINTS = 20  # points in a block, whose mean is compared with the cluster's centre
 DRIFT = 1.0  # deviations in one column
 DRIFT_CHANCE = 5.0  # and times what the mean of a block usually strays

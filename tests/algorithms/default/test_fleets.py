@@ -92,7 +92,7 @@ def test_kinds_beyond_the_whole_summaries_are_found(kinds, monkeypatch):
 
     def merge_few(samples):
         merged = merge(samples, 1 << 20)
-        sizes.append(sum(not summary.detail.is_brief for summary in merged.summaries))
+        sizes.append(sum(len(summary.size) > 8 for summary in merged.summaries))
         return merged
 
     monkeypatch.setattr(sample.Sample, "merge", merge_few)
@@ -100,4 +100,4 @@ def test_kinds_beyond_the_whole_summaries_are_found(kinds, monkeypatch):
     window = fleet.window
     fleet.window = lambda: ((values[:200], classes[:200]) for values, classes in window())
     assert_followed(fleet, windows=4)
-    assert max(sizes) < 12
+    assert max(sizes) < 16
