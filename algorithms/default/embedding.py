@@ -74,7 +74,7 @@ class Embedding:
 
     @cached_property
     def points(self) -> np.ndarray:
-        return self.filled @ self.axes
+        return (self.filled - self.filled.mean(0)) @ self.axes
 
 
 def local_scatter(points: np.ndarray) -> np.ndarray:
@@ -94,8 +94,7 @@ def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = No
     plain = _embedded(reservoir, _view(reservoir, None, screen, rng), rng)
     if len(reservoir.sources) < 2 or len(reservoir) < 4 * len(reservoir.sources):
         return plain
-    unaligned = gaps(plain.points, reservoir.source, rng)
-    if unaligned.extra.mean() < t.APART:
+    if gaps(plain.points, reservoir.source, rng).extra.mean() < t.UNEXPLAINED:
         return plain
     floor = np.fmax(np.nan_to_num(moments(reservoir.deviation)[1][0]) * 1e-6, 1e-30).astype(np.float32)
     own = _embedded(reservoir, _view(reservoir, floor, screen, rng), rng)

@@ -44,7 +44,7 @@ def partition(
         scores.append(np.mean([agreement(offers[-1][1], rival) for rival in rivals]) + t.LOYALTY)
     method, group = offers[np.argmax(scores)]
     if count is not None:
-        group = distinct(points, group, graph, t.ASKED_SEPARATION)
+        group = distinct(points, group, graph, t.SEPARATION, lenient=True)
     return Partition(group, method, rivals)
 
 

@@ -30,6 +30,7 @@ class Prototypes(Record):
     limit: np.ndarray  # [prototype]: the distance beyond which a row is an outlier
     slope: np.ndarray  # [column, prototype]: the linear discriminant
     bias: np.ndarray  # [prototype]
+    reach: float = t.UNFAMILIAR  # the deviations in one column beyond which a row is unfamiliar
 
     @property
     def clusters(self) -> int:
@@ -39,7 +40,7 @@ class Prototypes(Record):
         score = self._scores(scaled)
         best = smoothed(score, self.cluster) if in_order else score.argmax(1)
         outlying, worst = self._outlying(scaled, np.arange(len(scaled)), best)
-        if len(odd := np.flatnonzero((outlying > 0.5) | (worst > t.UNFAMILIAR))):
+        if len(odd := np.flatnonzero((outlying > 0.5) | (worst > self.reach))):
             # The discriminant sees only the leading axes. A row that its choice does not fit may fit another.
             known, weight = patched(scaled[odd]), patched(self.precision)
             seen = (~np.isnan(scaled[odd])).astype(np.float32)
@@ -49,7 +50,7 @@ class Prototypes(Record):
             fits = np.where(outlying[odd] > 0.5, its_outlying < outlying[odd], 2 * its_worst < worst[odd])
             best[odd[fits]], outlying[odd[fits]], worst[odd[fits]] = other[fits], its_outlying[fits], its_worst[fits]
         noise = outlying > 0.5
-        return Labels(np.where(noise, NOISE, self.cluster[best]), outlying, noise | (worst > t.UNFAMILIAR))
+        return Labels(np.where(noise, NOISE, self.cluster[best]), outlying, noise | (worst > self.reach))
 
     def _scores(self, scaled: np.ndarray) -> np.ndarray:
         """Log likelihood by [row, prototype]. Holes are taken to lie at the best centre so far."""
@@ -84,12 +85,14 @@ def prototypes(
     precision[(sums(seen, cluster) == 0)[cluster]] = np.nan
     centre = patched(patched(centre, moments(rows, cluster[group])[1], cluster), moments(rows)[1], 0 * cluster)
     centre = patched(centre)
-    distance = _distances(frozen(rows), frozen(centre), frozen(precision), np.arange(len(group)), group)[0]
+    distance, worst, _ = _distances(frozen(rows), frozen(centre), frozen(precision), np.arange(len(group)), group)
     limit = np.array([max(_limit(distance[cluster[group] == c]), _limit(distance)) for c in range(cluster.max() + 1)])
     white = whitener(scatter, t.DISCRIMINANT_SHRINKAGE)
     places = centre @ axes @ white
     slope, bias = axes @ (white @ places.T), -np.square(places).sum(1) / 2
-    return Prototypes(cluster, centre, precision, limit[cluster], slope, bias)
+    # A row that shaped its prototype lies nearer to it than a new one will.
+    reach = max(t.UNFAMILIAR, t.NEW_ROWS * float(np.quantile(worst, t.FAMILIAR_SHARE)))
+    return Prototypes(cluster, centre, precision, limit[cluster], slope, bias, reach)
 
 
 def _limit(distance: np.ndarray) -> float:

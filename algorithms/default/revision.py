@@ -20,7 +20,7 @@ from .prototypes import Labels, Prototypes, prototypes
 from .reservoir import UNFAMILIAR, Reservoir
 from .scaling import patched
 from .separation import Shape, corroborated, distinct
-from .source_alignment import aligned
+from .source_alignment import aligned, are_apart
 from .splitting import traded
 
 _TRIES = 16
@@ -70,7 +70,11 @@ def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Genera
     _, kept, copy = np.unique(_fingerprints(sample.values), return_index=True, return_inverse=True)
     kept, copy = np.sort(kept), np.argsort(np.argsort(kept))[copy]
     plain, source = embedding.points[kept], renumber(sample.source[kept])
-    points = aligned(plain, local_scatter(plain), source, rng)
+    if source.max() > 0 and len(plain) >= 2 * t.ANCHOR_POINTS and not are_apart(plain, source, rng):
+        points = aligned(plain, local_scatter(plain), source, rng)
+        choices["sources"] = "aligned" if embedding.view.floor is None else "each standardised"
+    else:
+        points = plain @ whitener(local_scatter(plain), t.SHRINKAGE)
     incumbent = _incumbent(points, sample.cluster[kept])
     found = partition(points, count, incumbent, rng)
     if count is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from . import thresholds as t
 from .kmeans import kmeans
 from .neighbours import squares
-from .projection import sums, whitener
+from .projection import sums, whitener, within
 from .scaling import some
 
 _PROBES = 256
@@ -29,18 +29,21 @@ def gaps(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> Ga
     return Gaps(square.min(1), np.where(source[probes, None] == source, np.inf, square).min(1) - square.min(1))
 
 
+def are_apart(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether the gaps between sources are as wide as the sources themselves. If so, they share no cluster."""
+    inner = np.trace(within(points, source)) / (points.var(0).sum() + 1e-12)
+    return bool(np.median(gaps(points, source, rng).extra) > t.APART * inner)
+
+
 def aligned(points: np.ndarray, scatter: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The points, which are sorted by source, less the sources' offsets, in units of their local `scatter`.
 
     It is done twice. The second time, the directions of the first offsets are discounted too.
     """
-    white = whitener(scatter, t.SHRINKAGE)
-    points = (points - points.mean(0)) @ white
-    if source.max() == 0 or len(points) < 2 * t.ANCHOR_POINTS:
-        return points
-    offsets = points - _without_offsets(points, source, rng)
+    first = points @ (white := whitener(scatter, t.SHRINKAGE))
+    offsets = first - _without_offsets(first, source, rng)
     scatter = white.T @ scatter @ white + offsets.T @ offsets / len(points)
-    return _without_offsets(points @ whitener(scatter, t.SHRINKAGE / 2), source, rng)
+    return _without_offsets(first @ whitener(scatter, t.SHRINKAGE / 2), source, rng)
 
 
 def _without_offsets(points: np.ndarray, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -48,7 +51,7 @@ def _without_offsets(points: np.ndarray, source: np.ndarray, rng: np.random.Gene
     count, variance = np.bincount(source), float(points.var(0).sum())
     own, extra = (float(np.median(part)) for part in gaps(points, source, rng))
     prior = np.float32(t.OFFSET_POINTS * min(1, (own / (extra + 1e-12)) ** 2 + 1e-3))
-    displacement = extra * (extra < t.APART) * variance
+    displacement = extra * variance
     anchors = int(np.clip(len(points) // t.ANCHOR_POINTS, 4, t.ANCHORS))
     group = kmeans(points, anchors, rng, 4)
     share, moved = np.eye(group.max() + 1, dtype=np.float32)[group], points

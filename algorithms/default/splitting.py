@@ -54,6 +54,6 @@ def _half(points: np.ndarray, source: np.ndarray, members: np.ndarray, incumbent
         # How much more often a point is on the side of the one before than its source's share of each side implies.
         share = (np.bincount(source, side) / np.bincount(source))[source[1:]]
         dwell = np.sum(((side[1:] == side[:-1]) - share**2 - (1 - share) ** 2)[follows]) / len(points)
-        if dwell > max(most, t.DWELL) and evidence(points, side, t.SEPARATION) >= 1:
+        if dwell > max(most, t.DWELL) and evidence(points, side, t.HIDDEN_SEPARATION) >= 1:
             best, most = side == np.bincount(side).argmin(), dwell
     return np.flatnonzero(members)[best]

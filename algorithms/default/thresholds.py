@@ -19,7 +19,7 @@ MOST_CLUSTERS = 128  # in the catalogue, unless more are asked for
 
 # The embedding
 TAIL = 0.005  # the share of a column's cells at each end that does not count for its range
-BEND = 4.0  # a column is compressed beyond this many interquartile ranges from its median
+BEND = 6.0  # a column is compressed beyond this many interquartile ranges from its median
 WILD = 64.0  # and its range counts at most this many of them on each side
 RESOLUTION = 0.002  # differences under this share of a column's range are blurred
 FEW_VALUES = 12  # a column with no more is discrete
@@ -29,8 +29,9 @@ AXES = 64
 SHRINKAGE = 1.0  # of a covariance of noise, in its mean variance, before it is inverted
 
 # Aligning sources
-APART = 0.5  # of the variance: sources are apart if another source's nearest point lies so much further than their own
-ALIKE = 0.33  # such sources are each standardised if they then lie this much closer than by chance
+APART = 0.8  # of the variance within sources: the squared gap between them for which they are not aligned
+UNEXPLAINED = 0.5  # of all variance: the mean squared gap for which standardising each source is tried
+ALIKE = 0.33  # and kept, if it leaves this share of the gap that chance would
 ANCHORS = 60
 ANCHOR_POINTS = 30
 ALIGNMENT_ROUNDS = 5
@@ -42,8 +43,7 @@ OFFSET_POINTS = 5.0  # a source's offset is halved if it rests on so few points
 NEIGHBOURS = 15
 COARSE, FINE = 0.5, 2.0  # resolutions of modularity, for communities and for pieces
 TRIALS = 3  # of each kind of candidate
-SEPARATION = 3.0  # deviations between distinct clusters. The halves of one Gaussian lie 2.65 apart
-ASKED_SEPARATION = 2.8  # the same when the number of clusters is given
+SEPARATION = 2.7  # deviations between distinct clusters. The halves of one Gaussian lie 2.65 apart
 EVEN_SEPARATION = 3.6  # the same in three dimensions or fewer. The halves of an even spread lie 3.46 apart
 DIP = 3.5  # standard errors by which the density must fall between two clusters that are not so far apart
 OWN = 0.67  # a group is one source's own if that has this share of it, beyond the source's share of all
@@ -51,6 +51,7 @@ FAR = 0.66  # of the variance: the squared gap for which such a group is a clust
 LOYALTY = 0.2  # added to the agreement of the catalogue's own partition
 CONVEX_CUT = 2.0  # a partition is not made convex if it would then cut so many times the links
 TRADE = 2.0  # times the smallest cluster's size, for which a hidden one takes its place
+HIDDEN_SEPARATION = 3.0  # deviations between its parts
 DWELL = 0.2  # the share of consecutive points, beyond chance, that must lie in the same part of a divided cluster
 LEAST_ROWS = 3  # in a cluster
 
@@ -68,7 +69,8 @@ PROTOTYPE_POINTS = 20
 DISCRIMINANT_SHRINKAGE = 0.1
 VARIANCE_FLOOR = 0.1  # added to a prototype's variance in each column, as a share of the mean over columns
 TEMPER = 3.0  # divides a row's log likelihoods in the hidden Markov chain, since its errors are not independent
-UNFAMILIAR = 4.5  # deviations in one column that make a point unfamiliar
+UNFAMILIAR = 4.5  # deviations in one column that make a row unfamiliar
+FAMILIAR_SHARE, NEW_ROWS = 0.99, 1.15  # or more: what this share of the reservoir keeps within, times this
 
 # Revising the catalogue
 FRESH = 0.4  # the share of the stream's rows that may be newer than the partition
