@@ -14,6 +14,7 @@ from . import thresholds as t
 from .description import changed_columns, described, nothing
 from .drift import DriftWatch
 from .numbering import Retired, renumbered
+from .rare_sources import with_rare_sources
 from .reservoir import UNFAMILIAR, Reservoir
 from .revision import Revision, refitted, repartitioned, with_newborn
 
@@ -42,6 +43,8 @@ class Catalogue(Record):
             catalogue = catalogue._adopting(reservoir, revision)
             new = catalogue._classified(new)
             catalogue = catalogue._with_overlooked(new.take(np.flatnonzero(~is_admitted)), count, rng)
+        if (grown := catalogue._with_rare_sources(new, count, rng)) is not None:
+            catalogue, new = grown, grown._classified(new)
         return catalogue._watching(new)
 
     def _columns(self, summaries: Sequence[Summary]) -> Columns:
@@ -90,6 +93,16 @@ class Catalogue(Record):
         if len(self.clustering.size) <= grown.cluster.max() < (count or t.MOST_CLUSTERS):
             return self._adopting(reservoir, refitted(grown, classifier, rng))
         return replace(self, reservoir=reservoir)
+
+    def _with_rare_sources(self, new: Reservoir, count: int | None, rng: np.random.Generator) -> Catalogue | None:
+        clusters, classifier = len(self.clustering.size), self.clustering.detail
+        if self.reservoir is None or not clusters or classifier.needs_holes:
+            return None
+        grown = with_rare_sources(self.reservoir, new, classifier, count or t.MOST_CLUSTERS)
+        if grown is self.reservoir:
+            return None
+        before = replace(grown, cluster=np.where(grown.cluster < clusters, grown.cluster, UNFAMILIAR))
+        return self._adopting(before, refitted(grown, classifier, rng))
 
     def _adopting(self, reservoir: Reservoir, revision: Revision) -> Catalogue:
         old = self.clustering
