@@ -15,7 +15,7 @@ from .neighbours import squares
 from .projection import group_means, overlap, renumber
 from .separation import distinct
 
-_FEW_POINTS = 8
+FEW_POINTS = 8
 
 
 class Partition(NamedTuple):
@@ -28,7 +28,7 @@ def partition(
     points: np.ndarray, count: int | None, incumbent: np.ndarray | None, rng: np.random.Generator
 ) -> Partition:
     """Into at most `count` groups, or as many as are distinct."""
-    if len(points) < _FEW_POINTS:
+    if len(points) < FEW_POINTS:
         return Partition(np.zeros(len(points), np.int64), "too few rows", [])
     graph = Graph.of(points, int(np.clip(len(points) // 10, 3, t.NEIGHBOURS)))
     offers = list(_communities(points, graph, rng) if count is None else _cuts(points, graph, count, rng))

@@ -14,7 +14,7 @@ from .dense_regions import Subspaces, subspace_clusters
 from .embedding import Embedding, View, embed, local_scatter
 from .kmeans import kmeans
 from .neighbours import nearest, squares
-from .partition import partition
+from .partition import FEW_POINTS, partition
 from .projection import overlap, principal_axes, renumber, whitener, within
 from .prototypes import Labels, Prototypes, prototypes
 from .reservoir import UNFAMILIAR, Reservoir
@@ -69,6 +69,8 @@ def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Genera
 
     _, kept, copy = np.unique(_fingerprints(sample.values), return_index=True, return_inverse=True)
     kept, copy = np.sort(kept), np.argsort(np.argsort(kept))[copy]
+    if len(kept) < FEW_POINTS:  # then the repeats are the data
+        kept = copy = np.arange(len(sample))
     plain, source = embedding.points[kept], renumber(sample.source[kept])
     if source.max() > 0 and len(plain) >= 2 * t.ANCHOR_POINTS and not are_apart(plain, source, rng):
         points = aligned(plain, local_scatter(plain), source, rng)
@@ -136,7 +138,7 @@ def _usable(reservoir: Reservoir) -> np.ndarray:
 
 def _fingerprints(values: np.ndarray) -> np.ndarray:
     """Equal for exact repeats, which count once however often a reading is held."""
-    bits = np.ascontiguousarray(values, np.float32).view(np.uint32)
+    bits = np.ascontiguousarray(values).view(np.uint32)
     return bits @ np.random.default_rng(0).integers(1 << 63, size=bits.shape[1], dtype=np.uint64)
 
 
