@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..common.errors import SihdError
 from .base import Rows
-from .columns import Columns, display
+from .columns import Columns, align, display, union
 from .data_frames import as_features
 from .in_memory import InMemoryRun
 from .model import Model
@@ -81,10 +81,13 @@ class Estimator(ClusterMixin, BaseEstimator):
         self.notes_ = sorted(run.notes)
         self.labels_, self.outlier_scores_ = _gathered(groups, labelled)
         found, order = stream.latest.clustering, np.argsort(stream.latest.numbers)
-        self.columns_, self.stability_ = list(map(display, found.columns)), stream.latest.stability[order]
+        # The default algorithm leaves out a column that has no cell, which would shift the others' places.
+        known = union((found.columns, columns)) if run.model.features == "raw" else found.columns
+        self.columns_, self.stability_ = list(map(display, known)), stream.latest.stability[order]
         self.events_ = [replace(event, columns=tuple(map(display, event.columns))) for event in stream.latest.events]
-        self.clusters_, self.cluster_centers_ = stream.latest.numbers[order], stream.latest.centres[order]
-        self.subspaces_ = [[self.columns_[column] for column in found.subspace(index)] for index in order]
+        self.clusters_ = stream.latest.numbers[order]
+        self.cluster_centers_ = align(stream.latest.centres[order], found.columns, known)
+        self.subspaces_ = [[display(found.columns[column]) for column in found.subspace(index)] for index in order]
         return self
 
     def predict(self, X: ArrayLike, sources: Sequence[object] | None = None) -> np.ndarray:

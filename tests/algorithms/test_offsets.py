@@ -35,10 +35,7 @@ def modes(rows, seed=0, level=1e9):
 
 @pytest.mark.parametrize(("level", "gap"), [(1e9, 20), (1e7, 0.2), (-122.4194, 5.7e-6), (1e14, 20), (1e-9, 1e-18)])
 @pytest.mark.parametrize("kind", [SIHD, AdaptiveKMeans])
-def test_the_estimator_fits_and_predicts_in_the_users_units(kind, level, gap, request):
-    if (kind, level) == (SIHD, 1e14):
-        reason = "on one column the default joins two distant modes in about 2 draws of 100, near 0 too. This is one"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_the_estimator_fits_and_predicts_in_the_users_units(kind, level, gap):
     values, classes = around([[level], [level + gap]], 900, spread=gap / 20)
     model = kind().fit(values[:300])
     first = model.labels_

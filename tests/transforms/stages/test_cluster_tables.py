@@ -63,7 +63,7 @@ def test_the_papers_algorithms_have_no_stability_and_make_no_choices(tmp_path):
 
 
 def test_a_lone_cluster_has_no_subspace(tmp_path):
-    _, _, clusters = clustered(readings().query("mode == 0"), tmp_path)
+    _, _, clusters = clustered(readings().query("mode == 0"), tmp_path, "--clusters=1")
     assert len(clusters) == 3
     assert not clusters[["subspace", "weights", "centre", "spread"]].map(len).any(axis=None)
 
