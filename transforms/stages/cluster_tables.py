@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -25,9 +25,9 @@ def cluster_tables(merged: WindowClusters, sources: Sequence[SourceWindow], star
         for number in tally:
             members[number].append(source.source)
 
-    def row(number: int, cells: dict[str, object]) -> dict[str, object]:
+    def row(number: int, cells: Mapping[str, object]) -> dict[str, object]:
         when = {"window_start": start, "window": merged.window}
-        return when | {"cluster": number, "size": sizes[number], "sources": members[number]} | cells
+        return {**when, "cluster": number, "size": sizes[number], "sources": members[number], **cells}
 
     rows = {
         "clusters": [row(number, cells) for number, cells in _shapes(merged, sources, sizes)],
