@@ -9,9 +9,11 @@ import numpy as np
 
 from ..base import NOISE, Algorithm, Clustering, ColumnMoments, Rows, Summary
 from .catalogue import Catalogue
-from .history import FilledRows, SourceHistory, brief, learn
+from .examples import thinned
+from .history import FilledRows, SourceHistory, learn
 from .projection import renumber
 from .scaling import moments
+from .thresholds import BRIEF_ROWS
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Sihd(Algorithm):
         return learn(state, rows, rng)
 
     def brief(self, summary: Summary) -> Summary | None:
-        return brief(summary)
+        return thinned(summary, BRIEF_ROWS) if len(summary.size) > BRIEF_ROWS else None
 
     def faded(self, memory: Catalogue, weight: Callable[[int], float]) -> Catalogue:
         return replace(memory, reservoir=memory.reservoir and memory.reservoir.faded(weight))
@@ -55,6 +57,4 @@ class Sihd(Algorithm):
 def _labelled(clustering: Clustering, rows: FilledRows, in_order: bool) -> tuple[np.ndarray, np.ndarray]:
     if not len(clustering.size):
         return np.full(len(rows.values), NOISE), np.ones(len(rows.values))
-    classifier = clustering.detail
-    values = rows.observed() if classifier.needs_holes else rows.values
-    return classifier.model.label(classifier.view.of_rows(values, rows.columns, rows.frame), in_order)[:2]
+    return clustering.detail.of_rows(rows, in_order)[:2]

@@ -13,10 +13,14 @@ from ..columns import Columns, align, shared, union
 from . import thresholds as t
 from .description import changed_columns, described, nothing
 from .drift import DriftWatch
+from .examples import thinned
 from .numbering import Retired, renumbered
 from .rare_sources import with_rare_sources
 from .reservoir import UNFAMILIAR, Reservoir
 from .revision import Revision, refitted, repartitioned, with_newborn
+from .separation import Shape
+
+_CHECKS = 16  # births are looked for when this part of the unfamiliar points is new
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Catalogue(Record):
     clustering: Clustering  # its detail is the classifier
     retired: Retired
     drift: DriftWatch
+    shapes: tuple[Shape, ...] = ()  # of the clusters
+    unchecked: int = 0  # unfamiliar points that have come since births were last looked for
 
     @staticmethod
     def empty() -> Catalogue:
@@ -35,17 +41,30 @@ class Catalogue(Record):
 
     def after(self, summaries: Sequence[Summary], count: int | None, rng: np.random.Generator) -> Catalogue:
         """With one more window. Its events are those of `clustering`."""
-        new = self._classified(Reservoir.of(summaries, self._columns(summaries), rng))
+        new = Reservoir.of(self._thinned(summaries), self._columns(summaries), rng)
         old = new.take(np.arange(0)) if self.reservoir is None else self.reservoir.on(new.columns)
+        new, nearest = self._classified(new)
         reservoir, is_admitted = old.added(new)
-        catalogue = replace(self, reservoir=reservoir, clustering=replace(self.clustering, events=()))
-        if (revision := self._revision(reservoir, new, count, rng)) is not None:
+        unchecked = self.unchecked + int(np.count_nonzero(new.cluster == UNFAMILIAR))
+        is_due = unchecked >= max(t.BIRTH_POINTS, np.count_nonzero(reservoir.cluster == UNFAMILIAR) // _CHECKS)
+        clustering = replace(self.clustering, events=())
+        catalogue = replace(self, reservoir=reservoir, clustering=clustering, unchecked=unchecked * (not is_due))
+        misfit = float(new.size @ (nearest == NOISE) / new.size.sum())
+        if (revision := self._revision(reservoir, is_due, misfit, count, rng)) is not None:
             catalogue = catalogue._adopting(reservoir, revision)
-            new = catalogue._classified(new)
-            catalogue = catalogue._with_overlooked(new.take(np.flatnonzero(~is_admitted)), count, rng)
-        if (grown := catalogue._with_rare_sources(new, count, rng)) is not None:
-            catalogue, new = grown, grown._classified(new)
-        return catalogue._watching(new)
+            new, nearest = catalogue._classified(new)
+        grown = catalogue._with_rare_sources(new, count, rng)
+        if revision is not None and grown is catalogue:
+            grown = catalogue._with_overlooked(new.take(np.flatnonzero(~is_admitted)), count, rng)
+        return grown._watching(new, nearest if grown.clustering is catalogue.clustering else grown._classified(new)[1])
+
+    def _thinned(self, summaries: Sequence[Summary]) -> Sequence[Summary]:
+        """A window that is a small part of the stream needs to show only a few of its rows."""
+        if self.reservoir is None or not len(self.clustering.size):
+            return summaries
+        rows = sum(summary.size.sum() for summary in summaries)
+        each = max(t.WINDOW_POINTS / rows, 3 * t.RESERVOIR_POINTS[1] / (rows + self.reservoir.size.sum()))
+        return [thinned(summary, max(t.BRIEF_ROWS, int(each * summary.size.sum()))) for summary in summaries]
 
     def _columns(self, summaries: Sequence[Summary]) -> Columns:
         """Those of the window, and those that a point of the reservoir still has."""
@@ -54,59 +73,60 @@ class Catalogue(Record):
             return columns
         return union((columns, tuple(compress(self.reservoir.columns, ~np.isnan(self.reservoir.values).all(0)))))
 
-    def _classified(self, points: Reservoir) -> Reservoir:
+    def _classified(self, points: Reservoir) -> tuple[Reservoir, np.ndarray]:
+        """The points with their clusters. Then the cluster or NOISE of each, be it familiar or not."""
         if not len(self.clustering.size):
-            return points
+            return points, points.cluster
         labels = self.clustering.detail.of_points(points)
         is_odd = labels.unfamiliar.copy()
         is_odd[is_odd] = ~np.isnan(points.values[is_odd]).all(1)
-        return replace(points, cluster=np.where(is_odd, UNFAMILIAR, labels.cluster))
+        return replace(points, cluster=np.where(is_odd, UNFAMILIAR, labels.cluster)), labels.cluster
 
     def _revision(
-        self, reservoir: Reservoir, new: Reservoir, count: int | None, rng: np.random.Generator
+        self, reservoir: Reservoir, is_due: bool, misfit: float, count: int | None, rng: np.random.Generator
     ) -> Revision | None:
-        """None unless there is cause for one."""
+        """None unless there is cause for one. `misfit` is the share of the window that is noise."""
         clusters, classifier = len(self.clustering.size), self.clustering.detail
-        if not clusters:
+        if self.reservoir is None or not clusters:
             return repartitioned(reservoir, count, rng)
-        is_odd = new.cluster == UNFAMILIAR
-        grown = with_newborn(reservoir, classifier, rng) if is_odd.any() else reservoir
+        grown = with_newborn(reservoir, classifier, self.shapes, rng) if is_due else reservoir
         if grown.cluster.max() >= (count or t.MOST_CLUSTERS):
             return repartitioned(reservoir, count, rng)
         is_stale = reservoir.size @ reservoir.is_fresh > t.FRESH * reservoir.size.sum()
         is_changed = not np.array_equal(np.unique(grown.cluster[grown.cluster >= 0]), np.arange(clusters))
         waiting, misfits = np.flatnonzero(grown.cluster == UNFAMILIAR), 0
-        if new.size @ is_odd > t.MISFIT * new.size.sum() and len(waiting) >= t.MISFIT_POINTS:
-            nearest = classifier.of_points(grown.take(waiting)).cluster
-            misfits = np.count_nonzero(nearest == NOISE)
-        if is_stale or misfits >= t.MISFIT_POINTS or (is_changed and classifier.needs_holes):
+        if misfit > t.MISFIT and len(waiting) >= t.MISFIT_POINTS:
+            misfits = np.count_nonzero(classifier.of_points(grown.take(waiting)).cluster == NOISE)
+        if is_stale or misfits >= t.MISFIT_POINTS or (is_changed and not classifier.can_grow):
             return repartitioned(grown, count, rng)
         return refitted(grown, classifier, rng) if is_changed else None
 
     def _with_overlooked(self, points: Reservoir, count: int | None, rng: np.random.Generator) -> Catalogue:
         """A rare cluster's points may have found no place in the reservoir, before they were known to be unfamiliar."""
-        odd, classifier = np.flatnonzero(points.cluster == UNFAMILIAR), self.clustering.detail
-        if self.reservoir is None or len(odd) < t.BIRTH_POINTS or classifier.needs_holes:
+        classifier, points = self.clustering.detail, points.take(np.flatnonzero(points.cluster == UNFAMILIAR))
+        if self.reservoir is None or len(points) < t.BIRTH_POINTS or not classifier.can_grow:
             return self
-        reservoir = self.reservoir.added(points.take(odd))[0]
-        grown = with_newborn(reservoir, classifier, rng)
+        reservoir = self.reservoir.added(points)[0]
+        grown = with_newborn(reservoir, classifier, self.shapes, rng)
         if len(self.clustering.size) <= grown.cluster.max() < (count or t.MOST_CLUSTERS):
             return self._adopting(reservoir, refitted(grown, classifier, rng))
         return replace(self, reservoir=reservoir)
 
-    def _with_rare_sources(self, new: Reservoir, count: int | None, rng: np.random.Generator) -> Catalogue | None:
+    def _with_rare_sources(self, new: Reservoir, count: int | None, rng: np.random.Generator) -> Catalogue:
         clusters, classifier = len(self.clustering.size), self.clustering.detail
-        if self.reservoir is None or not clusters or classifier.needs_holes:
-            return None
-        grown = with_rare_sources(self.reservoir, new, classifier, count or t.MOST_CLUSTERS)
+        if self.reservoir is None or not clusters or not classifier.can_grow:
+            return self
+        grown = with_rare_sources(self.reservoir, new, classifier, self.shapes, count or t.MOST_CLUSTERS)
         if grown is self.reservoir:
-            return None
+            return self
         before = replace(grown, cluster=np.where(grown.cluster < clusters, grown.cluster, UNFAMILIAR))
         return self._adopting(before, refitted(grown, classifier, rng))
 
     def _adopting(self, reservoir: Reservoir, revision: Revision) -> Catalogue:
         old = self.clustering
-        clustering = described(reservoir, revision.cluster, revision.classifier)
+        scaled = revision.classifier.view.of_points(reservoir.observed, reservoir)
+        clustering = described(reservoir, scaled, revision.cluster, revision.classifier)
+        shapes = tuple(Shape.of(scaled[revision.cluster == index]) for index in range(len(clustering.size)))
         numbers, events, origin, retired = renumbered(old, reservoir, clustering, revision.cluster, self.retired)
         stability = revision.stability
         if stability is None:
@@ -116,15 +136,13 @@ class Catalogue(Record):
         reservoir = replace(reservoir, cluster=revision.cluster, is_fresh=is_fresh)
         reshaped = np.isin(numbers, [event.cluster for event in events])
         drift = DriftWatch.of(clustering.columns, clustering.centre)
-        return Catalogue(reservoir, clustering, retired, drift.carrying_on(self.drift, np.where(reshaped, -1, origin)))
+        drift = drift.carrying_on(self.drift, np.where(reshaped, -1, origin))
+        return Catalogue(reservoir, clustering, retired, drift, shapes)
 
-    def _watching(self, new: Reservoir) -> Catalogue:
+    def _watching(self, new: Reservoir, cluster: np.ndarray) -> Catalogue:
         found = self.clustering
         if self.reservoir is None or not len(found.size):
             return replace(self, clustering=nothing(new.columns))
-        cluster = new.cluster
-        if (cluster == UNFAMILIAR).any():
-            cluster = found.detail.of_points(new).cluster
         rows = align(new.observed, new.columns, found.columns)
         least = t.LEAST_SPREAD * found.detail.view.ranges(self.reservoir)
         drift, shifts = self.drift.watched(rows, cluster, np.hypot(found.spread, least))

@@ -10,7 +10,7 @@ from ..base import NOISE, Record
 from ..numeric.jit import kernel
 from .projection import principal_axes, renumber
 from .prototypes import Labels
-from .scaling import moments, patched
+from .scaling import moments, patched, with_holes
 from .thresholds import BINS, DENSE, DENSE_GAIN, SHARED, TIGHT, UNCORRELATED
 
 _REGIONS = 384
@@ -121,7 +121,9 @@ class Subspaces(Record):
             score[:, cluster] += patched(np.log(np.float32(1 - _MISS) * ratio + np.float32(_MISS))).sum(1)
         return score
 
-    def label(self, scaled: np.ndarray, in_order: bool = False) -> Labels:
+    def label(self, scaled: np.ndarray, in_order: bool = False, holes: np.ndarray | None = None) -> Labels:
+        """The cells at `holes` were filled from rows that are near in all columns, which misleads in a subspace."""
+        scaled = scaled if holes is None else with_holes(scaled, holes)
         score = self.likelihood(scaled)
         outlying = 0.5 + 0.5 * np.tanh((score[:, -1] - score[:, :-1].max(1)) / 8)
         outlying[np.isnan(scaled[:, self.columns]).all(1)] = 1
@@ -135,6 +137,7 @@ def subspace_clusters(scaled: np.ndarray, most: int | None, rng: np.random.Gener
     if (mined := _mine(scaled, most)) is None:
         return None
     model, _, gain = mined
+    gain -= model.tight.sum() * np.log(scaled.size) / len(scaled)  # the price of choosing and fitting the columns
     # Correlated columns are tight together for the one reason, which the gain counts many times.
     return model if model.tight.sum(1).mean() <= scaled.shape[1] / 2 and gain > DENSE_GAIN + 2 * related else None
 

@@ -20,7 +20,7 @@ def nothing(columns: Columns) -> Clustering:
     return Clustering(columns, np.zeros(0), none, none, none, numbers=np.zeros(0, int), stability=np.zeros(0))
 
 
-def described(reservoir: Reservoir, cluster: np.ndarray, classifier: Classifier) -> Clustering:
+def described(reservoir: Reservoir, scaled: np.ndarray, cluster: np.ndarray, classifier: Classifier) -> Clustering:
     # A cluster that no point fell in is still one of the classifier's.
     padding = np.full((1, len(reservoir.columns)), np.nan, np.float32)
     cluster, size = np.append(cluster, classifier.model.clusters - 1), np.append(reservoir.size, 0)
@@ -28,7 +28,7 @@ def described(reservoir: Reservoir, cluster: np.ndarray, classifier: Classifier)
     if isinstance(classifier.model, Subspaces):
         weight = classifier.model.weights(len(reservoir.columns))
     else:
-        weight = _telling(np.vstack((classifier.view.of_points(reservoir.observed, reservoir), padding)), cluster)
+        weight = _telling(np.vstack((scaled, padding)), cluster)
     weight = (weight / np.maximum(weight.sum(1, keepdims=True), 1e-30)).astype(np.float32)
     size = np.bincount(cluster[cluster >= 0], size[cluster >= 0])
     return Clustering(reservoir.columns, size, centre, spread, weight, classifier)

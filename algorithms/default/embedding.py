@@ -10,13 +10,13 @@ import numpy as np
 from ..base import Record
 from ..columns import Columns, align, is_indicator
 from . import thresholds as t
-from .history import SourceFrame
 from .neighbours import distances, fill, nearest, squares
-from .projection import principal_axes
+from .projection import principal_axes, pulled_in
 from .reservoir import Reservoir
 from .scaling import Scale, moments, patched, robust_scale, with_holes
 from .screening import blur, screened
 from .source_alignment import gaps
+from .source_frame import SourceFrame
 
 _PROBES = 512
 
@@ -84,6 +84,7 @@ def local_scatter(points: np.ndarray) -> np.ndarray:
     square[np.arange(len(probes)), probes] = np.inf
     count = min(t.DONORS, len(points) // 8 + 1, len(points) - 1)
     steps = (points[probes, None] - points[np.argpartition(square, count)[:, :count]]).reshape(-1, points.shape[1])
+    steps = pulled_in(steps, t.PULL)
     return steps.T @ steps / max(len(steps), 1)
 
 
@@ -121,7 +122,7 @@ def _embedded(reservoir: Reservoir, view: View, rng: np.random.Generator) -> Emb
     filled = filled + (rng.random(filled.shape, np.float32) - np.float32(0.5)) * (np.float32(12**0.5) * spread * used)
     axes = np.zeros((len(used), max(min(t.AXES, used.sum(), len(rows)), 1)), np.float32)
     if used.any():
-        axes[used] = principal_axes((filled - filled.mean(0))[:, used], t.AXES, rng, 2)
+        axes[used] = principal_axes(pulled_in((filled - filled.mean(0))[:, used], t.PULL), t.AXES, rng, 2)
     return Embedding(view, rows, filled, np.where(is_indicator(view.columns), np.float32(0.25), spread), axes)
 
 

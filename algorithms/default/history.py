@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -10,24 +10,13 @@ import numpy as np
 from ..base import Record, Rows, Summary
 from ..columns import Columns, align
 from . import thresholds as t
+from .examples import Examples, thinned
 from .neighbours import distances, fill, nearest, squares
 from .projection import principal_axes
-from .scaling import moments, patched, quantiles, robust_scale, some, with_holes
+from .scaling import patched, robust_scale, some, with_holes
+from .source_frame import SourceFrame, updated
 
-_FEW_ROWS = 8  # are filled sooner from the catalogue
-_SCALE_ROWS = 64
-
-
-@dataclass(frozen=True)
-class SourceFrame(Record):
-    """A source's level and spread in each column, over its recent windows."""
-
-    LEVELS = ("mean",)
-
-    columns: Columns
-    rows: float
-    mean: np.ndarray
-    deviation: np.ndarray
+_USUAL_ROWS = 64  # set the scale, and twice as many the axes
 
 
 @dataclass(frozen=True)
@@ -50,84 +39,47 @@ class FilledRows(Record):
     holes: np.ndarray | None  # packed bits of the cells that were filled
     frame: SourceFrame | None
 
+    def unpacked_holes(self) -> np.ndarray:
+        assert self.holes is not None
+        return np.unpackbits(self.holes, axis=1, count=len(self.columns)).view(bool)
+
     def observed(self) -> np.ndarray:
-        if self.holes is None:
-            return self.values
-        return with_holes(self.values, np.unpackbits(self.holes, axis=1, count=len(self.columns)).view(bool))
-
-
-@dataclass(frozen=True)
-class Examples(Record):
-    """The detail of a summary. Its centres are filled rows, in time order, and its sizes the rows they stand for."""
-
-    LEVELS = ("frame",)
-
-    holes: np.ndarray  # packed bits of the cells that were missing
-    frame: SourceFrame
-    brief: np.ndarray  # the rows to send if there is room for only a few
+        return self.values if self.holes is None else with_holes(self.values, self.unpacked_holes())
 
 
 def learn(
     history: SourceHistory | None, rows: Rows, rng: np.random.Generator
 ) -> tuple[SourceHistory, Summary, FilledRows]:
     columns, values, missing = rows.columns, rows.values, np.isnan(rows.values)
-    if (sent := ~missing.all(0)).any() and not sent.all():  # an empty column must count the same as an absent one
+    is_small = len(values) <= t.BRIEF_ROWS  # all of its rows are sent, and are filled sooner from the catalogue
+    if not is_small and (sent := ~missing.all(0)).any() and not sent.all():  # an empty column counts as an absent one
         values, missing = values.compress(sent, axis=1), missing.compress(sent, axis=1)
         columns = tuple(compress(columns, sent.tolist()))
     past = align(history.rows, history.columns, columns) if history else values[:0]
-    known = np.vstack((past, values))
-    usual = known[some(len(known), _SCALE_ROWS, rng)]
-    frame = _updated(history and history.frame, columns, values, usual)
+    known = np.concatenate((past, values))
+    usual = known if len(known) <= _USUAL_ROWS else known[some(len(known), _USUAL_ROWS, rng)]
+    frame = updated(history and history.frame, columns, values, usual)
     history = SourceHistory(columns, known[_faded_sample(len(past), len(values), frame.rows, rng)], frame)
 
-    filled, holes, kept, size = values, np.packbits(missing, axis=1), slice(None), np.ones(len(values))
-    room = int(np.clip(t.SUMMARY_CELLS // len(columns), *t.SUMMARY_ROWS))
-    is_fillable = len(values) >= _FEW_ROWS and missing.any()
-    if is_fillable or len(values) > t.BRIEF_ROWS:
+    filled, holes, novelty = values, np.packbits(missing, axis=1), np.ones(len(values), np.float32)
+    if not is_small:
         points = _coordinates(known, usual, rng)
-        if is_fillable:
+        if missing.any():
             filled, points = _filled(known, points, len(past))
             filled[missing.all(1)] = np.nan  # an empty row has no neighbours
         novelty = _novelty(patched(points), len(past), rng)
-        kept, size = _sampled(novelty, room, rng)
-        briefly = _sampled(novelty[kept] * size, t.BRIEF_ROWS, rng)[0]
-    else:
-        briefly = np.arange(len(values))
-    examples = Examples(holes[kept], frame, briefly)
-    summary = Summary(rows.source, rows.window, columns, size, filled[kept], values[:0].copy(), examples)
-    return history, summary, FilledRows(columns, filled, holes if is_fillable else None, frame)
-
-
-def brief(summary: Summary) -> Summary | None:
-    kept = summary.detail.brief
-    if len(kept) == len(summary.size):
-        return None
-    detail = Examples(summary.detail.holes[kept], summary.detail.frame, np.arange(len(kept)))
-    size = np.full(len(kept), summary.size.sum() / len(kept))
-    return replace(summary, size=size, centre=summary.centre[kept], detail=detail)
-
-
-def _updated(old: SourceFrame | None, columns: Columns, values: np.ndarray, usual: np.ndarray) -> SourceFrame:
-    """The faded union of the past and these rows, less their spikes."""
-    low, high = quantiles(usual, (t.TAIL, 1 - t.TAIL))
-    _, (mean,), (deviation,) = moments(values[:: -(-len(values) // t.CHUNK_ROWS)].clip(2 * low - high, 2 * high - low))
-    if old is None:
-        return SourceFrame(columns, len(values), mean, deviation)
-    before, spread = (align(part, old.columns, columns).astype(float) for part in (old.mean, old.deviation))
-    rows, shift = t.HISTORY_FADE * old.rows + len(values), mean - before
-    share = len(values) / rows
-    variance = (1 - share) * spread**2 + share * deviation.astype(float) ** 2 + share * (1 - share) * shift**2
-    both = ~np.isnan(shift)
-    mean = np.where(both, before + share * shift, np.fmax(mean, before)).astype(np.float32)
-    return SourceFrame(columns, rows, mean, np.where(both, np.sqrt(variance), np.fmax(deviation, spread)).astype("f"))
+    examples = Examples(holes, frame, novelty, novelty / (1 - rng.random(len(values), np.float32)))
+    summary = Summary(rows.source, rows.window, columns, np.ones(len(values)), filled, values[:0].copy(), examples)
+    summary = thinned(summary, max(t.SUMMARY_ROWS[0], min(t.SUMMARY_CELLS // len(columns), t.SUMMARY_ROWS[1])))
+    return history, summary, FilledRows(columns, filled, None if filled is values else holes, frame)
 
 
 def _faded_sample(past: int, new: int, rows: float, rng: np.random.Generator) -> np.ndarray:
     """Places among the past rows and the new, each in proportion to the `rows` that they stand for."""
     if past + new <= t.HISTORY_ROWS:
         return np.arange(past + new)
-    fresh = int(np.clip(round(t.HISTORY_ROWS * new / rows), max(1, t.HISTORY_ROWS - past), min(new, t.HISTORY_ROWS)))
-    return np.concatenate((some(past, t.HISTORY_ROWS - fresh, rng), past + some(new, fresh, rng)))
+    fresh = min(max(round(t.HISTORY_ROWS * new / rows), t.HISTORY_ROWS - past, 1), new, t.HISTORY_ROWS)
+    return np.concatenate((rng.permutation(past)[: t.HISTORY_ROWS - fresh], past + rng.permutation(new)[:fresh]))
 
 
 def _coordinates(values: np.ndarray, usual: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -136,7 +88,7 @@ def _coordinates(values: np.ndarray, usual: np.ndarray, rng: np.random.Generator
     if scaled.shape[1] <= t.LOCAL_AXES:
         return scaled
     scaled = patched(scaled)
-    return scaled @ principal_axes(scaled[some(len(scaled), t.CHUNK_ROWS, rng)], t.LOCAL_AXES, rng)
+    return scaled @ principal_axes(scaled[some(len(scaled), 2 * _USUAL_ROWS, rng)], t.LOCAL_AXES, rng)
 
 
 def _filled(known: np.ndarray, points: np.ndarray, past: int) -> tuple[np.ndarray, np.ndarray]:
@@ -153,19 +105,5 @@ def _filled(known: np.ndarray, points: np.ndarray, past: int) -> tuple[np.ndarra
 def _novelty(points: np.ndarray, past: int, rng: np.random.Generator) -> np.ndarray:
     """Each new row's squared distance from the source's usual rows, plus the mean of those."""
     usual = points[:past] if past >= t.HISTORY_ROWS else points[some(len(points), t.HISTORY_ROWS, rng)]
-    square = np.partition(squares(points[past:], usual), 1, axis=1)[:, 1].clip(min=0).astype(float)
+    square = np.partition(squares(points[past:], usual), 1, axis=1)[:, 1].clip(min=0)
     return square + square.mean() + 1e-12
-
-
-def _sampled(weight: np.ndarray, most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Rows drawn with a chance that grows with their weight, and how many each stands for.
-
-    This is priority sampling, after Duffield, Lund and Thorup.
-    """
-    if len(weight) <= most:
-        return np.arange(len(weight)), np.ones(len(weight))
-    priority = weight / (1 - rng.random(len(weight)))
-    bar = np.partition(priority, -most - 1)[-most - 1]
-    kept = np.flatnonzero(priority > bar)
-    size = np.maximum(1, bar / weight[kept])
-    return kept, size * (len(weight) / size.sum())

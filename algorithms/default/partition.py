@@ -16,6 +16,8 @@ from .projection import group_means, overlap, renumber
 from .separation import distinct
 
 FEW_POINTS = 8
+NAT = 1
+KDIV = 10
 
 
 class Partition(NamedTuple):
@@ -30,21 +32,23 @@ def partition(
     """Into at most `count` groups, or as many as are distinct."""
     if len(points) < FEW_POINTS:
         return Partition(np.zeros(len(points), np.int64), "too few rows", [])
-    graph = Graph.of(points, int(np.clip(len(points) // 10, 3, t.NEIGHBOURS)))
+    graph = Graph.of(points, int(np.clip(len(points) // KDIV, 3, t.NEIGHBOURS)))
     offers = list(_communities(points, graph, rng) if count is None else _cuts(points, graph, count, rng))
     offers = [(method, _convex(points, graph, group)) for method, group in offers]
     if count is not None:
-        natural = distinct(points, graph.communities(t.COARSE, rng), graph, t.SEPARATION)
-        if natural.max() + 1 == count and graph.cut(natural) < 0.01:
-            offers = [("communities", natural)]
+        natural = distinct(points, graph.communities(t.COARSE[1], rng), graph, t.SEPARATION)
+        if natural.max() < count and graph.cut(natural) < t.CRISP:
+            is_plain = natural.max() + 1 == count and graph.cut(natural) < 0.01
+            offers = [] if is_plain else offers
+            offers += [("communities", natural)] * NAT
     rivals = [group for _, group in offers]
     scores = [np.mean([agreement(group, rival) for rival in rivals]) for group in rivals]
     if incumbent is not None and (count is None or incumbent.max() + 1 >= rivals[np.argmax(scores)].max() + 1):
-        offers.append(("the catalogue", _convex(points, graph, incumbent)))
+        offers.append(("the catalogue", incumbent))
         scores.append(np.mean([agreement(offers[-1][1], rival) for rival in rivals]) + t.LOYALTY)
     method, group = offers[np.argmax(scores)]
     if count is not None:
-        group = distinct(points, group, graph, t.SEPARATION, lenient=True)
+        group = _uncut(points, graph, group)
     return Partition(group, method, rivals)
 
 
@@ -58,16 +62,12 @@ def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 
 def _communities(points: np.ndarray, graph: Graph, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
-    for _ in range(t.TRIALS):
-        for factor in FACTORS:
-            yield "communities", distinct(points, graph.communities(t.COARSE * factor, rng), graph, t.SEPARATION)
-
-
-FACTORS = (0.7, 1.4)
+    for resolution in t.COARSE * t.TRIALS:
+        yield "communities", distinct(points, graph.communities(resolution, rng), graph, t.SEPARATION)
 
 
 def _cuts(points: np.ndarray, graph: Graph, count: int, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
-    for _ in range(t.TRIALS - 1):
+    for _ in range(t.TRIALS):
         resolution = t.FINE
         while (pieces := graph.communities(resolution, rng)).max() < 1.5 * count and resolution < 16 * count:
             resolution *= 1.5
@@ -95,6 +95,14 @@ def _joined(linked: np.ndarray, count: int, bond: Callable[[np.ndarray, np.ndarr
         linked[:, a] += linked[:, b]
         linked, group = np.delete(np.delete(linked, b, 0), b, 1), renumber(np.where(group == b, a, group))
     return group
+
+
+def _uncut(points: np.ndarray, graph: Graph, group: np.ndarray) -> np.ndarray:
+    """Join parts that are not distinct, if together they stand apart from the rest: they are one mode, cut in two."""
+    whole = distinct(points, group, graph, t.SEPARATION, lenient=True)
+    linked = graph.between(whole)
+    is_crisp = linked.diagonal() > (1 - t.CRISP) * linked.sum(1)
+    return renumber(np.where(is_crisp[whole], whole, len(linked) + group))
 
 
 def _convex(points: np.ndarray, graph: Graph, group: np.ndarray) -> np.ndarray:

@@ -84,3 +84,9 @@ def overlap(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """The points that each of our groups shares with each of theirs."""
     shape = ours.max() + 1, theirs.max() + 1
     return np.bincount(ours * shape[1] + theirs, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def pulled_in(vectors: np.ndarray, most: float) -> np.ndarray:
+    """Those longer than `most` times the median are shortened to that, so that wild rows shape no covariance."""
+    length = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) + np.float32(1e-30)
+    return vectors * np.minimum(1, np.float32(most * np.median(length)) / length)[:, None] if len(length) else vectors

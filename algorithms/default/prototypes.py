@@ -11,7 +11,7 @@ from ..base import NOISE, Record
 from ..numeric.jit import vector_kernel
 from . import thresholds as t
 from .projection import sums, whitener
-from .scaling import frozen, moments, patched
+from .scaling import frozen, moments, patched, with_holes
 
 
 class Labels(NamedTuple):
@@ -36,16 +36,16 @@ class Prototypes(Record):
     def clusters(self) -> int:
         return int(self.cluster.max()) + 1
 
-    def label(self, scaled: np.ndarray, in_order: bool = False) -> Labels:
+    def label(self, scaled: np.ndarray, in_order: bool = False, holes: np.ndarray | None = None) -> Labels:
+        """The cells at `holes` were filled. They help to choose a prototype, but not to judge the fit."""
         score = self._scores(scaled)
+        scaled = scaled if holes is None else with_holes(scaled, holes)
         best = smoothed(score, self.cluster) if in_order else score.argmax(1)
         outlying, worst = self._outlying(scaled, np.arange(len(scaled)), best)
         if len(odd := np.flatnonzero((outlying > 0.5) | (worst > self.reach))):
             # The discriminant sees only the leading axes. A row that its choice does not fit may fit another.
-            known, weight = patched(scaled[odd]), patched(self.precision)
-            seen = (~np.isnan(scaled[odd])).astype(np.float32)
-            misfit = known**2 @ weight.T - 2 * known @ (weight * self.centre).T + seen @ (weight * self.centre**2).T
-            other = (misfit / np.maximum(seen @ (weight > 0).T, 1e-3) / self.limit**2).argmin(1)
+            misfit = _misfits(frozen(scaled[odd]), frozen(self.centre), frozen(self.precision))
+            other = (misfit / self.limit**2).argmin(1)
             its_outlying, its_worst = self._outlying(scaled, odd, other)
             fits = np.where(outlying[odd] > 0.5, its_outlying < outlying[odd], 2 * its_worst < worst[odd])
             best[odd[fits]], outlying[odd[fits]], worst[odd[fits]] = other[fits], its_outlying[fits], its_worst[fits]
@@ -53,12 +53,15 @@ class Prototypes(Record):
         return Labels(np.where(noise, NOISE, self.cluster[best]), outlying, noise | (worst > self.reach))
 
     def _scores(self, scaled: np.ndarray) -> np.ndarray:
-        """Log likelihood by [row, prototype]. Holes are taken to lie at the best centre so far."""
-        if not np.isnan(scaled).any():
-            return scaled @ self.slope + self.bias
-        pooled = patched(1 / moments(1 / self.precision)[1])
-        seen = (~np.isnan(scaled)).astype(np.float32)
-        score = patched(scaled) @ (self.centre * pooled).T - seen @ (self.centre**2 * pooled).T / 2
+        """Log likelihood by [row, prototype]."""
+        score = scaled @ self.slope + self.bias
+        if len(holed := np.flatnonzero(np.isnan(score[:, 0]))):
+            score[holed] = self._holed_scores(scaled[holed])
+        return score
+
+    def _holed_scores(self, scaled: np.ndarray) -> np.ndarray:
+        """Start from the nearest centre by the observed cells, and take the holes to lie at the best centre so far."""
+        score = -_misfits(frozen(scaled), frozen(self.centre), frozen(self.precision))
         for _ in range(2):
             score = patched(scaled, self.centre, score.argmax(1)) @ self.slope + self.bias
         return score
@@ -125,6 +128,25 @@ def _distances(
         bits[0] = most
         worst[index] = np.sqrt(terms[0])
     return distance, worst, cells
+
+
+@vector_kernel
+def _misfits(scaled: np.ndarray, centre: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """[row, prototype]: the mean squared gap in deviations, over the cells that both have."""
+    misfit, zero, one = np.empty((len(scaled), len(centre)), np.float32), np.float32(0), np.float32(1)
+    terms, known = np.empty(scaled.shape[1], np.float32), np.empty(scaled.shape[1], np.float32)
+    for row in range(len(scaled)):
+        for index in range(len(centre)):
+            cells, middle, weight = scaled[row], centre[index], precision[index]
+            for column in range(len(cells)):
+                term = (cells[column] - middle[column]) ** 2 * weight[column]
+                terms[column], known[column] = (term, one) if term == term else (zero, zero)
+            total = count = zero
+            for column in range(len(cells)):
+                total += terms[column]
+                count += known[column]
+            misfit[row, index] = total / count if count else np.inf
+    return misfit
 
 
 def smoothed(score: np.ndarray, cluster: np.ndarray) -> np.ndarray:

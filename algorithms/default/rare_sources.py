@@ -2,46 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..base import NOISE
 from . import thresholds as t
-from .reservoir import Reservoir
-from .revision import Classifier
-from .scaling import moments
+from .reservoir import UNFAMILIAR, Reservoir
+from .revision import TRIES, Classifier
+from .separation import Shape
 
 
-def with_rare_sources(reservoir: Reservoir, new: Reservoir, classifier: Classifier, most: int) -> Reservoir:
-    """Each brief among the `new` points that stands clear of every cluster becomes one, until there are `most`.
-
-    It must do so in a single column, since among thousands some sources lie a little way out in all.
-    """
-    points, rows = np.bincount(new.source), np.bincount(new.source, new.size)
+def with_rare_sources(
+    reservoir: Reservoir, new: Reservoir, classifier: Classifier, shapes: Sequence[Shape], most: int
+) -> Reservoir:
+    """Each brief among the `new` points that stands clear of every cluster's shape becomes a cluster, up to `most`."""
+    points, rows, odd = (np.bincount(new.source, weight) for weight in (None, new.size, new.cluster == UNFAMILIAR))
     is_brief = (points >= t.BIRTH_POINTS) & (points <= t.BRIEF_ROWS) & (rows >= t.BIRTH_ROWS)
-    if not is_brief.any() or (born := classifier.model.clusters) >= most:
+    suspects = np.flatnonzero(is_brief & (3 * odd >= points))
+    number, grown = np.full(len(new.sources), NOISE), list(shapes)
+    for source in suspects[np.argsort(-odd[suspects], kind="stable")[:TRIES]]:
+        brief = new.take(np.flatnonzero(new.source == source))
+        shape = Shape.of(classifier.view.of_points(brief.observed, brief))
+        if len(grown) < most and all(map(shape.stands_clear_of, grown)):
+            number[source] = len(grown)
+            grown.append(shape)
+    if len(grown) == len(shapes):
         return reservoir
-    new = new.take(np.flatnonzero(is_brief[new.source]))
-    briefs, waiting = _shapes(new, new.source, classifier), np.arange(len(new.sources))
-    for cluster in _shapes(reservoir, reservoir.cluster, classifier):
-        waiting = waiting[_are_clear(briefs[waiting], cluster)]
-    if not len(waiting):
-        return reservoir
-    number = np.full(len(new.sources), NOISE)
-    while len(waiting) and born < most:
-        number[waiting[0]], born = born, born + 1
-        waiting = waiting[_are_clear(briefs[waiting], briefs[waiting[0]])]
     rare = replace(new, cluster=number[new.source]).take(np.flatnonzero(number[new.source] >= 0))
     is_copy = np.isin(reservoir.sources, rare.sources)[reservoir.source] & (reservoir.window == rare.window[0])
     return reservoir.take(np.flatnonzero(~is_copy)).added(rare)[0]
-
-
-def _shapes(points: Reservoir, group: np.ndarray, classifier: Classifier) -> np.ndarray:
-    """[group, centre or spread, column], scaled. A centre is NaN unless it rests on enough cells."""
-    cells, centre, spread = moments(classifier.view.of_points(points.observed, points), group)
-    return np.stack((np.where(cells >= t.BIRTH_POINTS / 2, centre, np.nan), np.hypot(spread, t.RESOLUTION)), 1)
-
-
-def _are_clear(shapes: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return (np.abs(shapes[:, 0] - other[0]) >= t.CLEAR_COLUMN * np.maximum(shapes[:, 1], other[1])).any(1)

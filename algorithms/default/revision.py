@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..base import NOISE, Record
+from ..columns import align
 from . import thresholds as t
 from .communities import Graph
 from .dense_regions import Subspaces, subspace_clusters
+from .dwelling import steadied, traded
 from .embedding import Embedding, View, embed, local_scatter
+from .history import FilledRows
 from .kmeans import kmeans
 from .neighbours import nearest, squares
 from .partition import FEW_POINTS, partition
@@ -21,9 +25,8 @@ from .reservoir import UNFAMILIAR, Reservoir
 from .scaling import patched
 from .separation import Shape, corroborated, distinct
 from .source_alignment import aligned, are_apart
-from .splitting import traded
 
-_TRIES = 16
+TRIES = 16  # groups of unfamiliar points that are examined at a time, the largest first
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,17 @@ class Classifier(Record):
     choices: dict[str, str]  # what the revision chose, for the diagnostics
 
     def of_points(self, reservoir: Reservoir) -> Labels:
-        values = reservoir.observed if self.needs_holes else reservoir.values
-        return self.model.label(self.view.of_points(values, reservoir))
+        holes = align(reservoir.holes, reservoir.columns, self.view.columns)
+        return self.model.label(self.view.of_points(reservoir.values, reservoir), True, holes)
+
+    def of_rows(self, rows: FilledRows, in_order: bool) -> Labels:
+        holes = None if rows.holes is None else align(rows.unpacked_holes(), rows.columns, self.view.columns)
+        return self.model.label(self.view.of_rows(rows.values, rows.columns, rows.frame), in_order, holes)
 
     @property
-    def needs_holes(self) -> bool:
-        """Rows that are near in all columns are not so in a subspace, and their fills would mislead."""
-        return isinstance(self.model, Subspaces)
+    def can_grow(self) -> bool:
+        """Whether a cluster can be added without a new partition."""
+        return isinstance(self.model, Prototypes)
 
 
 class Revision(NamedTuple):
@@ -79,9 +86,8 @@ def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Genera
         points = plain @ whitener(local_scatter(plain), t.SHRINKAGE)
     incumbent = _incumbent(points, sample.cluster[kept])
     found = partition(points, count, incumbent, rng)
-    if count is not None:
-        found = found._replace(group=traded(plain, source, found.group, incumbent, count))
-    group = found.group[copy]
+    group = found.group if count is None else traded(plain, source, found.group, incumbent, count)
+    group = steadied(points, source, group)[copy]
     if count is None and source.max() > 0:
         group = corroborated(embedding.rows, group, sample.source, sample.cluster)
     group = _with_clear_clusters(embedding.rows, group, sample.cluster, count or t.MOST_CLUSTERS)
@@ -102,31 +108,30 @@ def refitted(reservoir: Reservoir, old: Classifier, rng: np.random.Generator) ->
     return Revision(replace(old, view=embedding.view, model=_prototypes(embedding, cluster[order], rng)), cluster, None)
 
 
-def with_newborn(reservoir: Reservoir, classifier: Classifier, rng: np.random.Generator) -> Reservoir:
-    """Each group of unfamiliar points that stands clear of every cluster becomes one."""
+def with_newborn(
+    reservoir: Reservoir, classifier: Classifier, shapes: Sequence[Shape], rng: np.random.Generator
+) -> Reservoir:
+    """Each group of unfamiliar points that stands clear of every cluster's shape becomes a cluster."""
+    odd = reservoir.take(places := np.flatnonzero(reservoir.cluster == UNFAMILIAR))
 
-    def is_enough(points: np.ndarray) -> bool:
-        return len(points) >= t.BIRTH_POINTS and reservoir.size[points].sum() >= t.BIRTH_ROWS
+    def is_enough(members: np.ndarray) -> bool:
+        return np.count_nonzero(members) >= t.BIRTH_POINTS and odd.size @ members >= t.BIRTH_ROWS
 
-    if not is_enough(odd := np.flatnonzero(reservoir.cluster == UNFAMILIAR)):
+    if not is_enough(odd.cluster == UNFAMILIAR):
         return reservoir
-    part = reservoir.take(odd)
-    points = patched(classifier.view.of_points(part.values, part))
+    rows, points = classifier.view.of_points(odd.observed, odd), patched(classifier.view.of_points(odd.values, odd))
     points = points - points.mean(0)
     points = points @ principal_axes(points, t.LOCAL_AXES, rng)
     graph = Graph.of(points, t.BIRTH_POINTS - 1)
-    group = distinct(points, graph.communities(t.COARSE, rng), graph, t.SEPARATION)
+    group = distinct(points, graph.communities(t.COARSE[1], rng), graph, t.SEPARATION)
+    cluster, shapes = reservoir.cluster.copy(), list(shapes)
     # A step in one column is too small to show among neighbours, so each source's points are tried as a group too.
-    groups = [odd[key == each] for key in (group, part.source) for each in np.argsort(-np.bincount(key))[:_TRIES]]
-    if not (groups := list(filter(is_enough, groups))):
-        return reservoir
-    rows, cluster = classifier.view.of_points(reservoir.observed, reservoir), reservoir.cluster.copy()
-    shapes, born = [Shape.of(rows[cluster == c]) for c in np.unique(cluster[cluster >= 0])], classifier.model.clusters
-    for points in groups:
-        points = points[cluster[points] == UNFAMILIAR]
-        if is_enough(points) and all(map((shape := Shape.of(rows[points])).stands_clear_of, shapes)):
-            cluster[points], born = born, born + 1
-            shapes.append(shape)
+    for key in (group, odd.source):
+        for each in np.argsort(-np.bincount(key), kind="stable")[:TRIES]:
+            members = (key == each) & (cluster[places] == UNFAMILIAR)
+            if is_enough(members) and all(map((shape := Shape.of(rows[members])).stands_clear_of, shapes)):
+                cluster[places[members]] = len(shapes)
+                shapes.append(shape)
     return replace(reservoir, cluster=cluster)
 
 

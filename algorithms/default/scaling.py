@@ -64,9 +64,12 @@ def robust_scale(values: np.ndarray) -> Scale:
     least, low, lower, median, upper, high, most = quantiles(values, (0, t.TAIL, 0.25, 0.5, 0.75, 1 - t.TAIL, 1))
     # A column that mostly holds one value, such as a rare category, has its range in its other cells.
     low, high = np.where(high > low, (low, high), (least, most))
-    width = np.where(upper > lower, t.BEND * (upper - lower), high - low)
+    # Where the range is 4 interquartile ranges, as for a Gaussian, the column is left nearly as it is.
+    spread, span = (upper - lower).astype(float), (high - low).astype(float)
+    straight = np.clip(t.BEND[1] * (4 * spread / (span + 1e-300)) ** 3, *t.BEND)
+    width = np.where(spread > 0, straight * spread, t.SPARSE_BEND * span)
     bend = 1 / np.where(width > 1e-30, width, np.fmax(np.abs(median), 1))
-    ends = (np.array((low - median, high - median), float) * bend).clip(-t.WILD / t.BEND, t.WILD / t.BEND)
+    ends = (np.array((low - median, high - median)) * bend).clip(-t.WILD / straight, t.WILD / straight)
     span = np.ptp(ends / (1 + ends**2) ** 0.25, axis=0)
     return Scale(median, bend.astype(np.float32), (1 / np.where(span > 1e-6, span, 1)).astype(np.float32))
 

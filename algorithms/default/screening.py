@@ -9,13 +9,14 @@ from . import thresholds as t
 from .scaling import moments, patched, some
 
 _PARTNERS = 512
+_ROWS = 512
 
 
 def screened(scaled: np.ndarray, columns: Columns, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The columns that would cut every cluster up. The rows are sorted by source, and then by time."""
     name = np.unique([parse(column)[0] for column in columns], return_inverse=True)[1]
     varies = np.fmin.reduce(scaled) < np.fmax.reduce(scaled)
-    odd = _one_way(scaled, source) & varies
+    odd = _one_way(scaled[:_ROWS], source[:_ROWS]) & varies
     odd |= _unrelated(scaled, name, varies & ~odd, rng)
     # If such columns are half of all, they are the data.
     return odd & (2 * len(set(name[odd])) < len(set(name[varies])))
@@ -53,7 +54,7 @@ def blur(scaled: np.ndarray) -> np.ndarray:
 
 def _steps(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many gaps lie between each column's distinct values, and the median one."""
-    gaps = np.diff(np.sort(np.ascontiguousarray(scaled.T)))
+    gaps = np.diff(np.sort(np.ascontiguousarray(scaled[:: -(-len(scaled) // _ROWS)].T)))
     gaps = np.sort(np.where(gaps > 0, gaps, np.inf))
     count = np.count_nonzero(gaps < np.inf, axis=1)
     return count, gaps[np.arange(len(gaps)), count // 2] if gaps.size else count

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from ..base import Record
 from ..numeric.jit import kernel, vector_kernel
 from . import thresholds as t
 from .communities import Graph
@@ -91,6 +92,7 @@ def distinct(points: np.ndarray, group: np.ndarray, graph: Graph, separation: fl
     """Join linked groups of points, the least distinct first, until all are distinct."""
     linked, scatter = graph.between(group), within(points, group)
     variances = np.linalg.eigvalsh(scatter)
+    axes = variances.sum() ** 2 / np.sum(variances**2 + 1e-30)
     few_axes = variances[:-3].sum() < 0.05 * variances.sum()
     linked += len(scatter) == 1  # on a line, a chance gap can break all links
     separation = max(separation, t.EVEN_SEPARATION) if few_axes and not lenient else separation
@@ -101,7 +103,8 @@ def distinct(points: np.ndarray, group: np.ndarray, graph: Graph, separation: fl
         volume, first = linked.sum(1), len(members[a])
         close = linked[a] > _LINKED * np.minimum(volume[a], volume)
         pairs = ((b, np.concatenate((members[a], members[b]))) for b in others if b != a and close[b])
-        return {(a, b): _evidence(_line(points, rows, first), first, separation, t.DIP) for b, rows in pairs}
+        least = {b: (rows, separation + t.OVERFIT * axes / len(rows)) for b, rows in pairs}
+        return {(a, b): _evidence(_line(points, rows, first), first, gap, t.DIP) for b, (rows, gap) in least.items()}
 
     proof = {pair: value for a in members for pair, value in tests(a, range(a)).items()}
     # In few dimensions a cluster can bend, so that its halves look apart though their pieces run into each other.
@@ -158,7 +161,8 @@ def corroborated(rows: np.ndarray, group: np.ndarray, source: np.ndarray, before
     return renumber(group)
 
 
-class Shape(NamedTuple):
+@dataclass(frozen=True)
+class Shape(Record):
     """Of a set of scaled rows, in each column. The centre is NaN where most of a few rows lack the cell."""
 
     centre: np.ndarray
@@ -168,7 +172,7 @@ class Shape(NamedTuple):
     def of(rows: np.ndarray) -> Shape:
         (cells,), (centre,), (spread,) = moments(rows)
         spread = np.hypot(spread * np.sqrt((cells + 2) / np.maximum(cells - 1, 1)), t.LEAST_SPREAD)
-        return Shape(np.where(cells >= min(3, len(rows)), centre, np.nan), spread)
+        return Shape(np.where(cells >= np.clip(len(rows), 1, 3), centre, np.nan), spread)
 
     def stands_clear_of(self, other: Shape, margin: float = 1.0) -> bool:
         gaps, spread = np.abs(self.centre - other.centre) / margin, np.maximum(self.spread, other.spread)

@@ -13,19 +13,22 @@ BRIEF_ROWS = 8
 # The reservoir
 RESERVOIR_POINTS = (256, 2048)  # when rows are wide and narrow
 RESERVOIR_CELLS = 1 << 21
+WINDOW_POINTS = 192  # that a window shows at least, however long the stream
 KEPT_POINTS = 16  # of each cluster, however rare it becomes
 UNFAMILIAR_SHARE = 1 / 8  # of the reservoir is kept for points that fit nothing
 MOST_CLUSTERS = 128  # in the catalogue, unless more are asked for
 
 # The embedding
 TAIL = 0.005  # the share of a column's cells at each end that does not count for its range
-BEND = 6.0  # a column is compressed beyond this many interquartile ranges from its median
+BEND = (1.0, 6.0)  # interquartile ranges from the median, beyond which long tails and short ones are compressed
+SPARSE_BEND = 0.05  # the same as a share of the range, for a column that mostly holds one value
 WILD = 64.0  # and its range counts at most this many of them on each side
 RESOLUTION = 0.002  # differences under this share of a column's range are blurred
 FEW_VALUES = 12  # a column with no more is discrete
 RELATED = 0.4  # a discrete column counts only if it has this correlation with another column
 ONE_WAY = 0.9  # a column is a meter if its rises outnumber its falls, or the reverse, by this share of both
-AXES = 64
+AXES = 96
+PULL = 3.0  # in a covariance, no vector counts as longer than this many times the median
 SHRINKAGE = 1.0  # of a covariance of noise, in its mean variance, before it is inverted
 
 # Aligning sources
@@ -41,14 +44,16 @@ OFFSET_POINTS = 5.0  # a source's offset is halved if it rests on so few points
 
 # Partitions
 NEIGHBOURS = 15
-COARSE, FINE = 0.5, 2.0  # resolutions of modularity, for communities and for pieces
-TRIALS = 3  # of each kind of candidate
+COARSE, FINE = (0.35, 0.5, 0.7), 2.0  # resolutions of modularity, for communities and for pieces
+TRIALS = 2  # of each kind of candidate
 SEPARATION = 2.7  # deviations between distinct clusters. The halves of one Gaussian lie 2.65 apart
 EVEN_SEPARATION = 3.6  # the same in three dimensions or fewer. The halves of an even spread lie 3.46 apart
+OVERFIT = 1.0  # added to those for each axis per point, since few points in many axes can be cut cleanly anywhere
 DIP = 3.5  # standard errors by which the density must fall between two clusters that are not so far apart
 OWN = 0.67  # a group is one source's own if that has this share of it, beyond the source's share of all
 FAR = 0.66  # of the variance: the squared gap for which such a group is a cluster
 LOYALTY = 0.2  # added to the agreement of the catalogue's own partition
+CRISP = 0.05  # a group stands apart if no more than this share of its links leave it
 CONVEX_CUT = 2.0  # a partition is not made convex if it would then cut so many times the links
 TRADE = 2.0  # times the smallest cluster's size, for which a hidden one takes its place
 HIDDEN_SEPARATION = 3.0  # deviations between its parts
@@ -66,7 +71,7 @@ DENSE_GAIN = 0.25  # log likelihood a row, beyond twice what correlations explai
 # Labels
 PROTOTYPES = 96
 PROTOTYPE_POINTS = 20
-DISCRIMINANT_SHRINKAGE = 0.1
+DISCRIMINANT_SHRINKAGE = 0.03
 VARIANCE_FLOOR = 0.1  # added to a prototype's variance in each column, as a share of the mean over columns
 TEMPER = 3.0  # divides a row's log likelihoods in the hidden Markov chain, since its errors are not independent
 UNFAMILIAR = 4.5  # deviations in one column that make a row unfamiliar
@@ -78,8 +83,8 @@ MISFIT = 0.1  # the share of a window that may fit nothing
 MISFIT_POINTS = 24  # unless fewer such points have built up
 BIRTH_POINTS = 6  # points, and rows that they stand for, that a new cluster needs
 BIRTH_ROWS = 16
-CLEAR_COLUMN, CLEAR_OVERALL = 4.5, 2.0  # deviations in one column, or on average, by which a cluster stands clear
-CLEAR_RANGE = 0.6  # of that one column's range
+CLEAR_COLUMN, CLEAR_OVERALL = 4.5, 2.5  # deviations in one column, or on average, by which a cluster stands clear
+CLEAR_RANGE = 0.33  # of that one column's range
 LEAST_SPREAD = 0.05  # of a column's range: no cluster's deviation counts as less, for standing clear or for drift
 HABIT = 1.5  # divides those for two clusters that the catalogue has apart, and multiplies them for parts of one
 DRIFT_POINTS = 20  # points in a block, whose mean is compared with the cluster's centre

@@ -19,12 +19,13 @@ from ...algorithms.default.dense_regions import Subspaces
 from ...algorithms.default.description import nothing
 from ...algorithms.default.drift import DriftWatch
 from ...algorithms.default.embedding import View
-from ...algorithms.default.history import Examples, SourceFrame, SourceHistory
+from ...algorithms.default.examples import Examples
+from ...algorithms.default.history import SourceHistory
 from ...algorithms.default.numbering import Retired
 from ...algorithms.default.prototypes import Prototypes
 from ...algorithms.default.revision import Classifier
 from ...algorithms.default.scaling import Scale, moments
-from ...algorithms.default.thresholds import BRIEF_ROWS
+from ...algorithms.default.source_frame import SourceFrame
 from ...algorithms.tracking import History
 
 Fields = dict[str, Any]
@@ -53,7 +54,7 @@ def summary(fields: Fields) -> Fields:
     _, (mean,), (deviation,) = moments(rows.values)
     frame = rows.frame or SourceFrame(rows.columns, sketch.rows, mean, deviation)
     holes = np.packbits(np.isnan(rows.observed()), axis=1)
-    detail = Examples(holes, frame, np.arange(count)[:: -(-count // BRIEF_ROWS)])
+    detail = Examples(holes, frame, np.ones(count), 1 / (1 - np.random.default_rng(0).random(count)))
     size = np.full(count, sketch.rows / count)
     return fields | {"size": size, "centre": rows.values, "spread": rows.values[:0], "detail": detail}
 

@@ -1,7 +1,4 @@
-"""With the number of clusters fixed, give up the smallest for a much larger one that hides inside another.
-
-A graph misses two modes that differ in a few quiet columns. Time shows them: each source dwells in one, then the other.
-"""
+"""What the order of rows adds to a partition: a source dwells in one mode for a while, and then in another."""
 
 from __future__ import annotations
 
@@ -10,16 +7,21 @@ import numpy as np
 from . import thresholds as t
 from .kmeans import refined
 from .neighbours import squares
-from .projection import group_means, renumber, whitener, within
+from .projection import group_means, overlap, renumber, whitener, within
+from .prototypes import smoothed
 from .separation import evidence
 
 _SLOW_DIRECTIONS = 2
+_ROUNDS = 4
 
 
 def traded(
     points: np.ndarray, source: np.ndarray, group: np.ndarray, incumbent: np.ndarray | None, count: int
 ) -> np.ndarray:
-    """The points are sorted by source, and then by time."""
+    """With the number of clusters fixed, give up the smallest for a much larger one that hides inside another.
+
+    A graph misses two modes that differ in a few quiet columns. The points are sorted by source, and then by time.
+    """
     size = np.bincount(group)
     halves = {c: _half(points, source, group == c, incumbent) for c in np.flatnonzero(size > 4 * t.KEPT_POINTS)}
     for half in sorted(halves.values(), key=len, reverse=True):
@@ -49,11 +51,22 @@ def _half(points: np.ndarray, source: np.ndarray, members: np.ndarray, incumbent
         starts.append(incumbent[members] == np.bincount(incumbent[members]).argmax())
     best, most = np.zeros(len(points), bool), 0.0
     for start in starts:
-        if not 0 < (side := refined(points, renumber(start.astype(int)), 4)).sum() < len(points):
+        if not 0 < (side := refined(points, renumber(start.astype(int)), _ROUNDS)).sum() < len(points):
             continue
-        # How much more often a point is on the side of the one before than its source's share of each side implies.
-        share = (np.bincount(source, side) / np.bincount(source))[source[1:]]
-        dwell = np.sum(((side[1:] == side[:-1]) - share**2 - (1 - share) ** 2)[follows]) / len(points)
-        if dwell > max(most, t.DWELL) and evidence(points, side, t.HIDDEN_SEPARATION) >= 1:
+        if (dwell := _dwell(source, side)) > max(most, t.DWELL) and evidence(points, side, t.HIDDEN_SEPARATION) >= 1:
             best, most = side == np.bincount(side).argmin(), dwell
     return np.flatnonzero(members)[best]
+
+
+def steadied(points: np.ndarray, source: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """The groups as Gaussians in a hidden Markov chain, if sources dwell in them."""
+    for _ in range(_ROUNDS if _dwell(source, group) > t.DWELL else 0):
+        white = points @ whitener(within(points, group), t.DISCRIMINANT_SHRINKAGE)
+        group = renumber(smoothed(-squares(white, group_means(white, group)) / 2, np.arange(group.max() + 1)))
+    return group
+
+
+def _dwell(source: np.ndarray, group: np.ndarray) -> float:
+    """How much more often a point is in the group of the one before than its source's shares of the groups imply."""
+    chance = np.square(overlap(source, group) / np.bincount(source)[:, None]).sum(1)[source[1:]]
+    return float(((group[1:] == group[:-1]) - chance) @ (np.diff(source) == 0) / len(group))
