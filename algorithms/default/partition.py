@@ -16,8 +16,6 @@ from .projection import group_means, overlap, renumber
 from .separation import distinct
 
 FEW_POINTS = 8
-NAT = 1
-KDIV = 10
 
 
 class Partition(NamedTuple):
@@ -32,15 +30,13 @@ def partition(
     """Into at most `count` groups, or as many as are distinct."""
     if len(points) < FEW_POINTS:
         return Partition(np.zeros(len(points), np.int64), "too few rows", [])
-    graph = Graph.of(points, int(np.clip(len(points) // KDIV, 3, t.NEIGHBOURS)))
+    graph = Graph.of(points, int(np.clip(len(points) // 20, 4, t.NEIGHBOURS)))
     offers = list(_communities(points, graph, rng) if count is None else _cuts(points, graph, count, rng))
     offers = [(method, _convex(points, graph, group)) for method, group in offers]
     if count is not None:
         natural = distinct(points, graph.communities(t.COARSE[1], rng), graph, t.SEPARATION)
-        if natural.max() < count and graph.cut(natural) < t.CRISP:
-            is_plain = natural.max() + 1 == count and graph.cut(natural) < 0.01
-            offers = [] if is_plain else offers
-            offers += [("communities", natural)] * NAT
+        if natural.max() + 1 == count and graph.cut(natural) < t.CRISP / 5:  # of any shape, which some methods miss
+            offers = [("communities", natural)]
     rivals = [group for _, group in offers]
     scores = [np.mean([agreement(group, rival) for rival in rivals]) for group in rivals]
     if incumbent is not None and (count is None or incumbent.max() + 1 >= rivals[np.argmax(scores)].max() + 1):

@@ -12,7 +12,7 @@ from ..numeric.jit import kernel, vector_kernel
 from . import thresholds as t
 from .communities import Graph
 from .projection import overlap, renumber, whitener, within
-from .scaling import moments
+from .scaling import moments, patched
 
 _BINS = 16
 _BLOCK = 8
@@ -167,17 +167,20 @@ class Shape(Record):
 
     centre: np.ndarray
     spread: np.ndarray
+    reach: float  # the deviations in one column that its own rows seldom go beyond
 
     @staticmethod
     def of(rows: np.ndarray) -> Shape:
         (cells,), (centre,), (spread,) = moments(rows)
         spread = np.hypot(spread * np.sqrt((cells + 2) / np.maximum(cells - 1, 1)), t.LEAST_SPREAD)
-        return Shape(np.where(cells >= np.clip(len(rows), 1, 3), centre, np.nan), spread)
+        worst = np.sort(patched(np.abs(rows - centre) / spread).max(1))[-1 - len(rows) // 50 :][:1]
+        centre = np.where(cells >= np.clip(len(rows), 1, 3), centre, np.nan)
+        return Shape(centre, spread, max(t.CLEAR_COLUMN, t.NEW_ROWS * float(worst.sum())))
 
     def stands_clear_of(self, other: Shape, margin: float = 1.0) -> bool:
         gaps, spread = np.abs(self.centre - other.centre) / margin, np.maximum(self.spread, other.spread)
         if not (known := ~np.isnan(gaps)).any():
             return False
-        gaps, deviations = gaps[known], np.minimum(gaps / spread, t.CLEAR_COLUMN)[known]
-        in_one = (deviations == t.CLEAR_COLUMN) & (gaps >= t.CLEAR_RANGE)
-        return bool(in_one.any() or np.mean(deviations**2) >= t.CLEAR_OVERALL**2)
+        gaps, deviations = gaps[known], (gaps / spread)[known]
+        in_one = (deviations >= max(self.reach, other.reach)) & (gaps >= t.CLEAR_RANGE)
+        return bool(in_one.any() or np.mean(np.minimum(deviations, t.CLEAR_COLUMN) ** 2) >= t.CLEAR_OVERALL**2)
