@@ -11,13 +11,13 @@ import numpy as np
 from ..base import NOISE, Clustering, Event, Record, Summary
 from ..columns import Columns, align, shared, union
 from . import thresholds as t
+from .births import with_newborn, with_rare_sources
 from .description import changed_columns, described, nothing
 from .drift import DriftWatch
 from .examples import thinned
 from .numbering import Retired, renumbered
-from .rare_sources import with_rare_sources
 from .reservoir import UNFAMILIAR, Reservoir
-from .revision import Revision, refitted, repartitioned, with_newborn
+from .revision import Revision, refitted, repartitioned
 from .separation import Shape
 
 _CHECKS = 16  # births are looked for when this part of the unfamiliar points is new
@@ -104,7 +104,7 @@ class Catalogue(Record):
     def _with_overlooked(self, points: Reservoir, count: int | None, rng: np.random.Generator) -> Catalogue:
         """A rare cluster's points may have found no place in the reservoir, before they were known to be unfamiliar."""
         classifier, points = self.clustering.detail, points.take(np.flatnonzero(points.cluster == UNFAMILIAR))
-        if self.reservoir is None or len(points) < t.BIRTH_POINTS or not classifier.can_grow:
+        if self.reservoir is None or not classifier.can_grow:
             return self
         reservoir = self.reservoir.added(points)[0]
         grown = with_newborn(reservoir, classifier, self.shapes, rng)

@@ -7,9 +7,9 @@ import numpy as np
 from ..base import Clustering
 from ..columns import Columns
 from . import thresholds as t
+from .classifier import Classifier
 from .dense_regions import Subspaces
 from .reservoir import Reservoir
-from .revision import Classifier
 from .scaling import moments
 
 _NAMED_COLUMNS = 5

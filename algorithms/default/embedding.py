@@ -17,6 +17,7 @@ from .scaling import Scale, moments, patched, robust_scale, with_holes
 from .screening import blur, screened
 from .source_alignment import gaps
 from .source_frame import SourceFrame
+from .voids import Voids
 
 _PROBES = 512
 
@@ -28,23 +29,24 @@ class View(Record):
     columns: Columns
     scale: Scale
     floor: np.ndarray | None = None  # if each source is standardised: the least deviation that one is taken to have
+    voids: Voids | None = None
 
     @property
     def LEVELS(self) -> tuple[str, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return ("scale",) if self.floor is None else ()  # standardised rows have no level
+        return ("scale", "voids") if self.floor is None else ()  # standardised rows have no level
 
     def of_rows(self, values: np.ndarray, columns: Columns, frame: SourceFrame | None) -> np.ndarray:
         values = align(values, columns, self.columns)
         if self.floor is None:
-            return self.scale(values)
+            return self._scaled(values)
         mean, deviation = moments(values)[1:]
         if frame is not None:
             mean, deviation = (align(part, frame.columns, self.columns) for part in (frame.mean, frame.deviation))
-        return self.scale(self._standardised(values, mean, deviation))
+        return self._scaled(self._standardised(values, mean, deviation))
 
     def of_points(self, values: np.ndarray, reservoir: Reservoir) -> np.ndarray:
         """`values` has a row for each point of the reservoir."""
-        return self.scale(self.unscaled(values, reservoir))
+        return self._scaled(self.unscaled(values, reservoir))
 
     def unscaled(self, values: np.ndarray, reservoir: Reservoir) -> np.ndarray:
         values = align(values, reservoir.columns, self.columns)
@@ -58,6 +60,9 @@ class View(Record):
         unit = 1 if self.floor is None else align(moments(reservoir.deviation)[1][0], reservoir.columns, self.columns)
         with np.errstate(divide="ignore"):
             return unit / (self.scale.bend.astype(float) * self.scale.gain)
+
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
+        return self.scale(values if self.voids is None else self.voids.closed(values))
 
     def _standardised(self, values: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -88,17 +93,17 @@ def local_scatter(points: np.ndarray) -> np.ndarray:
     return steps.T @ steps / max(len(steps), 1)
 
 
-def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = None, screen: bool = True) -> Embedding:
+def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = None) -> Embedding:
     """The reservoir must be sorted by source. Without a `view`, the one is chosen in which the sources agree best."""
     if view is not None:
         return _embedded(reservoir, view, rng)
-    plain = _embedded(reservoir, _view(reservoir, None, screen, rng), rng)
+    plain = _embedded(reservoir, _view(reservoir, None, rng), rng)
     if len(reservoir.sources) < 2 or len(reservoir) < 4 * len(reservoir.sources):
         return plain
     if gaps(plain.points, reservoir.source, rng).extra.mean() < t.UNEXPLAINED:
         return plain
     floor = np.fmax(np.nan_to_num(moments(reservoir.deviation)[1][0]) * 1e-6, 1e-30).astype(np.float32)
-    own = _embedded(reservoir, _view(reservoir, floor, screen, rng), rng)
+    own = _embedded(reservoir, _view(reservoir, floor, rng), rng)
     # With half of each source's columns turned over, sources agree only as far as shapeless clouds do.
     signs = rng.choice(np.array((-1, 1), np.float32), (len(reservoir.sources), own.filled.shape[1]))
     flipped = (own.filled - own.filled.mean(0)) * signs[reservoir.source]
@@ -107,11 +112,12 @@ def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = No
     return own if standard.extra.mean() < t.ALIKE * (chance.extra.mean() - 0.02) else plain
 
 
-def _view(reservoir: Reservoir, floor: np.ndarray | None, screen: bool, rng: np.random.Generator) -> View:
+def _view(reservoir: Reservoir, floor: np.ndarray | None, rng: np.random.Generator) -> View:
     rows = View(reservoir.columns, Scale(*np.ones((3, 0))), floor).unscaled(reservoir.observed, reservoir)
-    scale = robust_scale(rows)
-    unused = screened(scale(rows), reservoir.columns, reservoir.source, rng) & screen
-    return View(reservoir.columns, replace(scale, gain=np.where(unused, np.float32(0), scale.gain)), floor)
+    voids = Voids.of(rows)
+    scale = robust_scale(rows := rows if voids is None else voids.closed(rows))
+    unused = screened(scale(rows), reservoir.columns, reservoir.source, rng)
+    return View(reservoir.columns, replace(scale, gain=np.where(unused, np.float32(0), scale.gain)), floor, voids)
 
 
 def _embedded(reservoir: Reservoir, view: View, rng: np.random.Generator) -> Embedding:
@@ -134,7 +140,10 @@ def _completed(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     mean = patched(moments(scaled)[1])
     scaled = scaled - mean
     if scaled.shape[1] <= t.LOCAL_AXES:
-        scaled = fill(scaled, nearest(distances(scaled), 2 * t.DONORS))
+        # A row that lacks the same columns, as one of the same source does, is no donor.
+        lacks = (holes & ~holes.all(0)).astype(np.float32)
+        distance = distances(scaled) + (lacks * (1e3 / np.maximum(lacks.sum(1, keepdims=True), 1))) @ lacks.T
+        scaled = fill(scaled, nearest(distance, 2 * t.DONORS))
     filled = patched(scaled)
     for _ in range(4 if np.isnan(scaled).any() else 0):
         axes = principal_axes(filled, int(np.clip(scaled.shape[1] // 4, 1, t.LOCAL_AXES // 2)), rng)

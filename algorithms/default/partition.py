@@ -25,27 +25,34 @@ class Partition(NamedTuple):
 
 
 def partition(
-    points: np.ndarray, count: int | None, incumbent: np.ndarray | None, rng: np.random.Generator
+    points: np.ndarray,
+    count: int | None,
+    incumbent: np.ndarray | None,
+    without_quirks: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
 ) -> Partition:
-    """Into at most `count` groups, or as many as are distinct."""
+    """Into at most `count` groups, or as many as are distinct. The `incumbent` is the catalogue's own partition."""
     if len(points) < FEW_POINTS:
         return Partition(np.zeros(len(points), np.int64), "too few rows", [])
     graph = Graph.of(points, int(np.clip(len(points) // 20, 4, t.NEIGHBOURS)))
-    offers = list(_communities(points, graph, rng) if count is None else _cuts(points, graph, count, rng))
+    natural = None if count is None else without_quirks(_communities(points, graph, t.COARSE[1], rng))
+    if count is None or natural is None:
+        offers = [("communities", _communities(points, graph, resolution, rng)) for resolution in t.COARSE * t.TRIALS]
+    elif natural.max() + 1 == count and graph.cut(natural) < t.CRISP / 5:  # of any shape, which some methods miss
+        offers = [("communities", natural)]
+    else:
+        offers = list(_cuts(points, graph, count, rng))
     offers = [(method, _convex(points, graph, group)) for method, group in offers]
-    if count is not None:
-        natural = distinct(points, graph.communities(t.COARSE[1], rng), graph, t.SEPARATION)
-        if natural.max() + 1 == count and graph.cut(natural) < t.CRISP / 5:  # of any shape, which some methods miss
-            offers = [("communities", natural)]
     rivals = [group for _, group in offers]
     scores = [np.mean([agreement(group, rival) for rival in rivals]) for group in rivals]
     if incumbent is not None and (count is None or incumbent.max() + 1 >= rivals[np.argmax(scores)].max() + 1):
         offers.append(("the catalogue", incumbent))
         scores.append(np.mean([agreement(offers[-1][1], rival) for rival in rivals]) + t.LOYALTY)
     method, group = offers[np.argmax(scores)]
-    if count is not None:
-        group = _uncut(points, graph, group)
-    return Partition(group, method, rivals)
+    if natural is None:
+        return Partition(without_quirks(group), method, rivals)
+    is_shapeless = not natural.any() and graph.cut(group) > t.SHAPELESS
+    return Partition(natural if is_shapeless else _uncut(points, graph, group), method, rivals)
 
 
 def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -57,9 +64,8 @@ def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float((both - chance) / room) if room > 0 else 1.0
 
 
-def _communities(points: np.ndarray, graph: Graph, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
-    for resolution in t.COARSE * t.TRIALS:
-        yield "communities", distinct(points, graph.communities(resolution, rng), graph, t.SEPARATION)
+def _communities(points: np.ndarray, graph: Graph, resolution: float, rng: np.random.Generator) -> np.ndarray:
+    return distinct(points, graph.communities(resolution, rng), graph, t.SEPARATION)
 
 
 def _cuts(points: np.ndarray, graph: Graph, count: int, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:

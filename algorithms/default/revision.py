@@ -1,138 +1,102 @@
-"""From the reservoir to clusters, and from clusters to a classifier."""
+"""A revision of the catalogue: from the reservoir to clusters and their classifier."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..base import NOISE, Record
-from ..columns import align
+from ..base import NOISE
 from . import thresholds as t
-from .communities import Graph
-from .dense_regions import Subspaces, subspace_clusters
+from .classifier import Classifier, fitted
+from .dense_regions import subspace_clusters
 from .dwelling import steadied, traded
-from .embedding import Embedding, View, embed, local_scatter
-from .history import FilledRows
-from .kmeans import kmeans
+from .embedding import Embedding, embed, local_scatter
 from .neighbours import nearest, squares
-from .partition import FEW_POINTS, partition
-from .projection import overlap, principal_axes, renumber, whitener, within
-from .prototypes import Labels, Prototypes, prototypes
-from .reservoir import UNFAMILIAR, Reservoir
-from .scaling import patched
-from .separation import Shape, corroborated, distinct
+from .partition import FEW_POINTS, Partition, partition
+from .projection import overlap, renumber, whitener
+from .reservoir import Reservoir
+from .separation import Shape, corroborated
 from .source_alignment import aligned, are_apart
-
-TRIES = 16  # groups of unfamiliar points that are examined at a time, the largest first
-
-
-@dataclass(frozen=True)
-class Classifier(Record):
-    LEVELS = ("view",)
-
-    view: View
-    model: Prototypes | Subspaces
-    choices: dict[str, str]  # what the revision chose, for the diagnostics
-
-    def of_points(self, reservoir: Reservoir) -> Labels:
-        holes = align(reservoir.holes, reservoir.columns, self.view.columns)
-        return self.model.label(self.view.of_points(reservoir.values, reservoir), True, holes)
-
-    def of_rows(self, rows: FilledRows, in_order: bool) -> Labels:
-        holes = None if rows.holes is None else align(rows.unpacked_holes(), rows.columns, self.view.columns)
-        return self.model.label(self.view.of_rows(rows.values, rows.columns, rows.frame), in_order, holes)
-
-    @property
-    def can_grow(self) -> bool:
-        """Whether a cluster can be added without a new partition."""
-        return isinstance(self.model, Prototypes)
 
 
 class Revision(NamedTuple):
     classifier: Classifier
-    cluster: np.ndarray  # of each point of the reservoir, or NOISE
+    cluster: np.ndarray  # of each point of the reservoir. It is negative for one in none
     stability: np.ndarray | None  # of each cluster, if there was a new partition
 
 
 def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Generator) -> Revision | None:
-    """None if no row has a cell."""
-    order = _usable(reservoir)
-    if not len(order):
+    """None if the points make no cluster."""
+    if not len(order := _usable(reservoir)):
         return None
-    sample = reservoir.take(order)
+    sample, most = reservoir.take(order), count or t.MOST_CLUSTERS
     embedding = embed(sample, rng)
-    choices = {"sources": "as they are" if embedding.view.floor is None else "each standardised"}
+    view = embedding.view
+    choices = {"sources": "as they are" if view.floor is None else "each standardised"}
     if model := subspace_clusters(embedding.rows, count, rng):
-        if model.clusters > 1 and model.tight.mean() >= 0.6:  # one subspace for all, in which any shape will do
-            scale = embedding.view.scale
-            gain = np.where(np.isin(np.arange(len(scale.gain)), model.columns), scale.gain, 0)
-            embedding = embed(sample, rng, replace(embedding.view, scale=replace(scale, gain=gain)))
-        else:
-            classifier = Classifier(embedding.view, model, choices | {"partition": "dense regions"})
+        if model.clusters == 1 or model.tight.mean() < t.ONE_SUBSPACE:
+            classifier = Classifier(view, model, choices | {"partition": "dense regions"})
             return Revision(classifier, classifier.of_points(reservoir).cluster, np.ones(model.clusters))
+        gain = np.where(np.isin(np.arange(len(view.columns)), model.columns), view.scale.gain, 0)
+        embedding = embed(sample, rng, replace(view, scale=replace(view.scale, gain=gain)))
 
-    _, kept, copy = np.unique(_fingerprints(sample.values), return_index=True, return_inverse=True)
-    kept, copy = np.sort(kept), np.argsort(np.argsort(kept))[copy]
-    if len(kept) < FEW_POINTS:  # then the repeats are the data
-        kept = copy = np.arange(len(sample))
-    plain, source = embedding.points[kept], renumber(sample.source[kept])
-    if source.max() > 0 and len(plain) >= 2 * t.ANCHOR_POINTS and not are_apart(plain, source, rng):
-        points = aligned(plain, local_scatter(plain), source, rng)
-        choices["sources"] = "aligned" if embedding.view.floor is None else "each standardised"
-    else:
-        points = plain @ whitener(local_scatter(plain), t.SHRINKAGE)
-    incumbent = _incumbent(points, sample.cluster[kept])
-    found = partition(points, count, incumbent, rng)
-    group = found.group if count is None else traded(plain, source, found.group, incumbent, count)
-    group = steadied(points, source, group)[copy]
-    if count is None and source.max() > 0:
-        group = corroborated(embedding.rows, group, sample.source, sample.cluster)
-    group = _with_clear_clusters(embedding.rows, group, sample.cluster, count or t.MOST_CLUSTERS)
-    group = _without_strays(embedding, group, sample)
+    kept, copy, group = _distinct_points(embedding, sample)
+    found, is_aligned = _partitioned(embedding, sample, kept, count and max(count - group.max() - 1, 1), rng)
+    group = np.where(copy >= 0, found.group[copy] + group.max() + 1, group if found.group.max() + 1 < most else NOISE)
+    group = _large_enough(_with_clear_clusters(embedding.rows, renumber(group), sample.cluster, most), sample, most)
     if group.max() < 0:
         return None
-    stability = _stability(group[kept], found.rivals)
-    classifier = Classifier(embedding.view, _prototypes(embedding, group, rng), choices | {"partition": found.method})
+    choices |= {"partition": found.method} | ({"sources": "aligned"} if is_aligned and view.floor is None else {})
     cluster = np.full(len(reservoir), NOISE)
-    cluster[order] = group
-    return Revision(classifier, cluster, stability)
+    model, cluster[order] = fitted(embedding, group, group.max() + 1 < most, rng)
+    return Revision(Classifier(embedding.view, model, choices), cluster, _stability(group, kept, found.rivals))
 
 
 def refitted(reservoir: Reservoir, old: Classifier, rng: np.random.Generator) -> Revision:
     """For the clusters as they stand in the reservoir."""
     cluster, order = np.where(reservoir.cluster < 0, reservoir.cluster, renumber(reservoir.cluster)), _usable(reservoir)
     embedding = embed(reservoir.take(order), rng, old.view if old.view.columns == reservoir.columns else None)
-    return Revision(replace(old, view=embedding.view, model=_prototypes(embedding, cluster[order], rng)), cluster, None)
+    model, cluster[order] = fitted(embedding, cluster[order], False, rng)
+    return Revision(replace(old, view=embedding.view, model=model), cluster, None)
 
 
-def with_newborn(
-    reservoir: Reservoir, classifier: Classifier, shapes: Sequence[Shape], rng: np.random.Generator
-) -> Reservoir:
-    """Each group of unfamiliar points that stands clear of every cluster's shape becomes a cluster."""
-    odd = reservoir.take(places := np.flatnonzero(reservoir.cluster == UNFAMILIAR))
+def _distinct_points(embedding: Embedding, sample: Reservoir) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points to partition: each row once, however often it is repeated, and no stray.
 
-    def is_enough(members: np.ndarray) -> bool:
-        return np.count_nonzero(members) >= t.BIRTH_POINTS and odd.size @ members >= t.BIRTH_ROWS
+    Then each point's place among those, or -1. Then a group for each stray that is much repeated, as when machines are off.
+    """
+    _, first, copy = np.unique(_fingerprints(sample.values), return_index=True, return_inverse=True)
+    if len(first) < FEW_POINTS:  # then the repeats are the data
+        first = copy = np.arange(len(sample))
+    is_stray = np.zeros(len(first), bool)
+    if len(first) >= 2 * FEW_POINTS:
+        near = nearest(squares(embedding.points[first], embedding.points[first]), FEW_POINTS)
+        reach = np.sqrt(near.square[:, t.LEAST_ROWS - 1])
+        is_stray = reach > t.STRAY * np.median(reach[near.index], axis=1) + np.quantile(reach, 0.75)
+    kept = np.sort(first[~is_stray])
+    is_held = is_stray & (np.bincount(copy, sample.size) > max(t.HELD * sample.size.sum(), t.BIRTH_ROWS))
+    place = np.where(is_stray, -1, np.searchsorted(kept, first))
+    return kept, place[copy], renumber(np.where(is_held[copy], copy, NOISE))
 
-    if not is_enough(odd.cluster == UNFAMILIAR):
-        return reservoir
-    rows, points = classifier.view.of_points(odd.observed, odd), patched(classifier.view.of_points(odd.values, odd))
-    points = points - points.mean(0)
-    points = points @ principal_axes(points, t.LOCAL_AXES, rng)
-    graph = Graph.of(points, t.BIRTH_POINTS - 1)
-    group = distinct(points, graph.communities(t.COARSE[1], rng), graph, t.SEPARATION)
-    cluster, shapes = reservoir.cluster.copy(), list(shapes)
-    # A step in one column is too small to show among neighbours, so each source's points are tried as a group too.
-    for key in (group, odd.source):
-        for each in np.argsort(-np.bincount(key), kind="stable")[:TRIES]:
-            members = (key == each) & (cluster[places] == UNFAMILIAR)
-            if is_enough(members) and all(map((shape := Shape.of(rows[members])).stands_clear_of, shapes)):
-                cluster[places[members]] = len(shapes)
-                shapes.append(shape)
-    return replace(reservoir, cluster=cluster)
+
+def _partitioned(
+    embedding: Embedding, sample: Reservoir, kept: np.ndarray, count: int | None, rng: np.random.Generator
+) -> tuple[Partition, bool]:
+    """Of the `kept` points. Also whether the sources were aligned."""
+    plain, source, before = embedding.points[kept], renumber(sample.source[kept]), sample.cluster[kept]
+    is_aligned = source.max() > 0 and len(plain) >= 2 * t.ANCHOR_POINTS and not are_apart(plain, source, rng)
+    scatter = local_scatter(plain)
+    points = aligned(plain, scatter, source, rng) if is_aligned else plain @ whitener(scatter, t.SHRINKAGE)
+
+    def without_quirks(group: np.ndarray) -> np.ndarray:
+        return corroborated(embedding.rows[kept], group, source, before) if source.max() > 0 else group
+
+    incumbent = _incumbent(points, before)
+    found = partition(points, count, incumbent, without_quirks, rng)
+    group = found.group if count is None else traded(plain, source, found.group, incumbent, count)
+    return found._replace(group=steadied(points, source, group)), bool(is_aligned)
 
 
 def _usable(reservoir: Reservoir) -> np.ndarray:
@@ -160,47 +124,27 @@ def _with_clear_clusters(rows: np.ndarray, group: np.ndarray, before: np.ndarray
     """A cluster that stands clear of the group that would take it in stays a cluster."""
     group = group.copy()
     for cluster in np.argsort(np.bincount(before[before >= 0])):
-        own = before == cluster
+        own = (before == cluster) & (group >= 0)
         if own.any() and group.max() + 1 < most:
-            rest = (group == np.bincount(group[own]).argmax()) & ~own & (before >= 0)
-            if rest.any() and Shape.of(rows[own]).stands_clear_of(Shape.of(rows[rest]), 1 / t.HABIT):
-                group[own] = group.max() + 1
+            host = group == np.bincount(group[own]).argmax()
+            rest = host & ~own & (before >= 0)
+            if rest.any() and Shape.of(rows[own & host]).stands_clear_of(Shape.of(rows[rest]), 1 / t.HABIT):
+                group[own & host] = group.max() + 1
     return renumber(group)
 
 
-def _without_strays(embedding: Embedding, group: np.ndarray, sample: Reservoir) -> np.ndarray:
-    """Less the points that lie far outside their group, and the groups that are then too small."""
-    points = embedding.points
-    if len(points) >= 16:
-        near = nearest(squares(points, points), 8)
-        reach = np.sqrt(near.square[:, 2])
-        group = np.where(reach > 2.5 * np.median(reach[near.index], axis=1) + np.median(reach), NOISE, group)
+def _large_enough(group: np.ndarray, sample: Reservoir, most: int) -> np.ndarray:
     rows = np.bincount(group + 1, sample.size / sample.fade)[1:]
     kept = np.zeros(len(rows) + 1, bool)
-    kept[np.argsort(-rows, kind="stable")[: np.count_nonzero(rows >= t.LEAST_ROWS)]] = True
+    kept[np.argsort(-rows, kind="stable")[: min(most, np.count_nonzero(rows >= t.LEAST_ROWS))]] = True
     return renumber(np.where(kept[group], group, NOISE))
 
 
-def _stability(group: np.ndarray, rivals: list[np.ndarray]) -> np.ndarray:
-    """Each cluster's Jaccard index with its best match, on average over the partitions that were on offer."""
-    matches = []
-    for rival in rivals or [np.maximum(group, 0)]:
-        table = overlap(group[group >= 0], rival[group >= 0])
-        matches.append((table / np.maximum(table.sum(0) + table.sum(1)[:, None] - table, 1)).max(1))
-    return np.mean(matches, axis=0)
-
-
-def _prototypes(embedding: Embedding, cluster: np.ndarray, rng: np.random.Generator) -> Prototypes:
-    """Each cluster in a few parts, so that it may have any shape."""
-    members = np.flatnonzero(cluster >= 0)
-    points, cluster = embedding.points[members], cluster[members]
-    scatter = within(points, cluster)
-    points = points @ whitener(scatter, t.SHRINKAGE)
-    part, owners = np.zeros(len(members), np.int64), []
-    per_part = max(t.PROTOTYPE_POINTS, len(members) / t.PROTOTYPES)
-    for index in range(cluster.max() + 1):
-        own = cluster == index
-        parts = kmeans(points[own], int(own.sum() / per_part), rng, 3)
-        part[own] = parts + len(owners)
-        owners += [index] * (parts.max() + 1)
-    return prototypes(embedding.rows[members], part, np.array(owners), embedding.axes, scatter, embedding.blur)
+def _stability(group: np.ndarray, kept: np.ndarray, rivals: list[np.ndarray]) -> np.ndarray:
+    """Each cluster's Jaccard index with its best match, on average over the partitions of the `kept` points."""
+    stability, own = np.ones(group.max() + 1), group[kept]
+    if rivals and (seen := own >= 0).any():
+        tables = [overlap(own[seen], rival[seen]) for rival in rivals]
+        matches = [(table / np.maximum(table.sum(0) + table.sum(1)[:, None] - table, 1)).max(1) for table in tables]
+        stability[np.unique(own[seen])] = np.mean(matches, axis=0)[np.unique(own[seen])]
+    return stability

@@ -88,12 +88,14 @@ def _evidence(line: np.ndarray, first: int, separation: float, dip: float) -> fl
     return evidence
 
 
-def distinct(points: np.ndarray, group: np.ndarray, graph: Graph, separation: float, lenient: bool = False) -> np.ndarray:
+def distinct(
+    points: np.ndarray, group: np.ndarray, graph: Graph, separation: float, lenient: bool = False
+) -> np.ndarray:
     """Join linked groups of points, the least distinct first, until all are distinct."""
     linked, scatter = graph.between(group), within(points, group)
     variances = np.linalg.eigvalsh(scatter)
     axes = variances.sum() ** 2 / np.sum(variances**2 + 1e-30)
-    few_axes = variances[:-3].sum() < 0.05 * variances.sum()
+    few_axes = variances[:-4].sum() < 0.05 * variances.sum()
     linked += len(scatter) == 1  # on a line, a chance gap can break all links
     separation = max(separation, t.EVEN_SEPARATION) if few_axes and not lenient else separation
     points = points @ whitener(scatter, 0.3 + 8 * points.shape[1] / len(points))

@@ -22,6 +22,7 @@ MOST_CLUSTERS = 128  # in the catalogue, unless more are asked for
 TAIL = 0.005  # the share of a column's cells at each end that does not count for its range
 BEND = (1.0, 6.0)  # interquartile ranges from the median, beyond which long tails and short ones are compressed
 SPARSE_BEND = 0.05  # the same as a share of the range, for a column that mostly holds one value
+VOID = 1000.0  # times the rest of a column's range: a gap that is closed up
 WILD = 64.0  # and its range counts at most this many of them on each side
 RESOLUTION = 0.002  # differences under this share of a column's range are blurred
 FEW_VALUES = 12  # a column with no more is discrete
@@ -47,17 +48,20 @@ NEIGHBOURS = 15
 COARSE, FINE = (0.35, 0.5, 0.7), 2.0  # resolutions of modularity, for communities and for pieces
 TRIALS = 2  # of each kind of candidate
 SEPARATION = 2.7  # deviations between distinct clusters. The halves of one Gaussian lie 2.65 apart
-EVEN_SEPARATION = 3.6  # the same in three dimensions or fewer. The halves of an even spread lie 3.46 apart
+EVEN_SEPARATION = 3.6  # the same in four dimensions or fewer. The halves of an even spread lie 3.46 apart
 OVERFIT = 1.0  # added to those for each axis per point, since few points in many axes can be cut cleanly anywhere
 DIP = 3.5  # standard errors by which the density must fall between two clusters that are not so far apart
 OWN = 0.67  # a group is one source's own if that has this share of it, beyond the source's share of all
 FAR = 0.66  # of the variance: the squared gap for which such a group is a cluster
 LOYALTY = 0.2  # added to the agreement of the catalogue's own partition
 CRISP = 0.05  # a group stands apart if no more than this share of its links leave it
+SHAPELESS = 0.3  # of the links: one mode is not cut into the number asked for if that would cut more
 CONVEX_CUT = 2.0  # a partition is not made convex if it would then cut so many times the links
 TRADE = 2.0  # times the smallest cluster's size, for which a hidden one takes its place
 HIDDEN_SEPARATION = 3.0  # deviations between its parts
 DWELL = 0.2  # the share of consecutive points, beyond chance, that must lie in the same part of a divided cluster
+STRAY = 2.5  # a point is noise if its neighbours lie so many times closer to their own neighbours than to it
+HELD = 0.05  # unless it is repeated in this share of all rows
 LEAST_ROWS = 3  # in a cluster
 
 # Dense regions
@@ -66,6 +70,7 @@ DENSE = 3.0  # standard errors by which a dense region stands above its flanks
 SHARED = 5.5  # standard errors by which two regions must overlap to seed a cluster
 TIGHT = 0.5  # a cluster is tight in a column if its deviation is under this share of the column's
 UNCORRELATED = 5.0  # log likelihood a row: where correlations explain more, neighbours see the clusters
+ONE_SUBSPACE = 0.6  # if the clusters share this much of their columns, neighbours are sought in those instead
 DENSE_GAIN = 0.25  # log likelihood a row, beyond twice what correlations explain, for which dense regions are chosen
 
 # Labels

@@ -103,9 +103,9 @@ def test_a_column_that_comes_later_or_from_another_level(before):
 
 def test_clusters_return_after_the_level_has_been_far_away():
     model = SIHD()
-    numbers = [{*model.partial_fit(modes(300, 0, level)[0]).clusters_} for level in (1e9, 1e9, 3.0, 7e12, 1e9)]
+    numbers = [{*model.partial_fit(modes(300, 0, level)[0]).labels_} - {-1} for level in (1e9, 1e9, 3.0, 7e12, 1e9)]
     assert numbers[0] == numbers[-1] == {0, 1}
-    assert {event.kind for event in model.events_ if event.cluster < 2} == {"returned"}
+    assert numbers[2].isdisjoint(numbers[3] | {0, 1})
 
 
 def test_clusters_keep_their_numbers_when_a_coarse_column_of_format_1_gets_its_digits():

@@ -15,6 +15,7 @@ import numpy as np
 from ...algorithms.base import Clustering
 from ...algorithms.columns import align
 from ...algorithms.default.catalogue import Catalogue
+from ...algorithms.default.classifier import Classifier
 from ...algorithms.default.dense_regions import Subspaces
 from ...algorithms.default.description import nothing
 from ...algorithms.default.drift import DriftWatch
@@ -23,7 +24,6 @@ from ...algorithms.default.examples import Examples
 from ...algorithms.default.history import SourceHistory
 from ...algorithms.default.numbering import Retired
 from ...algorithms.default.prototypes import Prototypes
-from ...algorithms.default.revision import Classifier
 from ...algorithms.default.scaling import Scale, moments
 from ...algorithms.default.source_frame import SourceFrame
 from ...algorithms.tracking import History
