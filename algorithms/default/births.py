@@ -34,7 +34,7 @@ def with_newborn(
     points = points - points.mean(0)
     points = points @ principal_axes(points, t.LOCAL_AXES, rng)
     graph = Graph.of(points, t.BIRTH_POINTS - 1)
-    group = distinct(points, graph.communities(t.COARSE[1], rng), graph, t.SEPARATION)
+    group = distinct(points, graph.communities(t.COARSE[1], rng), graph)
     cluster, shapes = reservoir.cluster.copy(), list(shapes)
     # A step in one column is too small to show among neighbours, so each source's points are tried as a group too.
     for key in (group, odd.source):

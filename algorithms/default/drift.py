@@ -58,11 +58,8 @@ class DriftWatch(Record):
         lasting = np.where(gap * self.last > 0, np.minimum(gap**2, self.last**2), 0)
         moved = closes & (blocks >= _SETTLING_BLOCKS) & (lasting > t.DRIFT**2 * variance + t.DRIFT_CHANCE**2 * chance)
         drifted = moved.any(1, keepdims=True)
-        step = (
-            closes
-            * gap
-            * np.where(drifted, 1, (blocks < _AVERAGED_BLOCKS) * (gap**2 < t.DRIFT**2 * variance) / (blocks + 2))
-        )
+        is_averaged = (blocks < _AVERAGED_BLOCKS) & (gap**2 < t.DRIFT**2 * variance)
+        step = closes * gap * np.where(drifted, 1, is_averaged / (blocks + 2))
         usual = np.where(blocks > _SETTLING_BLOCKS, np.minimum(self.last**2, 9 * chance), self.last**2)
         wander = self.wander + closes * (usual - self.wander) / blocks.clip(1, _WANDER_BLOCKS)
         last = np.where(closes, gap * ~drifted, self.last)

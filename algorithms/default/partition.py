@@ -65,7 +65,7 @@ def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 
 def _communities(points: np.ndarray, graph: Graph, resolution: float, rng: np.random.Generator) -> np.ndarray:
-    return distinct(points, graph.communities(resolution, rng), graph, t.SEPARATION)
+    return distinct(points, graph.communities(resolution, rng), graph)
 
 
 def _cuts(points: np.ndarray, graph: Graph, count: int, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
@@ -101,7 +101,7 @@ def _joined(linked: np.ndarray, count: int, bond: Callable[[np.ndarray, np.ndarr
 
 def _uncut(points: np.ndarray, graph: Graph, group: np.ndarray) -> np.ndarray:
     """Join parts that are not distinct, if together they stand apart from the rest: they are one mode, cut in two."""
-    whole = distinct(points, group, graph, t.SEPARATION, lenient=True)
+    whole = distinct(points, group, graph, is_asked=True)
     linked = graph.between(whole)
     is_crisp = linked.diagonal() > (1 - t.CRISP) * linked.sum(1)
     return renumber(np.where(is_crisp[whole], whole, len(linked) + group))

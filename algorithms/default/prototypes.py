@@ -84,9 +84,8 @@ def prototypes(
     scatters = seen * patched(spread) ** 2
     overall = scatters.sum(0) / np.maximum(seen.sum(0), 1)
     usual = ((sums(scatters, cluster) + 5 * overall) / (sums(seen, cluster) + 5))[cluster]
-    precision = (1 / ((scatters + 10 * usual) / (seen + 9) + floor**2 + t.VARIANCE_FLOOR * overall.mean())).astype(
-        np.float32
-    )
+    variance = (scatters + 10 * usual) / (seen + 9) + floor**2 + t.VARIANCE_FLOOR * overall.mean()
+    precision = (1 / variance).astype(np.float32)
     precision[(sums(seen, cluster) == 0)[cluster]] = np.nan
     centre = patched(patched(centre, moments(rows, cluster[group])[1], cluster), moments(rows)[1], 0 * cluster)
     centre = patched(centre)

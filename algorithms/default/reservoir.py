@@ -85,7 +85,7 @@ class Reservoir(Record):
         return faded if fade.all() else faded.take(np.flatnonzero(fade))
 
     def added(self, new: Reservoir) -> tuple[Reservoir, np.ndarray]:
-        """With those of the new points that earn a place, and which did. Each cluster's points then share its size evenly."""
+        """With the new points that earn a place, and which did. A cluster's points share its size evenly."""
         key, cluster, size = (np.concatenate((vars(self)[n], vars(new)[n])) for n in ("key", "cluster", "size"))
         kept = _survivors(key, cluster, int(np.clip(t.RESERVOIR_CELLS // len(self.columns), *t.RESERVOIR_POINTS)))
         old, fresh = self.take(kept[kept < len(self)]), new.take(kept[kept >= len(self)] - len(self))

@@ -65,7 +65,7 @@ def refitted(reservoir: Reservoir, old: Classifier, rng: np.random.Generator) ->
 def _distinct_points(embedding: Embedding, sample: Reservoir) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points to partition: each row once, however often it is repeated, and no stray.
 
-    Then each point's place among those, or -1. Then a group for each stray that is much repeated, as when machines are off.
+    Then each point's place among those, or -1. Then a group for each much repeated stray, as when machines are off.
     """
     _, first, copy = np.unique(_fingerprints(sample.values), return_index=True, return_inverse=True)
     if len(first) < FEW_POINTS:  # then the repeats are the data

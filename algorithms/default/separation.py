@@ -88,16 +88,14 @@ def _evidence(line: np.ndarray, first: int, separation: float, dip: float) -> fl
     return evidence
 
 
-def distinct(
-    points: np.ndarray, group: np.ndarray, graph: Graph, separation: float, lenient: bool = False
-) -> np.ndarray:
-    """Join linked groups of points, the least distinct first, until all are distinct."""
+def distinct(points: np.ndarray, group: np.ndarray, graph: Graph, is_asked: bool = False) -> np.ndarray:
+    """Join linked groups, the least distinct first, until all are distinct. Less is needed if they were asked for."""
     linked, scatter = graph.between(group), within(points, group)
     variances = np.linalg.eigvalsh(scatter)
     axes = variances.sum() ** 2 / np.sum(variances**2 + 1e-30)
-    few_axes = variances[:-4].sum() < 0.05 * variances.sum()
+    few_axes = variances[:-4].sum() < 0.05 * variances.sum() and not is_asked
     linked += len(scatter) == 1  # on a line, a chance gap can break all links
-    separation = max(separation, t.EVEN_SEPARATION) if few_axes and not lenient else separation
+    separation = t.EVEN_SEPARATION if few_axes else t.SEPARATION
     points = points @ whitener(scatter, 0.3 + 8 * points.shape[1] / len(points))
     members = {g: np.flatnonzero(group == g) for g in range(len(linked))}
 
@@ -110,7 +108,7 @@ def distinct(
 
     proof = {pair: value for a in members for pair, value in tests(a, range(a)).items()}
     # In few dimensions a cluster can bend, so that its halves look apart though their pieces run into each other.
-    touching = {pair: value for pair, value in proof.items() if value < 1 and few_axes and not lenient}
+    touching = {pair: value for pair, value in proof.items() if value < 1 and few_axes}
     owner = np.arange(len(linked))
     while proof and proof[weakest := min(proof, key=proof.__getitem__)] < 1:
         a, b = weakest

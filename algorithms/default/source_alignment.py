@@ -76,9 +76,8 @@ def _assigned(points: np.ndarray, share: np.ndarray, source: np.ndarray, displac
         softness = np.float32(t.SOFTNESS * (max(least.mean(), 0) + displacement) + 1e-9)
         near = np.exp(np.maximum((least - square) / softness, -40))
         share = share if turn else near / near.sum(1, keepdims=True)
-        boost = np.sqrt(
-            boost * ((expected * share.sum(0) + 1) / (sums(share, source) + 1)).clip(max=1) ** np.float32(t.DIVERSITY)
-        )
+        room = ((expected * share.sum(0) + 1) / (sums(share, source) + 1)).clip(max=1)
+        boost = np.sqrt(boost * room ** np.float32(t.DIVERSITY))
         share = near * boost[source]
         share /= share.sum(1, keepdims=True)
     return share
