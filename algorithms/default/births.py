@@ -26,7 +26,7 @@ def with_newborn(
     odd = reservoir.take(places := np.flatnonzero(reservoir.cluster == UNFAMILIAR))
 
     def is_enough(members: np.ndarray) -> bool:
-        return np.count_nonzero(members) >= t.BIRTH_POINTS and odd.size @ members >= t.BIRTH_ROWS
+        return bool(np.count_nonzero(members) >= t.BIRTH_POINTS and odd.size @ members >= t.BIRTH_ROWS)
 
     if not is_enough(odd.cluster == UNFAMILIAR):
         return reservoir

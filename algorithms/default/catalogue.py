@@ -46,7 +46,7 @@ class Catalogue(Record):
         new, nearest = self._classified(new)
         reservoir, is_admitted = old.added(new)
         unchecked = self.unchecked + int(np.count_nonzero(new.cluster == UNFAMILIAR))
-        is_due = unchecked >= max(t.BIRTH_POINTS, np.count_nonzero(reservoir.cluster == UNFAMILIAR) // _CHECKS)
+        is_due = unchecked >= max(t.BIRTH_POINTS, int(np.count_nonzero(reservoir.cluster == UNFAMILIAR)) // _CHECKS)
         clustering = replace(self.clustering, events=())
         catalogue = replace(self, reservoir=reservoir, clustering=clustering, unchecked=unchecked * (not is_due))
         misfit = float(new.size @ (nearest == NOISE) / new.size.sum())
@@ -71,7 +71,8 @@ class Catalogue(Record):
         columns = shared((summary.columns, float(summary.size.sum())) for summary in summaries)
         if self.reservoir is None or self.reservoir.columns == columns:
             return columns
-        return union((columns, tuple(compress(self.reservoir.columns, ~np.isnan(self.reservoir.values).all(0)))))
+        cells = np.count_nonzero(~np.isnan(self.reservoir.values), axis=0)
+        return union((columns, tuple(compress(self.reservoir.columns, cells))))
 
     def _classified(self, points: Reservoir) -> tuple[Reservoir, np.ndarray]:
         """The points with their clusters. Then the cluster or NOISE of each, be it familiar or not."""
@@ -130,6 +131,7 @@ class Catalogue(Record):
         numbers, events, origin, retired = renumbered(old, reservoir, clustering, revision.cluster, self.retired)
         stability = revision.stability
         if stability is None:
+            assert old.stability is not None
             stability = np.where(origin >= 0, old.stability[origin], 1)
         clustering = replace(clustering, numbers=numbers, events=(*old.events, *events), stability=stability)
         is_fresh = reservoir.is_fresh & (revision.stability is None)
@@ -146,9 +148,10 @@ class Catalogue(Record):
         rows = align(new.observed, new.columns, found.columns)
         least = t.LEAST_SPREAD * found.detail.view.ranges(self.reservoir)
         drift, shifts = self.drift.watched(rows, cluster, np.hypot(found.spread, least))
+        assert found.numbers is not None
         events = [
             Event(int(found.numbers[index]), "drifted", (), *changed_columns(found, index, shifts[index]))
-            for index in np.flatnonzero(shifts.any(1))
+            for index in np.flatnonzero(shifts.any(1)).tolist()
         ]
         kept = self.reservoir.cluster >= 0
         size = np.bincount(self.reservoir.cluster[kept], self.reservoir.size[kept], len(found.size))

@@ -32,7 +32,8 @@ class DriftWatch(Record):
 
     @staticmethod
     def of(columns: Columns, centre: np.ndarray) -> DriftWatch:
-        return DriftWatch(columns, centre.astype(float), *np.zeros((4, *centre.shape)), np.zeros(len(centre), int))
+        total, cells, last, wander = (np.zeros(centre.shape) for _ in range(4))
+        return DriftWatch(columns, centre.astype(float), total, cells, last, wander, np.zeros(len(centre), int))
 
     def carrying_on(self, old: DriftWatch, origin: np.ndarray) -> DriftWatch:
         """`origin` is each cluster's place in `old`, or -1 for one that starts afresh."""

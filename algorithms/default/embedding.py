@@ -65,6 +65,7 @@ class View(Record):
         return self.scale(values if self.voids is None else self.voids.closed(values))
 
     def _standardised(self, values: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        assert self.floor is not None
         with np.errstate(over="ignore"):
             return ((values - mean) / np.fmax(deviation, self.floor)).clip(-1e9, 1e9)
 

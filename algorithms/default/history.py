@@ -54,7 +54,7 @@ def learn(
     is_small = len(values) <= t.BRIEF_ROWS  # all of its rows are sent, and are filled sooner from the catalogue
     if not is_small and (sent := ~missing.all(0)).any() and not sent.all():  # an empty column counts as an absent one
         values, missing = values.compress(sent, axis=1), missing.compress(sent, axis=1)
-        columns = tuple(compress(columns, sent.tolist()))
+        columns = tuple(compress(columns, sent.flat))
     past = align(history.rows, history.columns, columns) if history else values[:0]
     known = np.concatenate((past, values))
     usual = known if len(known) <= _USUAL_ROWS else known[some(len(known), _USUAL_ROWS, rng)]

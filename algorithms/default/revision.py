@@ -102,7 +102,7 @@ def _partitioned(
 def _usable(reservoir: Reservoir) -> np.ndarray:
     """The points that have a cell, by source and then in time order."""
     order = np.argsort(reservoir.source, kind="stable")
-    return order[~np.isnan(reservoir.values).all(1)[order]]
+    return order[~np.all(np.isnan(reservoir.values), axis=1)[order]]
 
 
 def _fingerprints(values: np.ndarray) -> np.ndarray:

@@ -29,8 +29,8 @@ def updated(old: SourceFrame | None, columns: Columns, values: np.ndarray, usual
     if old is None:
         return SourceFrame(columns, len(values), mean, deviation)
     rows = t.HISTORY_FADE * old.rows + len(values)
-    before = (frozen(align(part, old.columns, columns)) for part in (old.mean, old.deviation))
-    _blend(*before, mean, deviation, len(values) / rows)
+    old_mean, old_deviation = (frozen(align(part, old.columns, columns)) for part in (old.mean, old.deviation))
+    _blend(old_mean, old_deviation, mean, deviation, len(values) / rows)
     return SourceFrame(columns, rows, mean, deviation)
 
 
