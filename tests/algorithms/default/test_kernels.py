@@ -1,16 +1,23 @@
-"""The default algorithm's parts against plain NumPy, SciPy and brute force."""
+"""The default algorithm's parts against plain NumPy, SciPy, scikit-learn and brute force."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
+from streams_in_memory import rows_of
 
-from sihd.algorithms.default import joining, matching, neighbours, projection, prototypes, subspaces, valleys
-from sihd.algorithms.default.communities import between, graph
-from sihd.algorithms.default.scaling import Scale, frozen, moments, patched, robust_scale
+from sihd.algorithms.default import dense_regions, neighbours, projection, prototypes, separation, source_frame
+from sihd.algorithms.default import thresholds as t
+from sihd.algorithms.default.communities import Graph
+from sihd.algorithms.default.examples import thinned
+from sihd.algorithms.default.history import learn
+from sihd.algorithms.default.partition import agreement
+from sihd.algorithms.default.reservoir import UNFAMILIAR, Reservoir
+from sihd.algorithms.default.scaling import Scale, frozen, moments, patched, quantiles, robust_scale
+from sihd.algorithms.default.voids import Voids
 
 
 @pytest.fixture
@@ -24,20 +31,29 @@ def holed(rng, rows=70, columns=19, rate=0.2):
     return values
 
 
-def test_scale_is_linear_within_the_range_and_pulls_in_the_rest(rng):
+def test_scale_is_linear_near_the_origin_and_a_capped_square_root_beyond(rng):
     values = holed(rng) * 5
-    origin, gain = rng.random((2, 19), np.float32)
-    linear = (values - origin) * gain
-    pulled = np.sign(linear) * np.minimum(2 * np.sqrt(np.abs(linear)) - 1, 4)
-    np.testing.assert_allclose(Scale(origin, gain)(values), np.where(np.abs(linear) > 1, pulled, linear), atol=1e-5)
+    origin, bend, gain = rng.random((3, 19), np.float32)
+    linear = (values - origin) * bend
+    expected = np.clip(linear / (1 + linear**2) ** 0.25 * gain, -2, 2)
+    assert np.nanmax(expected) == 2
+    np.testing.assert_allclose(Scale(origin, bend, gain)(values), expected, atol=1e-5)
 
 
-def test_a_spike_does_not_change_the_scale(rng):
-    values = rng.random((150, 3), np.float32)
-    values[7, 1] = 1e30
-    scale = robust_scale(values, rng)
-    np.testing.assert_allclose(scale.gain, 1, atol=0.1)
-    np.testing.assert_allclose(scale.origin, 0.5, atol=0.1)
+def test_quantiles_skip_holes_and_round_towards_the_median(rng):
+    values = holed(rng)
+    low = np.nanquantile(values, (0, 0.1, 0.25), axis=0, method="higher")
+    high = np.nanquantile(values, (0.5, 0.75, 1), axis=0, method="lower")
+    np.testing.assert_array_equal(quantiles(values, (0, 0.1, 0.25, 0.5, 0.75, 1)), np.vstack((low, high)))
+
+
+def test_a_range_is_scaled_to_one_whatever_its_units_and_spikes(rng):
+    values = rng.random((1000, 3), np.float32) * np.float32([1, 1, 1e6])
+    spiked = values.copy()
+    spiked[7, 1] = 1e30
+    scaled = robust_scale(spiked)(values)
+    np.testing.assert_allclose(np.ptp(scaled, axis=0), 1, atol=0.03)
+    np.testing.assert_allclose(np.median(scaled, axis=0), 0, atol=0.01)
 
 
 def test_moments_weigh_the_observed_cells(rng):
@@ -54,6 +70,40 @@ def test_moments_weigh_the_observed_cells(rng):
 def test_patches_fill_only_holes(rng):
     values, patches, which = holed(rng), rng.random((3, 19), np.float32), rng.integers(3, size=70)
     np.testing.assert_array_equal(patched(values, patches, which), np.where(np.isnan(values), patches[which], values))
+
+
+def test_a_void_is_closed_and_the_steps_on_each_side_are_kept(rng):
+    values = rng.random((100, 2))
+    assert Voids.of(values) is None
+    values[50:, 0] += 1e6
+    closed = Voids.of(values).closed(values)
+    np.testing.assert_array_equal(closed[:, 1], values[:, 1])
+    for side in (slice(50), slice(50, None)):
+        np.testing.assert_allclose(np.diff(closed[side, 0]), np.diff(values[side, 0]), atol=1e-6)
+    rest = np.ptp(values[:50, 0]) + np.ptp(values[50:, 0])
+    assert closed[50:, 0].min() - closed[:50, 0].max() == pytest.approx(2 * rest)
+
+
+def test_the_gap_between_two_categories_is_no_void(rng):
+    assert Voids.of(1e6 * rng.integers(2, size=(100, 1))) is None
+
+
+def test_cells_are_fenced_a_span_beyond_the_usual_ones(rng):
+    values, usual = holed(rng) * 10, holed(rng)
+    low, high = np.sort(usual, axis=0)[1], -np.sort(-usual, axis=0)[1]
+    fenced = source_frame._fenced(frozen(values), frozen(usual))
+    np.testing.assert_allclose(fenced, values.clip(2 * low - high, 2 * high - low), rtol=1e-5)
+
+
+def test_a_frame_has_the_moments_of_its_faded_past_and_its_new_rows(rng):
+    past, new, columns = rng.random((70, 4), np.float32), 3 + 2 * rng.random((30, 4), np.float32), tuple("abcd")
+    new[:, 3] = np.nan
+    frame = source_frame.updated(source_frame.updated(None, columns, past, past), columns, new, new)
+    rows, weights = np.ma.masked_invalid(np.vstack((past, new))), np.repeat((t.HISTORY_FADE, 1), (70, 30))
+    mean = np.ma.average(rows, 0, weights)
+    assert frame.rows == pytest.approx(weights.sum())
+    np.testing.assert_allclose(frame.mean, mean, rtol=1e-5)
+    np.testing.assert_allclose(frame.deviation**2, np.ma.average((rows - mean) ** 2, 0, weights), rtol=1e-5)
 
 
 def test_whitener_inverts_the_shrunk_scatter(rng):
@@ -92,43 +142,35 @@ def test_a_fill_is_the_mean_of_the_nearest_rows_that_have_the_cell(rng):
     expected = values.copy()
     for row, column in np.argwhere(np.isnan(values)):
         cells = values[near.index[row], column]
-        expected[row, column] = cells[~np.isnan(cells)][: neighbours.DONORS].mean()
+        expected[row, column] = cells[~np.isnan(cells)][: t.DONORS].mean()
     np.testing.assert_allclose(neighbours.fill(values, near), expected, atol=1e-6)
 
 
-def test_agglomerating_a_chain_never_crosses_a_step(rng):
-    level = np.repeat([0, 1, 0, 2], [23, 9, 31, 17])
-    points = (10 * level[:, None] + rng.normal(size=(80, 3))).astype(np.float32)
-    group = neighbours.agglomerate(points, np.ones(80), np.column_stack((range(79), range(1, 80))), 12)
-    assert group.max() == 11 and (np.diff(group) >= 0).all()
-    assert np.diff(group)[np.diff(level) != 0].all()
+def partitions(nodes):
+    """Every way to group them."""
+    groups = [[0]]
+    for _ in range(nodes - 1):
+        groups = [[*group, next_] for group in groups for next_ in range(max(group) + 2)]
+    return np.array(groups)
 
 
-def test_joining_is_wards_method(rng):
-    points = rng.normal(size=(40, 5))
-    expected = fcluster(linkage(points, "ward"), 6, "maxclust")
-    assert adjusted_rand_score(expected, joining._joined(points, np.ones(40), 6, np.inf)) == 1
-
-
-def test_partition_finds_the_best_modularity_of_a_small_graph(rng):
-    side = np.arange(10) < 4
-    links = rng.random((10, 10)) * np.where(side[:, None] == side, 1, 0.5)
-    nodes = graph((links + links.T).astype(np.float32), np.zeros(10, int))
-    splits = np.array(list(itertools.product((0, 1), repeat=10)))[1:-1]
-    best = max(nodes.gain[split[:, None] == split].sum() for split in splits)
-    assert between(nodes.gain, nodes.partition(2, rng)).trace() == pytest.approx(best, abs=1e-4)
-
-
-def test_balancing_is_sinkhorn_scaling_for_each_pair_of_sources(rng):
-    source = np.repeat(range(3), [4, 6, 5])
-    links = rng.random((15, 15), np.float32) * (source[:, None] != source)
+@pytest.mark.parametrize("resolution", [0.5, 1, 3])
+def test_communities_have_the_best_modularity_of_a_small_graph(rng, resolution):
+    side = np.repeat(range(3), (2, 3, 3))
+    links = np.triu(rng.uniform(0.5, 1, (8, 8)) * np.where(side[:, None] == side, 1, 0.2), 1)
     links += links.T
-    price = np.ones((15, 3))
-    for _ in range(5):
-        price = np.sqrt(price / ((links * price[:, source].T) @ np.eye(3)[source] + 0.3))
-    expected = links * price[:, source] * price[:, source].T
-    matching._balance(links, np.array([0, 4, 10, 15]), 0.3)
-    np.testing.assert_allclose(links, expected, rtol=1e-4)
+    gain = links - resolution * np.outer(links.sum(0), links.sum(0)) / links.sum()
+    best = max(gain[group[:, None] == group].sum() for group in partitions(8))
+    start, end = map(np.array, np.nonzero(links))
+    found = Graph(8, start, end, links[start, end]).communities(resolution, rng)
+    assert gain[found[:, None] == found].sum() == pytest.approx(best)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(1, 1), (1, 4), (3, 3), (7, 2)])
+def test_agreement_is_the_adjusted_rand_index(rng, ours, theirs):
+    first = rng.integers(ours, size=90)
+    second = np.where(rng.random(90) < 0.6, first % theirs, rng.integers(theirs, size=90))
+    assert agreement(first, second) == pytest.approx(adjusted_rand_score(first, second))
 
 
 def test_each_point_is_projected_on_a_line_drawn_without_it(rng):
@@ -139,20 +181,23 @@ def test_each_point_is_projected_on_a_line_drawn_without_it(rng):
         others, cut = np.delete(points, index, 0), first - (index < first)
         own, axis = (a if index < first else b), others[cut:].mean(0) - others[:cut].mean(0)
         expected.append((index >= first) + (point - own) @ axis / np.square(b - a).sum())
-    np.testing.assert_allclose(valleys._line(points, np.arange(13), first), expected, atol=1e-4)
+    np.testing.assert_allclose(separation._line(points, np.arange(13), first), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("gap", "distinct"), [(0, False), (1.5, False), (5, True)])
-def test_a_valley_needs_a_real_gap(rng, gap, distinct):
+def test_distinct_halves_need_a_real_gap(rng, gap, distinct):
     line = np.sort(rng.normal(size=600) + gap * (np.arange(600) % 2))
-    assert (valleys._evidence(line, 300, 3.15) >= 1) == distinct
+    assert (separation._evidence(line, 300, t.SEPARATION, t.DIP) >= 1) == distinct
 
 
 def test_distances_from_prototypes_skip_holes(rng):
     values, which = holed(rng), rng.integers(3, size=70)
     centre, precision = rng.random((2, 3, 19), np.float32)
-    distance, cells = prototypes._distances(frozen(values), frozen(centre), frozen(precision), np.arange(70), which)
-    np.testing.assert_allclose(distance**2, np.nanmean((values - centre[which]) ** 2 * precision[which], 1), rtol=1e-5)
+    arrays, terms = tuple(map(frozen, (values, centre, precision))), (values[:, None] - centre) ** 2 * precision
+    np.testing.assert_allclose(prototypes._misfits(*arrays), np.nanmean(terms, 2), rtol=1e-5)
+    distance, worst, cells = prototypes._distances(*arrays, np.arange(70), which)
+    np.testing.assert_allclose(distance**2, np.nanmean(terms[range(70), which], 1), rtol=1e-5)
+    np.testing.assert_allclose(worst**2, np.nanmax(terms[range(70), which], 1), rtol=1e-5)
     np.testing.assert_array_equal(cells, (~np.isnan(values)).sum(1))
 
 
@@ -167,7 +212,44 @@ def test_the_posterior_sums_over_all_paths(rng):
 
 def test_bins_match_a_histogram(rng):
     values = holed(rng, 300, 4) / 4
-    bins, counts = subspaces._binned(values, np.full(4, -0.5, np.float32))
+    bins, counts = dense_regions._binned(values, np.full(4, -0.5, np.float32))
     edges = [-np.inf, *np.linspace(-0.5, 0.5, counts.shape[1] - 1), np.inf]
     np.testing.assert_array_equal(counts, [np.histogram(column[column == column], edges)[0] for column in values.T])
     np.testing.assert_array_equal(bins < 0, np.isnan(values))
+
+
+def summary_of(values, rng, window=0, source="a"):
+    return learn(None, rows_of(values, window, source), rng)[1]
+
+
+def test_priority_sampling_favours_novel_rows_and_keeps_sizes_true(rng):
+    is_novel = np.arange(400) < 40
+    whole, novelty = summary_of(is_novel[:, None], rng), np.where(is_novel, 10.0, 1.0)
+    kept, sizes = [], []
+    for _ in range(500):
+        examples = replace(whole.detail, novelty=novelty, priority=novelty / (1 - rng.random(400)))
+        sample = thinned(replace(whole, detail=examples), 50)
+        assert len(sample.size) == 50 and sample.size.sum() == pytest.approx(400)
+        kept.append(sample.centre.sum())
+        sizes.append(sample.size @ sample.centre[:, 0])
+    assert np.mean(kept) == pytest.approx(50 * novelty[is_novel].sum() / novelty.sum(), rel=0.05)
+    assert np.mean(sizes) == pytest.approx(40, rel=0.05)
+
+
+def test_the_reservoir_is_bounded_and_keeps_rare_points_and_sizes(rng):
+    reservoir, clusters = None, []
+    for window in range(100):
+        cluster = rng.choice(2, 1000, p=(0.8, 0.2))
+        if window == 0:
+            cluster[:30] = np.repeat((2, UNFAMILIAR), (20, 10))
+        summary = summary_of(cluster[:, None], rng, window, f"s{window}")
+        new = replace(Reservoir.of([summary], summary.columns, rng), cluster=cluster)
+        reservoir = new if reservoir is None else reservoir.added(new)[0]
+        clusters.append(cluster)
+        assert len(reservoir) <= t.RESERVOIR_POINTS[1]
+    np.testing.assert_array_equal(reservoir.values[:, 0], reservoir.cluster)
+    assert [reservoir.sources[place] for place in reservoir.source] == [f"s{window}" for window in reservoir.window]
+    sizes = np.bincount(reservoir.cluster - UNFAMILIAR, reservoir.size)
+    np.testing.assert_allclose(sizes, np.bincount(np.concatenate(clusters) - UNFAMILIAR))
+    assert np.sum(reservoir.cluster == 2) >= t.KEPT_POINTS and np.sum(reservoir.cluster == UNFAMILIAR) == 10
+    assert np.mean(reservoir.window[reservoir.cluster == 0] < 50) == pytest.approx(0.5, abs=0.05)
