@@ -24,7 +24,7 @@ class Settings:
     layout: Layout = field(default_factory=Layout)
     window: str = flag("50000rows", "a length of time, or a number of rows: 10m, 1h, 1000rows", "LENGTH")
     slide: str | None = flag(None, "start a new window this often; it must divide --window", "LENGTH")
-    half_life: str | None = flag(None, "let earlier windows count, halving their weight this often", "LENGTH")
+    half_life: str | None = flag(None, "halve the weight of earlier windows this often", "LENGTH")
     allowed_lateness: str = flag("1m", "how far out of order a live stream may be", "LENGTH")
     expire_after: int = flag(1000, "forget a source that has been silent for this many windows", "N")
     clusters: int | None = flag(None, "the number of clusters, if you know it", "K")
