@@ -46,7 +46,7 @@ def partition(
     rivals = [group for _, group in offers]
     scores = [np.mean([agreement(group, rival) for rival in rivals]) for group in rivals]
     if incumbent is not None and (count is None or incumbent.max() + 1 >= rivals[np.argmax(scores)].max() + 1):
-        offers.append(("the catalogue", incumbent))
+        offers.append(("the catalogue", _convex(points, graph, incumbent)))
         scores.append(np.mean([agreement(offers[-1][1], rival) for rival in rivals]) + t.LOYALTY)
     method, group = offers[np.argmax(scores)]
     if natural is None:

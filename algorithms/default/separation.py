@@ -93,7 +93,7 @@ def distinct(points: np.ndarray, group: np.ndarray, graph: Graph, is_asked: bool
     linked, scatter = graph.between(group), within(points, group)
     variances = np.linalg.eigvalsh(scatter)
     axes = variances.sum() ** 2 / np.sum(variances**2 + 1e-30)
-    few_axes = variances[:-4].sum() < 0.05 * variances.sum() and not is_asked
+    few_axes = variances[:-3].sum() < 0.05 * variances.sum() and not is_asked
     linked += len(scatter) == 1  # on a line, a chance gap can break all links
     separation = t.EVEN_SEPARATION if few_axes else t.SEPARATION
     points = points @ whitener(scatter, 0.3 + 8 * points.shape[1] / len(points))

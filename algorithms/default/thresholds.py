@@ -45,15 +45,15 @@ OFFSET_POINTS = 5.0  # a source's offset is halved if it rests on so few points
 
 # Partitions
 NEIGHBOURS = 15
-COARSE, FINE = (0.35, 0.5, 0.7), 2.0  # resolutions of modularity, for communities and for pieces
+COARSE, FINE = (0.25, 0.35, 0.5), 2.0  # resolutions of modularity, for communities and for pieces
 TRIALS = 2  # of each kind of candidate
 SEPARATION = 2.7  # deviations between distinct clusters. The halves of one Gaussian lie 2.65 apart
-EVEN_SEPARATION = 3.6  # the same in four dimensions or fewer. The halves of an even spread lie 3.46 apart
+EVEN_SEPARATION = 3.6  # the same in three dimensions or fewer. The halves of an even spread lie 3.46 apart
 OVERFIT = 1.0  # added to those for each axis per point, since few points in many axes can be cut cleanly anywhere
 DIP = 3.5  # standard errors by which the density must fall between two clusters that are not so far apart
 OWN = 0.67  # a group is one source's own if that has this share of it, beyond the source's share of all
 FAR = 0.66  # of the variance: the squared gap for which such a group is a cluster
-LOYALTY = 0.2  # added to the agreement of the catalogue's own partition
+LOYALTY = 0.1  # added to the agreement of the catalogue's own partition
 CRISP = 0.05  # a group stands apart if no more than this share of its links leave it
 SHAPELESS = 0.3  # of the links: one mode is not cut into the number asked for if that would cut more
 CONVEX_CUT = 2.0  # a partition is not made convex if it would then cut so many times the links
