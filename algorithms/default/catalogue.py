@@ -93,7 +93,8 @@ class Catalogue(Record):
         grown = with_newborn(reservoir, classifier, self.shapes, rng) if is_due else reservoir
         if grown.cluster.max() >= (count or t.MOST_CLUSTERS):
             return repartitioned(reservoir, count, rng)
-        is_stale = reservoir.size @ reservoir.is_fresh > t.FRESH * reservoir.size.sum()
+        fresh = t.FRESH[0] if reservoir.size.mean() < t.YOUNG else t.FRESH[1]
+        is_stale = reservoir.size @ reservoir.is_fresh > fresh * reservoir.size.sum()
         is_changed = not np.array_equal(np.unique(grown.cluster[grown.cluster >= 0]), np.arange(clusters))
         waiting, misfits = np.flatnonzero(grown.cluster == UNFAMILIAR), 0
         if misfit > t.MISFIT and len(waiting) >= t.MISFIT_POINTS:

@@ -39,8 +39,8 @@ ALIKE = 0.33  # and kept, if it leaves this share of the gap that chance would
 ANCHORS = 60
 ANCHOR_POINTS = 30
 ALIGNMENT_ROUNDS = 5
-SOFTNESS = 0.3  # of the assignment to anchors, in mean squared distances to the nearest
-DIVERSITY = 3.0  # how hard each anchor is made to draw on all sources
+SOFTNESS = 0.2  # of the assignment to anchors, in mean squared distances to the nearest
+DIVERSITY = 4.0  # how hard each anchor is made to draw on all sources
 OFFSET_POINTS = 5.0  # a source's offset is halved if it rests on so few points
 
 # Partitions
@@ -83,7 +83,8 @@ UNFAMILIAR = 4.5  # deviations in one column that make a row unfamiliar
 FAMILIAR_SHARE, NEW_ROWS = 0.99, 1.15  # or more: what this share of the reservoir keeps within, times this
 
 # Revising the catalogue
-FRESH = 0.4  # the share of the stream's rows that may be newer than the partition
+FRESH = (0.25, 0.5)  # the share of the stream's rows that may be newer than the partition, while young and later
+YOUNG = 5.0  # a stream is young until each point of the reservoir stands for so many rows
 MISFIT = 0.1  # the share of a window that may fit nothing
 MISFIT_POINTS = 24  # unless fewer such points have built up
 BIRTH_POINTS = 6  # points, and rows that they stand for, that a new cluster needs
