@@ -39,6 +39,10 @@ class Graph:
         count = int(group.max()) + 1
         return np.bincount(group[self.start] * count + group[self.end], self.weight, count**2).reshape(count, count)
 
+    def modularity(self, group: np.ndarray) -> float:
+        share = self.between(group) / self.weight.sum()
+        return float(share.trace() - np.square(share.sum(1)).sum())
+
     def cut(self, group: np.ndarray) -> float:
         """The share of the links that run between groups."""
         return float(self.weight @ (group[self.start] != group[self.end]) / self.weight.sum())

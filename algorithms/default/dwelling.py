@@ -16,7 +16,7 @@ _ROUNDS = 4
 
 
 def traded(
-    points: np.ndarray, source: np.ndarray, group: np.ndarray, incumbent: np.ndarray | None, count: int
+    points: np.ndarray, source: np.ndarray, group: np.ndarray, incumbent: np.ndarray, count: int
 ) -> np.ndarray:
     """With the number of clusters fixed, give up the smallest for a much larger one that hides inside another.
 
@@ -39,7 +39,7 @@ def traded(
     return group
 
 
-def _half(points: np.ndarray, source: np.ndarray, members: np.ndarray, incumbent: np.ndarray | None) -> np.ndarray:
+def _half(points: np.ndarray, source: np.ndarray, members: np.ndarray, incumbent: np.ndarray) -> np.ndarray:
     """The smaller part of the best division of a cluster into two distinct ones. It is empty if there is none."""
     points, source = points[members], renumber(source[members])
     about, follows = points - group_means(points, source)[source], np.diff(source) == 0
@@ -47,8 +47,8 @@ def _half(points: np.ndarray, source: np.ndarray, members: np.ndarray, incumbent
     white = about @ whitener(steps.T @ steps, t.SHRINKAGE / 3)
     lagged = white[1:][follows].T @ white[:-1][follows]
     starts = list((white @ np.linalg.eigh(lagged + lagged.T)[1][:, -_SLOW_DIRECTIONS:]).T > 0)
-    if incumbent is not None:
-        starts.append(incumbent[members] == np.bincount(incumbent[members]).argmax())
+    before = renumber(incumbent[members]) + 1
+    starts.append(before == np.bincount(before).argmax())
     best, most = np.zeros(len(points), bool), 0.0
     for start in starts:
         if not 0 < (side := refined(points, renumber(start.astype(int)), _ROUNDS)).sum() < len(points):

@@ -13,7 +13,7 @@ from .communities import Graph
 from .kmeans import kmeans, refined
 from .neighbours import squares
 from .projection import group_means, overlap, renumber
-from .separation import distinct
+from .separation import distinct, evidence
 
 FEW_POINTS = 8
 
@@ -27,14 +27,14 @@ class Partition(NamedTuple):
 def partition(
     points: np.ndarray,
     count: int | None,
-    incumbent: np.ndarray | None,
+    incumbent: np.ndarray,
     without_quirks: Callable[[np.ndarray], np.ndarray],
     rng: np.random.Generator,
 ) -> Partition:
-    """Into at most `count` groups, or as many as are distinct. The `incumbent` is the catalogue's own partition."""
+    """Into at most `count` groups, or as many as are distinct. The `incumbent` is the catalogue's own, with gaps."""
     if len(points) < FEW_POINTS:
         return Partition(np.zeros(len(points), np.int64), "too few rows", [])
-    graph = Graph.of(points, int(np.clip(len(points) // 20, 4, t.NEIGHBOURS)))
+    graph = _graph(points)
     natural = None if count is None else without_quirks(_communities(points, graph, t.COARSE[1], rng))
     if count is None or natural is None:
         offers = [("communities", _communities(points, graph, resolution, rng)) for resolution in t.COARSE * t.TRIALS]
@@ -45,14 +45,15 @@ def partition(
     offers = [(method, _convex(points, graph, group)) for method, group in offers]
     rivals = [group for _, group in offers]
     scores = [np.mean([agreement(group, rival) for rival in rivals]) for group in rivals]
-    if incumbent is not None and (count is None or incumbent.max() + 1 >= rivals[np.argmax(scores)].max() + 1):
-        offers.append(("the catalogue", _convex(points, graph, incumbent)))
-        scores.append(np.mean([agreement(offers[-1][1], rival) for rival in rivals]) + t.LOYALTY)
+    best = rivals[np.argmax(scores)]
+    if (incumbent >= 0).any():
+        incumbent = _extended(points, incumbent, best, count)
+        if count is None or incumbent.max() >= best.max():
+            offers.append(("the catalogue", _convex(points, graph, incumbent)))
+            scores.append(np.mean([agreement(offers[-1][1], rival) for rival in rivals]) + t.LOYALTY)
     method, group = offers[np.argmax(scores)]
-    if natural is None:
-        return Partition(without_quirks(group), method, rivals)
-    is_shapeless = not natural.any() and graph.cut(group) > t.SHAPELESS
-    return Partition(natural if is_shapeless else _uncut(points, graph, group), method, rivals)
+    group = without_quirks(group) if natural is None else _uncut(points, graph, group, natural, rng)
+    return Partition(group, method, rivals)
 
 
 def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -99,12 +100,49 @@ def _joined(linked: np.ndarray, count: int, bond: Callable[[np.ndarray, np.ndarr
     return group
 
 
-def _uncut(points: np.ndarray, graph: Graph, group: np.ndarray) -> np.ndarray:
-    """Join parts that are not distinct, if together they stand apart from the rest: they are one mode, cut in two."""
-    whole = distinct(points, group, graph, is_asked=True)
-    linked = graph.between(whole)
-    is_crisp = linked.diagonal() > (1 - t.CRISP) * linked.sum(1)
-    return renumber(np.where(is_crisp[whole], whole, len(linked) + group))
+def _extended(points: np.ndarray, incumbent: np.ndarray, rival: np.ndarray, count: int | None) -> np.ndarray:
+    """Points that fitted nothing keep the rival's group if they are most of it, and otherwise join their nearest."""
+    is_odd = incumbent < 0
+    is_new = is_odd & (2 * np.bincount(rival, is_odd) > np.bincount(rival))[rival]
+    group = np.where(is_new, rival + incumbent.max() + 1, incumbent)
+    if len(np.unique(group[group >= 0])) > (count or len(group)):
+        group = incumbent.copy()
+    group[group < 0] = group[group >= 0][squares(points[group < 0], points[group >= 0]).argmin(1)]
+    return renumber(group)
+
+
+def _uncut(
+    points: np.ndarray, graph: Graph, group: np.ndarray, natural: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Mend a mode that was cut only to reach the number asked for. A mode stands apart from the other points."""
+
+    def are_crisp(whole: np.ndarray) -> np.ndarray:
+        linked = graph.between(whole)
+        return linked.diagonal() > (1 - t.CRISP) * linked.sum(1)
+
+    table = overlap(natural, group)
+    is_inside = 2 * table > table.sum(0)
+    for mode in np.flatnonzero(are_crisp(natural) & (is_inside.sum(1) > 1)):
+        if _is_plain(points[natural == mode], rng):
+            group = np.where(is_inside[mode, group], is_inside[mode].argmax(), group)
+    whole = distinct(points, renumber(group), graph, is_asked=True)
+    return renumber(np.where(are_crisp(whole)[whole], whole, len(whole) + group))
+
+
+def _is_plain(points: np.ndarray, rng: np.random.Generator) -> bool:
+    """Its halves are not distinct, and its graph comes apart no more easily when its principal axes are shuffled."""
+    if len(points) < 2 * FEW_POINTS or (halves := kmeans(points, 2, rng)).max() == 0:
+        return True
+    if evidence(points, halves, t.SEPARATION) >= 1:
+        return False
+    axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1].astype(np.float32)
+    graphs = _graph(points), _graph(rng.permuted(points @ axes, axis=0))
+    ours, chance = (graph.modularity(graph.communities(1.0, rng)) for graph in graphs)
+    return ours < chance + t.LUMPY
+
+
+def _graph(points: np.ndarray) -> Graph:
+    return Graph.of(points, int(np.clip(len(points) // 20, 4, t.NEIGHBOURS)))
 
 
 def _convex(points: np.ndarray, graph: Graph, group: np.ndarray) -> np.ndarray:

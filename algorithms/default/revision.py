@@ -93,9 +93,8 @@ def _partitioned(
     def without_quirks(group: np.ndarray) -> np.ndarray:
         return corroborated(embedding.rows[kept], group, source, before) if source.max() > 0 else group
 
-    incumbent = _incumbent(points, before)
-    found = partition(points, count, incumbent, without_quirks, rng)
-    group = found.group if count is None else traded(plain, source, found.group, incumbent, count)
+    found = partition(points, count, before, without_quirks, rng)
+    group = found.group if count is None else traded(plain, source, found.group, before, count)
     return found._replace(group=steadied(points, source, group)), bool(is_aligned)
 
 
@@ -109,15 +108,6 @@ def _fingerprints(values: np.ndarray) -> np.ndarray:
     """Equal for exact repeats, which count once however often a reading is held."""
     bits = np.ascontiguousarray(values).view(np.uint32)
     return bits @ np.random.default_rng(0).integers(1 << 63, size=bits.shape[1], dtype=np.uint64)
-
-
-def _incumbent(points: np.ndarray, cluster: np.ndarray) -> np.ndarray | None:
-    """The catalogue's own partition, in which a point that fitted nothing joins its nearest."""
-    if not (known := cluster >= 0).any():
-        return None
-    cluster = cluster.copy()
-    cluster[~known] = cluster[known][squares(points[~known], points[known]).argmin(1)]
-    return renumber(cluster)
 
 
 def _with_clear_clusters(rows: np.ndarray, group: np.ndarray, before: np.ndarray, most: int) -> np.ndarray:
