@@ -20,8 +20,6 @@ from .reservoir import UNFAMILIAR, Reservoir
 from .revision import Revision, refitted, repartitioned
 from .separation import Shape
 
-_CHECKS = 16  # births are looked for when this part of the unfamiliar points is new
-
 
 @dataclass(frozen=True)
 class Catalogue(Record):
@@ -45,8 +43,10 @@ class Catalogue(Record):
         old = new.take(np.arange(0)) if self.reservoir is None else self.reservoir.on(new.columns)
         new, nearest = self._classified(new)
         reservoir, is_admitted = old.added(new)
-        unchecked = self.unchecked + int(np.count_nonzero(new.cluster == UNFAMILIAR))
-        is_due = unchecked >= max(t.BIRTH_POINTS, int(np.count_nonzero(reservoir.cluster == UNFAMILIAR)) // _CHECKS)
+        odd = np.bincount(new.source, new.cluster == UNFAMILIAR)
+        unchecked, waiting = self.unchecked + int(odd.sum()), np.count_nonzero(reservoir.cluster == UNFAMILIAR)
+        is_burst = np.any(odd >= np.maximum(t.BIRTH_POINTS, t.NEWS * np.bincount(new.source)))
+        is_due = bool(is_burst or unchecked >= max(t.BIRTH_POINTS, t.NEWS * waiting))
         clustering = replace(self.clustering, events=())
         catalogue = replace(self, reservoir=reservoir, clustering=clustering, unchecked=unchecked * (not is_due))
         misfit = float(new.size @ (nearest == NOISE) / new.size.sum())

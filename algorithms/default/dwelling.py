@@ -15,9 +15,7 @@ _SLOW_DIRECTIONS = 2
 _ROUNDS = 4
 
 
-def traded(
-    points: np.ndarray, source: np.ndarray, group: np.ndarray, incumbent: np.ndarray, count: int
-) -> np.ndarray:
+def traded(points: np.ndarray, source: np.ndarray, group: np.ndarray, incumbent: np.ndarray, count: int) -> np.ndarray:
     """With the number of clusters fixed, give up the smallest for a much larger one that hides inside another.
 
     A graph misses two modes that differ in a few quiet columns. The points are sorted by source, and then by time.

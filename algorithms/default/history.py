@@ -13,10 +13,10 @@ from . import thresholds as t
 from .examples import Examples, thinned
 from .neighbours import distances, fill, nearest, squares
 from .projection import principal_axes
-from .scaling import patched, robust_scale, some, with_holes
+from .scaling import Scale, patched, some, with_holes
 from .source_frame import SourceFrame, updated
 
-_USUAL_ROWS = 64  # set the scale, and twice as many the axes
+_USUAL_ROWS = 64  # tell what is a spike, and twice as many set the axes
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def learn(
 
     filled, holes, novelty = values, np.packbits(missing, axis=1), np.ones(len(values), np.float32)
     if not is_small:
-        points = _coordinates(known, usual, rng)
+        points = _coordinates(known, frame, rng)
         if missing.any():
             filled, points = _filled(known, points, len(past))
             filled[missing.all(1)] = np.nan  # an empty row has no neighbours
@@ -82,9 +82,10 @@ def _faded_sample(past: int, new: int, rows: float, rng: np.random.Generator) ->
     return np.concatenate((rng.permutation(past)[: t.HISTORY_ROWS - fresh], past + rng.permutation(new)[:fresh]))
 
 
-def _coordinates(values: np.ndarray, usual: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Narrow rows scaled, holes and all. Wide ones on their leading axes, where a hole counts as the median."""
-    scaled = robust_scale(usual)(values)
+def _coordinates(values: np.ndarray, frame: SourceFrame, rng: np.random.Generator) -> np.ndarray:
+    """Narrow rows scaled, holes and all. Wide ones on their leading axes, where a hole counts as the mean."""
+    bend = 1 / np.fmax(4 * frame.deviation, np.float32(1e-30))
+    scaled = Scale(frame.mean, bend, np.ones_like(bend))(values)
     if scaled.shape[1] <= t.LOCAL_AXES:
         return scaled
     scaled = patched(scaled)

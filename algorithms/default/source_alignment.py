@@ -50,14 +50,15 @@ def _without_offsets(points: np.ndarray, source: np.ndarray, rng: np.random.Gene
     """Less each source's offset overall, and about each anchor."""
     count, variance = np.bincount(source), float(points.var(0).sum())
     own, extra = (float(np.median(part)) for part in gaps(points, source, rng))
-    prior = np.float32(t.OFFSET_POINTS * min(1, (own / (extra + 1e-12)) ** 2 + 1e-3))
+    # The more the sources differ beside their own noise, the fewer points an offset needs.
+    overall, prior = np.array(t.OFFSET_POINTS, np.float32) * np.float32(min(1, (own / (extra + 1e-12)) ** 2 + 1e-3))
     displacement = extra * variance
     anchors = int(np.clip(len(points) // t.ANCHOR_POINTS, 4, t.ANCHORS))
     group = kmeans(points, anchors, rng, 4)
     share, moved = np.eye(group.max() + 1, dtype=np.float32)[group], points
     for _ in range(t.ALIGNMENT_ROUNDS):
         share = _assigned(moved, share, source, displacement)
-        offset = sums(points - share @ _centres(moved, share), source) / (count[:, None] + prior).astype(np.float32)
+        offset = sums(points - share @ _centres(moved, share), source) / (count[:, None] + overall).astype(np.float32)
         moved = points - offset[source]
         centres = _centres(moved, share)
         for end, rows in zip(count.cumsum()[count > 2].tolist(), count[count > 2].tolist(), strict=True):

@@ -28,7 +28,7 @@ RESOLUTION = 0.002  # differences under this share of a column's range are blurr
 FEW_VALUES = 12  # a column with no more is discrete
 RELATED = 0.4  # a discrete column counts only if it has this correlation with another column
 ONE_WAY = 0.9  # a column is a meter if its rises outnumber its falls, or the reverse, by this share of both
-AXES = 96
+AXES = 80
 PULL = 3.0  # in a covariance, no vector counts as longer than this many times the median
 SHRINKAGE = 1.0  # of a covariance of noise, in its mean variance, before it is inverted
 
@@ -38,10 +38,10 @@ UNEXPLAINED = 0.5  # of all variance: the mean squared gap for which standardisi
 ALIKE = 0.33  # and kept, if it leaves this share of the gap that chance would
 ANCHORS = 60
 ANCHOR_POINTS = 30
-ALIGNMENT_ROUNDS = 5
+ALIGNMENT_ROUNDS = 4
 SOFTNESS = 0.2  # of the assignment to anchors, in mean squared distances to the nearest
 DIVERSITY = 4.0  # how hard each anchor is made to draw on all sources
-OFFSET_POINTS = 5.0  # a source's offset is halved if it rests on so few points
+OFFSET_POINTS = (60.0, 5.0)  # a source's offset, overall and about an anchor, is halved if it rests on so few points
 
 # Partitions
 NEIGHBOURS = 15
@@ -87,6 +87,7 @@ FRESH = (0.25, 0.5)  # the share of the stream's rows that may be newer than the
 YOUNG = 5.0  # a stream is young until each point of the reservoir stands for so many rows
 MISFIT = 0.1  # the share of a window that may fit nothing
 MISFIT_POINTS = 24  # unless fewer such points have built up
+NEWS = 0.33  # births are sought when this share of the unfamiliar points is new, or of one source's window unfamiliar
 BIRTH_POINTS = 6  # points, and rows that they stand for, that a new cluster needs
 BIRTH_ROWS = 16
 CLEAR_COLUMN, CLEAR_OVERALL = 4.5, 2.5  # deviations in one column, or on average, by which a cluster stands clear

@@ -13,10 +13,6 @@ COLUMNS = [f"x{index}" for index in range(8)]
 MODES = np.random.default_rng(0).normal(0, 6, (5, len(COLUMNS)))
 
 
-def known_fault(value, reason):
-    return pytest.param(value, marks=pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
-
-
 def readings(modes, rows, seed):
     """A table of rows about these modes, with a deviation of 1, and each row's mode."""
     values, which = around(MODES[list(modes)], rows, seed)
@@ -59,13 +55,13 @@ def assert_uncut(shown, noise, seed):
 
 
 @pytest.mark.parametrize("noise", ["independent", "correlated"])
-@pytest.mark.parametrize("shown", [known_fault(1, "the parts of one Gaussian can pass for distinct clusters"), 2])
+@pytest.mark.parametrize("shown", [1, 2])
 def test_a_window_with_fewer_modes_than_asked_for_cuts_none_in_two(shown, noise):
     for seed in range(3):
         assert_uncut(shown, noise, seed)
 
 
-@pytest.mark.parametrize("seed", [0, known_fault(1, "a revision lets the nearest cluster absorb a new mode"), 2])
+@pytest.mark.parametrize("seed", [0, 1, 2])
 def test_short_and_long_windows_give_nearly_the_same_clusters(seed):
     rng = np.random.default_rng(seed)
     modes = np.repeat(rng.integers(5, size=40), 90)
