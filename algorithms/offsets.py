@@ -136,7 +136,7 @@ def moved(value: Value, old: Offsets | None, new: Offsets | None, *, forget: boo
             by = common if columns == known else shift(columns, old, new)
             if forget:
                 by = np.where(_is_lost(np.vstack(list(arrays.values())), by), np.nan, by)
-            changes |= {n: bounded(a + by) if wide else narrowed(a + by).astype(a.dtype) for n, a in arrays.items()}
+            changes |= {n: (bounded if wide or a.dtype == float else narrowed)(a + by) for n, a in arrays.items()}
         return replace(record, **changes)  # pyright: ignore[reportArgumentType]
 
     return cast(Value, move(value, ()))

@@ -99,7 +99,7 @@ class Catalogue(Record):
         waiting, misfits = np.flatnonzero(grown.cluster == UNFAMILIAR), 0
         if misfit > t.MISFIT and len(waiting) >= t.MISFIT_POINTS:
             misfits = np.count_nonzero(classifier.of_points(grown.take(waiting)).cluster == NOISE)
-        if is_stale or misfits >= t.MISFIT_POINTS or (is_changed and not classifier.can_grow):
+        if is_stale or misfits >= t.MISFIT_POINTS or (is_changed and (misfit > t.UPHEAVAL or not classifier.can_grow)):
             return repartitioned(grown, count, rng)
         return refitted(grown, classifier, rng) if is_changed else None
 

@@ -21,7 +21,10 @@ def traded(points: np.ndarray, source: np.ndarray, group: np.ndarray, incumbent:
     A graph misses two modes that differ in a few quiet columns. The points are sorted by source, and then by time.
     """
     size = np.bincount(group)
-    halves = {c: _half(points, source, group == c, incumbent) for c in np.flatnonzero(size > 4 * t.KEPT_POINTS)}
+    halves = {
+        c: _half(points, source, group == c, incumbent)
+        for c in np.flatnonzero(size > max(4 * t.KEPT_POINTS, 3 * points.shape[1]))
+    }
     for half in sorted(halves.values(), key=len, reverse=True):
         size = np.bincount(group)
         if not len(half) or (len(size) == count and len(half) < t.TRADE * size.min()):

@@ -48,6 +48,7 @@ def partition(
     best = rivals[np.argmax(scores)]
     if (incumbent >= 0).any():
         incumbent = _extended(points, incumbent, best, count)
+        incumbent = incumbent if count else distinct(points, incumbent, graph, is_asked=True)
         if count is None or incumbent.max() >= best.max():
             offers.append(("the catalogue", _convex(points, graph, incumbent)))
             scores.append(np.mean([agreement(offers[-1][1], rival) for rival in rivals]) + t.LOYALTY)
@@ -133,12 +134,12 @@ def _is_plain(points: np.ndarray, rng: np.random.Generator) -> bool:
     """Its halves are not distinct, and its graph comes apart no more easily when its principal axes are shuffled."""
     if len(points) < 2 * FEW_POINTS or (halves := kmeans(points, 2, rng)).max() == 0:
         return True
-    if evidence(points, halves, t.SEPARATION) >= 1:
+    if evidence(points, halves, t.SEPARATION + t.OVERFIT * np.sqrt(points.shape[1] / len(points))) >= 1:
         return False
     axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1].astype(np.float32)
     graphs = _graph(points), _graph(rng.permuted(points @ axes, axis=0))
     ours, chance = (graph.modularity(graph.communities(1.0, rng)) for graph in graphs)
-    return ours < chance + t.LUMPY
+    return ours < chance + max(t.LUMPY, 1 / np.sqrt(len(points)))
 
 
 def _graph(points: np.ndarray) -> Graph:

@@ -87,6 +87,7 @@ FRESH = (0.25, 0.5)  # the share of the stream's rows that may be newer than the
 YOUNG = 5.0  # a stream is young until each point of the reservoir stands for so many rows
 MISFIT = 0.1  # the share of a window that may fit nothing
 MISFIT_POINTS = 24  # unless fewer such points have built up
+UPHEAVAL = 0.5  # and the share past which a birth is not enough, since what is new may be several modes
 NEWS = 0.33  # births are sought when this share of the unfamiliar points is new, or of one source's window unfamiliar
 BIRTH_POINTS = 6  # points, and rows that they stand for, that a new cluster needs
 BIRTH_ROWS = 16
