@@ -7,12 +7,12 @@ DONORS = 5  # nearest rows whose mean fills a hole
 LOCAL_AXES = 32  # on which a source's rows are compared
 CHUNK_ROWS = 512  # among which donors are sought
 SUMMARY_ROWS = (320, 2048)  # that a source sends, when its rows are wide and narrow
-SUMMARY_CELLS = 1 << 20
-BRIEF_ROWS = 8
+SUMMARY_CELLS = 1 << 20  # which set the number between those
+BRIEF_ROWS = 8  # that it sends when there are too many sources
 
 # The reservoir
 RESERVOIR_POINTS = (256, 2048)  # when rows are wide and narrow
-RESERVOIR_CELLS = 1 << 21
+RESERVOIR_CELLS = 1 << 21  # which set the number between those
 WINDOW_POINTS = 192  # that a window shows at least, however long the stream
 KEPT_POINTS = 16  # of each cluster, however rare it becomes
 UNFAMILIAR_SHARE = 1 / 8  # of the reservoir is kept for points that fit nothing
@@ -22,13 +22,13 @@ MOST_CLUSTERS = 128  # in the catalogue, unless more are asked for
 TAIL = 0.005  # the share of a column's cells at each end that does not count for its range
 BEND = (1.0, 6.0)  # interquartile ranges from the median, beyond which long tails and short ones are compressed
 SPARSE_BEND = 0.05  # the same as a share of the range, for a column that mostly holds one value
+WILD = 64.0  # interquartile ranges from the median, beyond which a column's range does not count
 VOID = 1000.0  # times the rest of a column's range: a gap that is closed up
-WILD = 64.0  # and its range counts at most this many of them on each side
 RESOLUTION = 0.002  # differences under this share of a column's range are blurred
 FEW_VALUES = 12  # a column with no more is discrete
 RELATED = 0.4  # a discrete column counts only if it has this correlation with another column
 ONE_WAY = 0.9  # a column is a meter if its rises outnumber its falls, or the reverse, by this share of both
-AXES = 80
+AXES = 80  # principal axes
 PULL = 3.0  # in a covariance, no vector counts as longer than this many times the median
 SHRINKAGE = 1.0  # of a covariance of noise, in its mean variance, before it is inverted
 
@@ -36,17 +36,17 @@ SHRINKAGE = 1.0  # of a covariance of noise, in its mean variance, before it is 
 APART = 0.8  # of the variance within sources: the squared gap between them for which they are not aligned
 UNEXPLAINED = 0.5  # of all variance: the mean squared gap for which standardising each source is tried
 ALIKE = 0.33  # and kept, if it leaves this share of the gap that chance would
-ANCHORS = 60
-ANCHOR_POINTS = 30
-ALIGNMENT_ROUNDS = 4
+ANCHORS = 60  # at most
+ANCHOR_POINTS = 30  # for each anchor
+ALIGNMENT_ROUNDS = 4  # of sharing the points and taking out offsets
 SOFTNESS = 0.2  # of the assignment to anchors, in mean squared distances to the nearest
 DIVERSITY = 4.0  # how hard each anchor is made to draw on all sources
 OFFSET_POINTS = (60.0, 5.0)  # a source's offset, overall and about an anchor, is halved if it rests on so few points
 
 # Partitions
-NEIGHBOURS = 15
+NEIGHBOURS = 15  # that each point is linked to, or a twentieth of the points if that is fewer
 COARSE, FINE = (0.25, 0.35, 0.5), 2.0  # resolutions of modularity, for communities and for pieces
-TRIALS = 2  # of each kind of candidate
+TRIALS = 2  # offers from each method
 SEPARATION = 2.7  # deviations between distinct clusters. The halves of one Gaussian lie 2.65 apart
 EVEN_SEPARATION = 3.6  # the same in three dimensions or fewer. The halves of an even spread lie 3.46 apart
 OVERFIT = 1.0  # added to those for each axis per point, since few points in many axes can be cut cleanly anywhere
@@ -65,7 +65,7 @@ HELD = 0.05  # unless it is repeated in this share of all rows
 LEAST_ROWS = 3  # in a cluster
 
 # Dense regions
-BINS = 48
+BINS = 48  # of a column's histogram
 DENSE = 3.0  # standard errors by which a dense region stands above its flanks
 SHARED = 5.5  # standard errors by which two regions must overlap to seed a cluster
 TIGHT = 0.5  # a cluster is tight in a column if its deviation is under this share of the column's
@@ -74,9 +74,9 @@ ONE_SUBSPACE = 0.6  # if the clusters share this much of their columns, neighbou
 DENSE_GAIN = 0.25  # log likelihood a row, beyond twice what correlations explain, for which dense regions are chosen
 
 # Labels
-PROTOTYPES = 96
-PROTOTYPE_POINTS = 20
-DISCRIMINANT_SHRINKAGE = 0.03
+PROTOTYPES = 96  # for all clusters together, or so
+PROTOTYPE_POINTS = 20  # for each, at least
+DISCRIMINANT_SHRINKAGE = 0.03  # of the covariance within clusters, in its mean variance
 VARIANCE_FLOOR = 0.1  # added to a prototype's variance in each column, as a share of the mean over columns
 TEMPER = 3.0  # divides a row's log likelihoods in the hidden Markov chain, since its errors are not independent
 UNFAMILIAR = 4.5  # deviations in one column that make a row unfamiliar
@@ -89,12 +89,12 @@ MISFIT = 0.1  # the share of a window that may fit nothing
 MISFIT_POINTS = 24  # unless fewer such points have built up
 UPHEAVAL = 0.5  # and the share past which a birth is not enough, since what is new may be several modes
 NEWS = 0.33  # births are sought when this share of the unfamiliar points is new, or of one source's window unfamiliar
-BIRTH_POINTS = 6  # points, and rows that they stand for, that a new cluster needs
-BIRTH_ROWS = 16
+BIRTH_POINTS = 6  # that a new cluster needs
+BIRTH_ROWS = 16  # that they must stand for
 CLEAR_COLUMN, CLEAR_OVERALL = 4.5, 2.5  # deviations in one column, or on average, by which a cluster stands clear
 CLEAR_RANGE = 0.33  # of that one column's range
 LEAST_SPREAD = 0.05  # of a column's range: no cluster's deviation counts as less, for standing clear or for drift
-HABIT = 1.5  # divides those for two clusters that the catalogue has apart, and multiplies them for parts of one
+HABIT = 1.5  # divides the gaps that two of the catalogue's clusters need, and multiplies those for parts of one
 DRIFT_POINTS = 20  # points in a block, whose mean is compared with the cluster's centre
 DRIFT = 1.0  # deviations in one column
 DRIFT_CHANCE = 5.0  # and times what the mean of a block usually strays
