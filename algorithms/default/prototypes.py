@@ -10,6 +10,7 @@ import numpy as np
 from ..base import NOISE, Record
 from ..numeric.jit import vector_kernel
 from . import thresholds as t
+from .neighbours import squares
 from .projection import sums, whitener
 from .scaling import frozen, moments, patched, with_holes
 
@@ -31,6 +32,7 @@ class Prototypes(Record):
     slope: np.ndarray  # [column, prototype]: the linear discriminant
     bias: np.ndarray  # [prototype]
     reach: float = t.UNFAMILIAR  # the deviations in one column beyond which a row is unfamiliar
+    remoteness: np.ndarray | None = None  # [prototype], from 0 to 1
 
     @property
     def clusters(self) -> int:
@@ -50,6 +52,8 @@ class Prototypes(Record):
             fits = np.where(outlying[odd] > 0.5, its_outlying < outlying[odd], 2 * its_worst < worst[odd])
             best[odd[fits]], outlying[odd[fits]], worst[odd[fits]] = other[fits], its_outlying[fits], its_worst[fits]
         noise = outlying > 0.5
+        if self.remoteness is not None:  # a row is unusual too if all that are like it are few and far from the rest
+            outlying = np.where(noise, outlying, outlying + (0.5 - outlying) * self.remoteness[best])
         return Labels(np.where(noise, NOISE, self.cluster[best]), outlying, noise | (worst > self.reach))
 
     def _scores(self, scaled: np.ndarray) -> np.ndarray:
@@ -96,7 +100,17 @@ def prototypes(
     slope, bias = axes @ (white @ places.T), -np.square(places).sum(1) / 2
     # A row that shaped its prototype lies nearer to it than a new one will.
     reach = max(t.UNFAMILIAR, t.NEW_ROWS * float(np.quantile(worst, t.FAMILIAR_SHARE)))
-    return Prototypes(cluster, centre, precision, limit[cluster], slope, bias, reach)
+    return Prototypes(cluster, centre, precision, limit[cluster], slope, bias, reach, _remoteness(centre, group))
+
+
+def _remoteness(centre: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """By how far each prototype must look to find a tenth of the rows, beside how far a typical row's must."""
+    square = squares(centre, centre).clip(min=0)
+    order = square.argsort(1)
+    enough = (np.bincount(group)[order].cumsum(1) >= t.COMMON * len(group)).argmax(1)
+    reach = np.take_along_axis(square, order, 1)[np.arange(len(centre)), enough]
+    excess = np.maximum(reach - np.median(reach[group]), 0)
+    return excess / (excess + 2 * np.median(reach[group]) + centre[group].var(0).sum() + 1e-12)
 
 
 def _limit(distance: np.ndarray) -> float:

@@ -57,7 +57,7 @@ def _without_offsets(points: np.ndarray, source: np.ndarray, rng: np.random.Gene
     group = kmeans(points, anchors, rng, 4)
     share, moved = np.eye(group.max() + 1, dtype=np.float32)[group], points
     for _ in range(t.ALIGNMENT_ROUNDS):
-        share = _assigned(moved, share, source, displacement)
+        share = _assigned(moved, share, source, displacement, t.SOFTEST * variance)
         offset = sums(points - share @ _centres(moved, share), source) / (count[:, None] + overall).astype(np.float32)
         moved = points - offset[source]
         centres = _centres(moved, share)
@@ -68,13 +68,15 @@ def _without_offsets(points: np.ndarray, source: np.ndarray, rng: np.random.Gene
     return moved
 
 
-def _assigned(points: np.ndarray, share: np.ndarray, source: np.ndarray, displacement: float) -> np.ndarray:
+def _assigned(
+    points: np.ndarray, share: np.ndarray, source: np.ndarray, displacement: float, softest: float
+) -> np.ndarray:
     """Each point's shares in the anchors: the near ones, but less those that its own source crowds."""
     expected, boost = (np.bincount(source) / len(source))[:, None].astype(np.float32), np.float32(1)
     for turn in range(3):
         square = squares(points, _centres(points, share))
         least = square.min(1, keepdims=True)
-        softness = np.float32(t.SOFTNESS * (max(least.mean(), 0) + displacement) + 1e-9)
+        softness = np.float32(min(t.SOFTNESS * (max(least.mean(), 0) + displacement), softest) + 1e-9)
         near = np.exp(np.maximum((least - square) / softness, -40))
         share = share if turn else near / near.sum(1, keepdims=True)
         room = ((expected * share.sum(0) + 1) / (sums(share, source) + 1)).clip(max=1)

@@ -40,6 +40,7 @@ ANCHORS = 60  # at most
 ANCHOR_POINTS = 30  # for each anchor
 ALIGNMENT_ROUNDS = 4  # of sharing the points and taking out offsets
 SOFTNESS = 0.2  # of the assignment to anchors, in mean squared distances to the nearest
+SOFTEST = 0.08  # and at most this share of the variance, or in noisy rows it would reach from one mode to another
 DIVERSITY = 4.0  # how hard each anchor is made to draw on all sources
 OFFSET_POINTS = (60.0, 5.0)  # a source's offset, overall and about an anchor, is halved if it rests on so few points
 
@@ -79,6 +80,7 @@ PROTOTYPE_POINTS = 20  # for each, at least
 DISCRIMINANT_SHRINKAGE = 0.03  # of the covariance within clusters, in its mean variance
 VARIANCE_FLOOR = 0.1  # added to a prototype's variance in each column, as a share of the mean over columns
 TEMPER = 3.0  # divides a row's log likelihoods in the hidden Markov chain, since its errors are not independent
+COMMON = 0.1  # a prototype is remote if this share of the rows lies only far from it
 UNFAMILIAR = 4.5  # deviations in one column that make a row unfamiliar
 FAMILIAR_SHARE, NEW_ROWS = 0.99, 1.15  # or more: what this share of the reservoir keeps within, times this
 

@@ -299,3 +299,11 @@ def test_saved_state_gives_the_same_result_and_does_not_grow(rng):
         resumed.states, resumed.stream = unpack(pack((resumed.states, resumed.stream)))
         sizes.append(len(pack((in_memory.states, in_memory.stream.memory))))
     assert sizes[-1] <= 1.05 * sizes[7]
+
+
+def test_the_rows_of_a_small_and_distant_cluster_score_above_the_rest():
+    values, classes = around(centres(2, 20)[[0] * 29 + [1]] * 3, 1500)
+    in_memory = run_of("sihd")
+    assert NOISE not in cluster(in_memory, values)[classes == 29]
+    scores = in_memory.model.predict(in_memory.stream.latest, None, rows_of(values))[1]
+    assert np.median(scores[classes == 29]) > np.quantile(scores[classes < 29], 0.99)

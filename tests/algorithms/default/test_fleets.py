@@ -101,3 +101,14 @@ def test_kinds_beyond_the_whole_summaries_are_found(kinds, monkeypatch):
     fleet.window = lambda: ((values[:200], classes[:200]) for values, classes in window())
     assert_followed(fleet, windows=4)
     assert max(sizes) < 16
+
+
+@pytest.mark.parametrize("clusters", [None, 2])
+def test_aligning_does_not_join_two_noisy_modes_that_most_sources_have_only_one_of(clusters):
+    rng, classes = np.random.default_rng(0), np.repeat([0, 1, 0, 1], [150, 150, 300, 300])
+    source = np.repeat([0, 1, 2], 300)
+    values = rng.normal(size=(900, 20)) + rng.normal(0, 0.45, (3, 20))[source]
+    values[:, 0] += 14 * classes
+    order = np.lexsort((rng.random(900), source))
+    parts = [rows_of(part, 0, str(index)) for index, part in enumerate(np.split(values[order], 3))]
+    assert agreement(classes[order], np.concatenate(run_of("sihd", clusters).advance(parts))) > 0.95
