@@ -56,9 +56,9 @@ class View(Record):
         return self._standardised(values, *(part[reservoir.source] for part in frames))
 
     def ranges(self, reservoir: Reservoir) -> np.ndarray:
-        """Of each column in the user's units, or infinite if it is not used."""
+        """Of each column in the user's units, or not finite if it is not used."""
         unit = 1 if self.floor is None else align(moments(reservoir.deviation)[1][0], reservoir.columns, self.columns)
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             return unit / (self.scale.bend.astype(float) * self.scale.gain)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:

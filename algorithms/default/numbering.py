@@ -98,7 +98,7 @@ def _twins(new: Clustering, orphans: np.ndarray, retired: Retired) -> np.ndarray
 def _gaps(new: Clustering, index: int, centres: np.ndarray) -> np.ndarray:
     """From a cluster to each of the centres: the mean square in its deviations, half of it over its subspace."""
     spread = np.hypot(new.spread[index], 0.2 * moments(new.spread)[1][0], dtype=float)
-    square = np.minimum(np.square((centres - new.centre[index]) / (spread + 1e-150)).clip(max=1e300), 1e4)
+    square = np.square(((centres - new.centre[index]) / (spread + 1e-150)).clip(-100, 100))
     weight = ~np.isnan(square) * (new.weight[index] + 1 / len(new.columns)) * (new.detail.view.scale.gain > 0)
     return np.where(weight.any(1), np.nansum(weight * square, axis=1) / (weight.sum(1) + 1e-30), 1e4)
 
