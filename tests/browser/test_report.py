@@ -70,7 +70,8 @@ def test_the_page_answers_its_three_questions_in_order(opened):
     assert charts == ["subspaces", "sizes", "lanes", "missing-over-time", "map"]
     assert page.evaluate("document.documentElement.scrollWidth") == WIDE
     event = tooltip(page, "#sizes", page.locator("#sizes .scatterlayer .point").first) or ticks(page, ".hovertext")
-    assert event[0].replace(": ", " ") in [" ".join(t.split()) for t in page.locator(".events li").all_text_contents()]
+    listed = [" ".join(text.split()).partition(": ")[0] for text in page.locator(".events li").all_text_contents()]
+    assert event[0].replace(": ", " ") in listed  # the list goes on to name the columns
 
 
 def test_names_stay_text_in_the_page_its_labels_and_its_tooltips(opened):
@@ -81,7 +82,8 @@ def test_names_stay_text_in_the_page_its_labels_and_its_tooltips(opened):
     assert set(columns) >= set(folders.AWKWARD)
     dots = page.locator("#subspaces .point").all()[: len(columns)]
     assert {tooltip(page, "#subspaces", dot)[0] for dot in dots} >= set(folders.AWKWARD)
-    seen = {tooltip(page, "#map", dot)[1] for dot in page.locator("#map .point").all()[:10]}
+    dots = sorted(page.locator("#map .point").all(), key=lambda dot: dot.bounding_box()["y"])
+    seen = {tooltip(page, "#map", dot)[1] for dot in dots[:6] + dots[-6:]}  # the others lie under a cluster's number
     assert len(seen) > 2
     assert seen <= set(folders.AWKWARD)
     assert tooltip(page, "#lanes", page.locator("#lanes .hm image"))[0] == ticks(page, "#lanes .ytick")[3]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that
 from sklearn.metrics import adjusted_rand_score as agreement
 from support import FIXTURES, files, read, run, saved, sihd
@@ -88,7 +89,7 @@ def test_the_transform_tells_the_modes_apart():
     def check(rows):
         assert agreement([row["label"] for row in rows], [row["cluster"] for row in rows]) > 0.95
 
-    with beam.Pipeline("FnApiRunner") as pipeline:
+    with beam.Pipeline(FnApiRunner()) as pipeline:
         found = pipeline | beam.Create(readings(2).to_dict("records")) | ClusterStreams(**LAYOUT)
         assert_that(found.assignments, check)
 

@@ -145,8 +145,10 @@ def habits(rng, shapes, own, ordered=True, source=None):
     """A source that repeats each shape in its own way, further from the shape than its rows are from each other."""
     classes = np.repeat(rng.permutation(np.tile(own, 2)), 25)
     classes = classes if ordered else rng.permutation(classes)
-    way = rng if source is None else np.random.default_rng([1, source])  # a named source keeps to its way
-    values = (shapes + way.normal(0, 1.2, shapes.shape))[classes] + rng.normal(size=(len(classes), shapes.shape[1]))
+    way = rng.normal(0, 1.2, shapes.shape)
+    if source is not None:  # it keeps to its way, which in no column is so far off as to be a cluster of its own
+        way = np.random.default_rng([1, source]).normal(0, 1.2, shapes.shape).clip(-1.8, 1.8)
+    values = (shapes + way)[classes] + rng.normal(size=(len(classes), shapes.shape[1]))
     return holed(values, 0.2, rng), classes
 
 

@@ -39,7 +39,8 @@ def test_a_stored_folder_is_read_and_continued(stored, tmp_path):
         assert list(found) == list(by_duckdb) == pq.read_table(output / table).column_names == SCHEMAS[table].names
         assert len(found) == len(by_duckdb) > 0
     clusters = read(output, "clusters")
-    assert (clusters["stability"].notna() == (clusters["window"] == clusters["window"].max())).all()
+    is_new = clusters["window"] == clusters["window"].max()
+    assert (clusters["stability"].notna() == (is_new | (stored.name != "format-1"))).all()
     assert sihd("report", output).code == 0
     rows = read(output, "assignments")
     assert (len(rows), len(read(output, "imputed")), len(read(output, "rejected"))) == (359, 359, 1)
