@@ -136,7 +136,7 @@ def subspace_clusters(scaled: np.ndarray, most: int | None, rng: np.random.Gener
         return None
     if (mined := _mine(scaled, most)) is None:
         return None
-    model, _, gain = mined
+    model, gain = mined
     gain -= model.tight.sum() * np.log(scaled.size) / len(scaled)  # the price of choosing and fitting the columns
     # Correlated columns are tight together for the one reason, which the gain counts many times.
     return model if model.tight.sum(1).mean() <= scaled.shape[1] / 2 and gain > DENSE_GAIN + 2 * related else None
@@ -153,8 +153,8 @@ def _correlation(scaled: np.ndarray, rng: np.random.Generator) -> float:
     return float(np.sum(variance - 1 - np.log(variance)) / 2)
 
 
-def _mine(scaled: np.ndarray, most: int | None) -> tuple[Subspaces, np.ndarray, float] | None:
-    """At most `most` clusters, each row's cluster, and the log likelihood that they gain for a row."""
+def _mine(scaled: np.ndarray, most: int | None) -> tuple[Subspaces, float] | None:
+    """At most `most` clusters, and the log likelihood that they gain for a row."""
     ordered = np.sort(scaled[:: -(-len(scaled) // 512)].T)
     low = ordered[:, ordered.shape[1] // 100].copy()
     bins, counts = _binned(scaled, low)
@@ -180,7 +180,7 @@ def _mine(scaled: np.ndarray, most: int | None) -> tuple[Subspaces, np.ndarray, 
                 return None
             score = model.likelihood(scaled)
             group = np.where(score.argmax(1) < model.clusters, score.argmax(1), NOISE)
-            found = model, group.copy(), float(score.max(1).mean())
+            found = model, float(score.max(1).mean())
     return found
 
 

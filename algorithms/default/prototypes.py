@@ -120,25 +120,31 @@ def _limit(distance: np.ndarray) -> float:
 
 
 @vector_kernel
+def _gap(row: np.ndarray, middle: np.ndarray, weight: np.ndarray, terms: np.ndarray, known: np.ndarray) -> tuple:
+    """The sum of a row's weighted squared gaps, and how many there are. Each is left in `terms`, and 0 for a hole."""
+    zero, one = np.float32(0), np.float32(1)
+    for column in range(len(row)):
+        term = (row[column] - middle[column]) ** 2 * weight[column]
+        terms[column], known[column] = (term, one) if term == term else (zero, zero)
+    total = count = zero
+    for column in range(len(row)):  # a loop of its own, so that both vectorise
+        total += terms[column]
+        count += known[column]
+    return total, count
+
+
+@vector_kernel
 def _distances(
     scaled: np.ndarray, centre: np.ndarray, precision: np.ndarray, rows: np.ndarray, which: np.ndarray
 ) -> tuple:
     """Each of `rows`' gap from its prototype in deviations, as a root mean square and at most, and its cells."""
     distance, worst, cells = np.empty(len(rows)), np.zeros(len(rows)), np.empty(len(rows))
     terms, known = np.empty(scaled.shape[1], np.float32), np.empty(scaled.shape[1], np.float32)
-    zero, one = np.float32(0), np.float32(1)
     for index in range(len(rows)):
-        row, middle, weight = scaled[rows[index]], centre[which[index]], precision[which[index]]
-        for column in range(len(row)):
-            term = (row[column] - middle[column]) ** 2 * weight[column]
-            terms[column], known[column] = (term, one) if term == term else (zero, zero)
-        total = count = zero
-        for column in range(len(row)):
-            total += terms[column]
-            count += known[column]
-        distance[index], cells[index] = np.sqrt(total / max(count, one)), count
+        total, count = _gap(scaled[rows[index]], centre[which[index]], precision[which[index]], terms, known)
+        distance[index], cells[index] = np.sqrt(total / max(count, np.float32(1))), count
         most, bits = np.int32(0), terms.view(np.int32)  # positive floats sort as their bits do, and those vectorise
-        for column in range(len(row)):
+        for column in range(len(bits)):
             most = max(most, bits[column])
         bits[0] = most
         worst[index] = np.sqrt(terms[0])
@@ -148,18 +154,11 @@ def _distances(
 @vector_kernel
 def _misfits(scaled: np.ndarray, centre: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """[row, prototype]: the mean squared gap in deviations, over the cells that both have."""
-    misfit, zero, one = np.empty((len(scaled), len(centre)), np.float32), np.float32(0), np.float32(1)
+    misfit = np.empty((len(scaled), len(centre)), np.float32)
     terms, known = np.empty(scaled.shape[1], np.float32), np.empty(scaled.shape[1], np.float32)
     for row in range(len(scaled)):
         for index in range(len(centre)):
-            cells, middle, weight = scaled[row], centre[index], precision[index]
-            for column in range(len(cells)):
-                term = (cells[column] - middle[column]) ** 2 * weight[column]
-                terms[column], known[column] = (term, one) if term == term else (zero, zero)
-            total = count = zero
-            for column in range(len(cells)):
-                total += terms[column]
-                count += known[column]
+            total, count = _gap(scaled[row], centre[index], precision[index], terms, known)
             misfit[row, index] = total / count if count else np.inf
     return misfit
 
