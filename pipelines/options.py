@@ -87,6 +87,8 @@ def given(args: argparse.Namespace, *kinds: type) -> dict[str, Any]:
 
 @as_usage_error()
 def settings_from(args: argparse.Namespace, **base: object) -> Settings:
+    if "source_column" in args or "source_from_file" in args:  # either replaces the other in a saved run
+        base |= {"source_column": None, "source_from_file": False}
     return Settings.of(**base | given(args, Layout, Settings))
 
 

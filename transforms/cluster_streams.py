@@ -86,6 +86,7 @@ class ClusterStreams(beam.PTransform):
     def __init__(self, *, as_tables: bool = False, **options: object) -> None:
         super().__init__()
         self.settings, self.as_tables = Settings.of(**options), as_tables
+        self.settings.layout.check_without_files()
 
     @no_annotations
     def expand(self, rows: PCollection) -> Clustered:

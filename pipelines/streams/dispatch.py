@@ -36,8 +36,10 @@ def main(args: argparse.Namespace, broker: Broker) -> None:
         raise UsageError("--timestamp_attribute is for Dataflow: this runner takes times from the rows")
     saved = Ledger.existing(options.state) if options.state else None
     settings = settings_from(args, **saved.options if saved else {})
+    with as_usage_error():
+        settings.layout.check_without_files()
     if saved:  # messages may be laid out otherwise than the backfill's files were
-        free = {name: saved.options[name] for name in ("emit", *(field.name for field in fields(Layout)))}
+        free = {name: saved.settings.options()[name] for name in ("emit", *(field.name for field in fields(Layout)))}
         saved.check_settings(Settings.of(**settings.options() | free))
     if settings.windows.by_count and runner_of(args) != "local":
         raise UsageError(f"{args.runner} cuts a live stream by time, not by rows: give a window such as --window 10m")

@@ -62,7 +62,7 @@ def encode(
     is_wanted = partial(_is_wanted, layout, joined)
     types, block = _without_ignored(types or ColumnTypes(), block, layout, joined)
     usage = types.usage or Usage.in_every_row(types.known, types.rows)
-    spare = _SPARE_CELLS // max(len(block), _OTHERS_ROWS if layout.source_column and not joined else 1)
+    spare = _SPARE_CELLS // max(len(block), _OTHERS_ROWS if layout.has_sources and not joined else 1)
     usage, rare = too_rare(usage, block, types.known, spare, is_wanted, notes)
     if rare or block.listed:
         types, block = types.without(rare), block.without(rare).dense()

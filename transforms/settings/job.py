@@ -66,8 +66,8 @@ class Settings:
                 raise SihdError(f"--{name} must be a whole number, 1 or more")
         if self.slide and self.half_life:
             raise SihdError("a window slides or is damped: give --slide or --half_life, not both")
-        if self.join_sources and not (self.layout.id_column and self.layout.source_column):
-            raise SihdError("--join_sources needs --id_column and --source_column")
+        if self.join_sources and not (self.layout.id_column and self.layout.has_sources):
+            raise SihdError("--join_sources needs --id_column and --source_column or --source_from_file")
         _ = self.model, self.lateness  # so that a wrong call fails before any work is done
 
     @cached_property

@@ -18,7 +18,7 @@ TIME_FORMATS = ("dmy", "mdy", "s", "ms", "us", "ns", "excel")
 @dataclass(frozen=True)
 class Layout:
     source_column: str | None = flag(None, "the column that names each row's source (default: one source)", "NAME")
-    time_column: tuple[str, ...] = flag((), "the column of event times, or two: Date,Time (default: row order)", "NAME")
+    time_column: tuple[str, ...] = flag((), "the time column, or several: Date,Time (default: row order)", "NAME")
     id_column: str | None = flag(None, "the column that identifies each row (default: its place in the input)", "NAME")
     label_column: str | None = flag(None, "known classes, used only to score the clusters", "NAME")
     ignore_columns: tuple[str, ...] = flag((), "columns that are not features", "NAMES")
@@ -35,13 +35,16 @@ class Layout:
     decimal: str | None = flag(None, "the decimal mark, which settles 1,234 (default: found)", None, ("point", "comma"))
     encoding: str | None = flag(None, "the text files' encoding, such as cp1252 or utf-16 (default: UTF-8)", "NAME")
     feature_columns: tuple[str, ...] = flag((), "columns that are features, whatever they look like: a,b*", "NAMES")
+    source_from_file: bool = flag(False, "a row's source is its file's name. With no times, the files advance together")
 
     def __post_init__(self) -> None:
         for name in ("time_column", "ignore_columns", "feature_columns", "missing_values"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(map(str, given)))
-        if len(self.time_column) > 2:
-            raise SihdError("--time_column takes one column, or two for a date and a time of day")
+        if len(self.time_column) > 6:
+            raise SihdError("--time_column takes up to six columns, as in year,month,day,hour,minute,second")
+        if self.source_column and self.source_from_file:
+            raise SihdError("give --source_column or --source_from_file, not both")
         if (self.sensor_column is None) != (self.value_column is None):
             raise SihdError("long form needs both --sensor_column and --value_column")
         if self.long_form and self.id_column:
@@ -73,6 +76,14 @@ class Layout:
                 ZoneInfo(self.time_zone)
         except (KeyError, ValueError, OSError):
             raise SihdError(f"--time_zone {self.time_zone} is not known; give a name such as Europe/Rome") from None
+
+    def check_without_files(self) -> None:
+        if self.source_from_file:
+            raise SihdError("--source_from_file is for files: name the source of other rows with --source_column")
+
+    @property
+    def has_sources(self) -> bool:
+        return bool(self.source_column) or self.source_from_file
 
     @property
     def long_form(self) -> bool:

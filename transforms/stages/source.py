@@ -114,9 +114,7 @@ class SourceStage:
         column_types, columns, values, notes = encode(state.column_types, block, self.settings.layout)
         notes += unjoined
         rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
-        offered = (
-            diagnostic_sample(rows, state.age, missing, not self.settings.layout.source_column) if columns else None
-        )
+        offered = diagnostic_sample(rows, state.age, missing, not self.settings.layout.has_sources) if columns else None
         source_window = SourceWindow(
             source, window, block.keys, block.times, missing, counts, notes, diagnostic_sample=offered
         )

@@ -22,7 +22,8 @@ from ...rows.column_names import MAX_COLUMNS, find, fold, matches, tidy, within
 from ...settings.layout import Layout
 from ..chunking import grouped
 from .cells import Notation, escaped, key_strings, notation, strings, to_matrix
-from .times import NO_TIME, TimeRange, joined, read_times, why_not
+from .time_parts import joined
+from .times import NO_TIME, TimeRange, read_times, why_not
 
 BLOCK_CELLS = 6_000_000
 BLOCK_ROWS = 200_000
@@ -57,7 +58,7 @@ class ParsedBatch:
         return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
 
     def time_cells(self, layout: Layout) -> pa.Array:
-        return joined([self.column(name) for name in layout.time_column])
+        return joined([self.column(name) for name in layout.time_column], layout)
 
     @cached_property
     def rare_names(self) -> Columns:
@@ -149,6 +150,8 @@ def decode(
 
     style = notation(layout.decimal or batch.decimal, layout.missing_values)
     sources = required(layout.source_column, "source") if layout.source_column else pa.repeat("", batch.size)
+    if layout.source_from_file:  # by the origin, which a record keeps in a `rejected` table too
+        sources = pc.replace_substring_regex(places.origins, r"(:| row )\d+$", "")
     ids = key_strings(batch.column(layout.id_column)) if layout.id_column else places.ids
     labels = pa.nulls(batch.size, pa.string())
     if layout.label_column:

@@ -94,7 +94,13 @@ def parquet_batches(
 ) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
     """Batches, each with the numbers of its rows, from the row groups that may hold times in the range."""
     # With a buffer, a column is read page by page and not a row group at a time.
-    file = pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
+    file = pq.ParquetFile(
+        stream,
+        buffer_size=1 << 16,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # as nanoseconds, Spark's year 9999 would wrap round to 1816
+    )
     if (glance or not file.metadata.num_rows) and not any(map(pa.types.is_nested, file.schema_arrow.types)):
         names = distinct(tuple(file.schema_arrow.names))
         if len(names) > MAX_COLUMNS:

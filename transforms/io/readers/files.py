@@ -101,7 +101,7 @@ def read_file(
             places = RowOrigins(
                 numbered(f"{file.name} row ", rows) if chunk.lines is None else numbered(f"{file.name}:", chunk.lines),
                 numbered("" if file.alone else f"{file.name}:", rows),
-                file.index << 40 | rows,
+                rows if layout.source_from_file else file.index << 40 | rows,
             )
             yield from decode(batch, places, layout, exact, during)
     if seen and not checked:

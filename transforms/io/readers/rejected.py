@@ -82,7 +82,7 @@ def _take_keys(record: Fields, origin: str, layout: Layout) -> Fields:
     Release 0.2.0 wrote such a cell over the key. That shows where it is a number, or the run has no such key.
     """
     keys: Fields = {"id": origin, "source": "", "label": None, "origin": origin}
-    is_named = {"id": True, "source": bool(layout.source_column), "label": bool(layout.label_column)}
+    is_named = {"id": True, "source": layout.has_sources, "label": bool(layout.label_column)}
     for name, named in is_named.items():
         if isinstance(cell := record.get(name), str) and (named or not cell):
             keys[name] = record.pop(name)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -29,15 +28,6 @@ _NUMERIC = re.compile(
     r"(?:(?:T|,? +)(\d\d?)(?:[:.](\d\d)(?:[:.](\d\d)(?:[.,](\d+))?)?)? ?([AP]M)?)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
     re.IGNORECASE,
 )
-
-
-def joined(parts: Sequence[pa.Array]) -> pa.Array:
-    """One column from a date and a time of day."""
-    if len(parts) == 1:
-        return parts[0]
-    # Spreadsheets keep a date as its midnight.
-    dates = pc.replace_substring_regex(strings(parts[0]), r"[ T]00:00:00(\.0*)?(Z|\+00:?00)?$", "")
-    return pc.binary_join_element_wise(dates, strings(parts[1]), " ")
 
 
 def read_times(column: pa.Array, layout: Layout) -> np.ndarray:
@@ -66,9 +56,7 @@ class TimeRange(NamedTuple):
 def _read(column: pa.Array, form: str | None) -> tuple[np.ndarray, np.ndarray | bool]:
     """The times, and which of them name no zone."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        zone = getattr(column.type, "tz", None)
-        stamps = column.cast(pa.timestamp("us", zone), safe=False)
-        return stamps.cast(pa.int64()).fill_null(NO_TIME).to_numpy(), not zone
+        return _stored(column), not getattr(column.type, "tz", None)
     if form is None or form in TIME_FORMATS:
         if (numbers := _numbers(column)) is not None:
             return _from_numbers(numbers, form), form == "excel"
@@ -91,9 +79,18 @@ def _read(column: pa.Array, form: str | None) -> tuple[np.ndarray, np.ndarray | 
     return np.maximum(times, _from_numbers(numbers, form))[rows], local[rows]
 
 
+def _stored(column: pa.Array) -> np.ndarray:
+    """Timestamps, dates or durations in microseconds. A cast would wrap the largest round, to times that look real."""
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    counts, unit = column.cast(pa.int64()).fill_null(NO_TIME).to_numpy(), _UNITS[column.type.unit]
+    fits = (counts != NO_TIME) & (np.abs(counts * unit) < 2.0**62)
+    return np.where(fits, counts * int(unit) if unit >= 1 else counts // 1000, NO_TIME)
+
+
 def _numbers(column: pa.Array) -> np.ndarray | None:
     if pa.types.is_duration(column.type):
-        return column.cast(pa.duration("us"), safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
+        return np.where((spans := _stored(column)) == NO_TIME, np.nan, spans / 1e6)
     if not is_number(column.type):
         column = strings(column)
     try:
@@ -196,4 +193,4 @@ def why_not(cell: str | None, layout: Layout) -> str:
         return f"no time in {','.join(layout.time_column)}"
     if layout.time_format is None and is_day_or_month(cell):
         return DAY_OR_MONTH
-    return f"the time in {','.join(layout.time_column)} cannot be read: see --time_format"
+    return f"the time in {','.join(layout.time_column)} cannot be read: see --time_format (years are 1700 to 2249)"

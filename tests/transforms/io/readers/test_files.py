@@ -10,16 +10,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from reading import micros, read
 
 from sihd.common.errors import SihdError
 from sihd.transforms.features.encoding import encode
 from sihd.transforms.features.long_form import pivot
 from sihd.transforms.io.readers import columnar, files
 from sihd.transforms.io.readers.cells import to_matrix
-from sihd.transforms.io.readers.files import find_files, read_file
-from sihd.transforms.rows.block import Block, Rejects
+from sihd.transforms.io.readers.files import find_files
 from sihd.transforms.rows.column_names import MAX_COLUMNS
-from sihd.transforms.settings.layout import MAX_RECORD, Layout
+from sihd.transforms.settings.layout import MAX_RECORD
 
 NAN = np.nan
 KEYED = {"source_column": "device", "time_column": "at"}
@@ -29,33 +29,6 @@ RECORDS = [
     {"device": "NA", "at": "2026-03-14T10:30:00+01:00", "load": 7, "mode": "run"},
 ]
 JSONL = "".join(json.dumps(record) + "\n" for record in RECORDS)
-
-
-def micros(*parts):
-    return round(datetime(*parts, tzinfo=UTC).timestamp() * 1e6)
-
-
-def read(path, exact=False, start=None, end=None, **flags):
-    layout = Layout(**flags)
-    found = find_files(str(path), layout)
-    parts = [part for file in found for part in read_file(file, layout, exact=exact, start=start, end=end)]
-    blocks = [part for part in parts if isinstance(part, Block)]
-    rejects = [row for part in parts if isinstance(part, Rejects) for row in part.table.to_pylist()]
-    return Block.concat(blocks) if blocks else None, rejects
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(content, name="a.csv"):
-        path = tmp_path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, pa.Table):
-            pq.write_table(content, path, row_group_size=10)
-        else:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
 
 
 def arrow_bytes(writer):
