@@ -36,7 +36,8 @@ def input_files(pattern: str, output: Folder, layout: Layout | None = None, *, s
 
 
 def fingerprint(files: list[InputFile]) -> int:
-    return stable_hash(*((absolute(file.path), file.size, file.modified) for file in files))
+    logged = (stable_hash(file.delta) for file in files if file.delta)  # a table's log can change what a file means
+    return stable_hash(*((absolute(file.path), file.size, file.modified) for file in files), *logged)
 
 
 @dataclass

@@ -70,6 +70,9 @@ class JobSummary:
 
 def summarise(ledger: Ledger, span: Span, seconds: float) -> JobSummary:
     counts, notes = {name: span.counts.get(name, 0) for name in _COUNTS}, list(span.notes)
+    if deletes := span.counts.get("deletes"):
+        counts["deletes"] = deletes
+        notes.append(f"passed over {counted(deletes, 'delete')} among the change events, since a delete is no reading")
     if counts["rejected"]:
         dated = ledger.files_of("rejected", span)[-_SAMPLED_FILES:]
         listed = span.undated if ledger.job == "backfill" else ledger.folder.list("rejected")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 
@@ -26,8 +27,9 @@ class Reader:
     end: int | None = None
     resumed: bool = False  # if so, the records that have no time are already in `rejected`
 
-    def __call__(self, file: InputFile) -> Iterator[Block | Rejects]:
-        for decoded in read_file(file, self.settings.layout, exact=self.settings.exact, start=self.start, end=self.end):
+    def __call__(self, file: InputFile, counts: Counter[str] | None = None) -> Iterator[Block | Rejects]:
+        layout, exact, counts = self.settings.layout, self.settings.exact, None if self.resumed else counts
+        for decoded in read_file(file, layout, exact=exact, start=self.start, end=self.end, counts=counts):
             if self.resumed and isinstance(decoded, Rejects):
                 decoded = Rejects(decoded.table.filter(decoded.table["time"].is_valid()))
             if len(decoded):
@@ -35,9 +37,12 @@ class Reader:
 
     def counted(self, file: InputFile) -> Iterator[Block | Rejects | Receipt]:
         """Rows are counted as they come in, apart from how they go out, so that a loss would show."""
-        for decoded in self(file):
+        counts = Counter[str]()
+        for decoded in self(file, counts):
             yield decoded
             yield Receipt({"rows_in": len(decoded)})
+        if counts.total():
+            yield Receipt(dict(counts))
 
     def graph_options(self, **choices: int) -> GraphOptions:
         layout = self.settings.layout

@@ -1,4 +1,5 @@
-# pyright: reportMissingImports=false
+# pyright: reportOptionalOperand=false, reportArgumentType=false
+# The client's types allow a message with no offset, and no setting that is a function.
 """A Kafka topic: where its partitions end, reading exact ranges of them, and publishing."""
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ...common.errors import SihdError, UsageError
 from ...transforms.io.outbox import OutgoingMessage
+from ...transforms.io.readers.batch import DELETE
 from ...transforms.io.readers.messages import Message
 from ...transforms.settings.job import Settings
 from ...transforms.streaming.arrivals import ENOUGH_RECORDS, receive, unusable
@@ -23,9 +25,13 @@ if TYPE_CHECKING:  # they need the extra
     from confluent_kafka import Message as KafkaMessage
     from confluent_kafka.admin import AdminClient
 
+    from .schema_registry import SchemaRegistry
+
 Client = TypeVar("Client", "AdminClient", "Consumer", "Producer")
 
 _URL = re.compile(r"kafka://([\w.:,\[\]-]+)/([\w.-]+)")
+# Confluent's own client.properties has the registry's login without the prefix.
+_OF_REGISTRY = re.compile(r"schema\.registry\.|(?=basic\.auth\.|bearer\.auth\.)")
 _ANSWER_SECONDS = 5
 _PATIENCE_SECONDS = 60  # then the job restarts, since a task that waits for ever cannot be cancelled
 
@@ -49,6 +55,10 @@ class KafkaTopic:
     def __str__(self) -> str:
         return f"kafka://{self.servers}/{self.name}"
 
+    @property
+    def registry(self) -> SchemaRegistry | None:
+        return _registry(self)
+
     def check(self) -> None:
         """So that a wrong address, password or name fails here, and not on a cluster."""
         from confluent_kafka.admin import AdminClient
@@ -64,12 +74,14 @@ class KafkaTopic:
     def check_flags(self, settings: Settings) -> None:
         """Try them on the first and the last messages of each partition."""
         now, messages = time.time_ns() // 1000, []
+        if self.registry:
+            self.registry.check()
         for partition, held in self.extents().items():
             reader = PartitionReader(self, partition)
             for offsets in (held[:ENOUGH_RECORDS], held[ENOUGH_RECORDS:][-ENOUGH_RECORDS:]):
                 for item in reader.read(offsets) if offsets else ():
                     if not isinstance(item, range):
-                        messages.append(as_message(item, f"{self.name}/{partition}@", now))
+                        messages.append(as_message(item, f"{self.name}/{partition}@", now, self.registry))
                         if receive(messages[-1:], settings).blocks:
                             return
         if why := unusable(messages, settings, str(self)):
@@ -124,7 +136,7 @@ class KafkaTopic:
         from confluent_kafka import Consumer, KafkaException
 
         usual = {"log_level": 0, "reconnect.backoff.max.ms": 2000, "error_cb": self._raise_refusal}
-        given = self._settings()
+        given = {name: value for name, value in self.settings().items() if not _OF_REGISTRY.match(name)}
         if kind is Consumer:  # a group's offsets are only for those who watch its lag, and are never read back
             usual["enable.auto.commit"] = "group.id" in given
         try:
@@ -149,7 +161,7 @@ class KafkaTopic:
             raise self.fault(topic.error) if topic.error else ConnectionError(f"{self} has no partitions")
         return list(topic.partitions)
 
-    def _settings(self) -> dict[str, str]:
+    def settings(self) -> dict[str, str]:
         if self.config_file is None:
             return {}
         try:
@@ -180,10 +192,27 @@ _USUAL: dict[str, dict[str, object]] = {
 }
 
 
-def as_message(item: KafkaMessage, prefix: str, now: int) -> Message:
+def as_message(item: KafkaMessage, prefix: str, now: int, registry: SchemaRegistry | None) -> Message:
     """A producer sets the timestamp, so it may be missing, or as wrong as the rows' own."""
-    stamp = 1000 * item.timestamp()[1]
-    return Message(item.value() or b"", f"{prefix}{item.offset()}", stamp if 0 <= stamp < now else now)
+    stamp, data, origin = 1000 * item.timestamp()[1], item.value(), f"{prefix}{item.offset()}"
+    published = stamp if 0 <= stamp < now else now
+    if data is None:  # a tombstone
+        return Message(b"", origin, published, DELETE)
+    message = Message(data, origin, published)
+    return registry.as_json(message, item.headers()) if registry else message
+
+
+@cache
+def _registry(topic: KafkaTopic) -> SchemaRegistry | None:
+    own = {name[m.end() :]: value for name, value in topic.settings().items() if (m := _OF_REGISTRY.match(name))}
+    own.pop("basic.auth.credentials.source", None)  # only Java's client needs telling
+    if not own:
+        return None
+    try:
+        from .schema_registry import SchemaRegistry
+    except ImportError as error:
+        raise SihdError(f"a Schema Registry needs {error.name}: in sihd's folder, pip install '.[flink]'") from None
+    return SchemaRegistry(own)
 
 
 @cache

@@ -27,7 +27,9 @@ from ...transforms.streaming.watermark import Watermark
 from .kafka import as_message
 
 if TYPE_CHECKING:
-    from confluent_kafka import Message as KafkaMessage  # pyright: ignore[reportMissingImports]
+    from confluent_kafka import Message as KafkaMessage
+
+    from .schema_registry import SchemaRegistry
 
 HOME = f"{PRIVATE}/flink"
 # What the job leaves there for the command that follows it.
@@ -235,10 +237,15 @@ class Planner:
 
 
 def read_range(
-    round_: Round, result: RangeResult, fetched: Iterable[KafkaMessage | range], topic: str, settings: Settings
+    round_: Round,
+    result: RangeResult,
+    fetched: Iterable[KafkaMessage | range],
+    topic: str,
+    settings: Settings,
+    registry: SchemaRegistry | None = None,
 ) -> Iterator[Part | Rejects | Receipt]:
     """Fills in `result` as it goes. The same round and messages give the same records, in the same groups."""
-    for messages, refused in _batches(fetched, f"{topic}/{result.partition}@", round_.now):
+    for messages, refused in _batches(fetched, f"{topic}/{result.partition}@", round_.now, registry):
         arrivals = receive(messages, settings, round_.until)
         rows_in, refused = arrivals.rows + sum(map(len, refused)), refused + arrivals.rejects
         result.messages += len(messages)
@@ -251,11 +258,11 @@ def read_range(
             yield part
         if refused:
             yield Rejects(pa.concat_tables(rejects.table for rejects in refused))
-        yield Receipt({"rows_in": rows_in})
+        yield Receipt({"rows_in": rows_in, "deletes": arrivals.deletes})
 
 
 def _batches(
-    fetched: Iterable[KafkaMessage | range], prefix: str, now: int
+    fetched: Iterable[KafkaMessage | range], prefix: str, now: int, registry: SchemaRegistry | None
 ) -> Iterator[tuple[Sequence[Message], list[Rejects]]]:
     messages, lost, size = [], [], 0
     for item in fetched:
@@ -263,7 +270,7 @@ def _batches(
             origin = f"{prefix}{item.start}-{item.stop - 1}"
             lost.append(Rejects(pa.table([[""], [origin], [DELETED], [None]], schema=REJECTED)))
             continue
-        messages.append(as_message(item, prefix, now))
+        messages.append(as_message(item, prefix, now, registry))
         if (size := size + len(messages[-1].data)) > 2 * ROUND_BYTES:
             yield messages, lost
             messages, lost, size = [], [], 0

@@ -164,7 +164,7 @@ class _Read(ProcessFunction):
         if result.partition not in self.readers:
             self.readers[result.partition] = PartitionReader(self.topic, result.partition)
         fetched = self.readers[result.partition].read(offsets)
-        for record in read_range(round_, result, fetched, self.topic.name, self.task.settings):
+        for record in read_range(round_, result, fetched, self.topic.name, self.task.settings, self.topic.registry):
             yield element(record.source, record) if isinstance(record, Part) else aside(TO_WRITE, "", record)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -24,13 +25,13 @@ class DecodedInput:
     def __init__(self, task: BatchTask, on_read: Callable[[int], object]) -> None:
         self.task, self.settings = task, task.reader.settings
         self.spool = Spool(self.settings.windows)
-        self.rows = 0
+        self.rows, self._counts = 0, Counter[str]()
         self._rejects = tempfile.TemporaryFile(prefix="sihd-")  # noqa: SIM115
         self._reject_sizes: list[int] = []
         self._id_hashes: list[np.ndarray] = []
         example = None
         for file in task.files:
-            for decoded in task.reader(file):
+            for decoded in task.reader(file, self._counts):
                 self.rows += len(decoded)
                 on_read(len(decoded))
                 if isinstance(decoded, Block):
@@ -49,7 +50,7 @@ class DecodedInput:
             until = None if windows is ranges[-1] else windows.stop
             receipts = [write_rejects(self.task.folder, self.settings.windows, r) for r in self._rejected(since, until)]
             rows = self.spool.rows(windows) + sum(receipt.counts["rejected"] for receipt in receipts)
-            first = Receipt(notes=self._notes()) if since is None else Receipt()
+            first = Receipt(dict(+self._counts), self._notes()) if since is None else Receipt()
             yield until, self.spool.parts(windows), Receipt.total([first, Receipt({"rows_in": rows}), *receipts])
             since = until
 

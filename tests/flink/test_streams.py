@@ -7,8 +7,10 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from change_events import LOGIN, Registry, avro_envelope, envelope
 from cluster import wait_for
 from flink.harness import (
     PASSWORD,
@@ -70,6 +72,36 @@ def test_an_untidy_backlog_gives_the_same_output_as_the_files(flink, kafka, tmp_
         published = [json.loads(line) for message in consume(topic) for line in message.value().splitlines()]
         written = read(tmp_path / "out", name)[["window", "cluster", key]].to_numpy().tolist()
         assert written and sorted([row["window"], row["cluster"], row[key]] for row in published) == sorted(written)
+
+
+def test_debezium_in_avro_through_an_outage_of_the_registry(flink, kafka, tmp_path):
+    table, url, out = small_fleet(windows=3), new_topic(kafka, 1), tmp_path / "out"
+    kinds = {field.name: ["null", "float" if field.type == pa.float32() else "string"] for field in table.schema}
+    kinds |= {"id": "long", "at": {"type": "long", "connect.name": "io.debezium.time.MicroTimestamp"}}
+    at = table["at"].cast(pa.timestamp("us")).cast(pa.int64())
+    rows = table.set_column(table.column_names.index("at"), "at", at).sort_by("at").to_pylist()
+    events = [envelope("c", row, place) for place, row in enumerate(rows)]
+    with Registry() as registry:
+        first, second = (registry.avro(avro_envelope(kinds | more)) for more in ({}, {"spare": ["null", "long"]}))
+        flags = [*FLAGS, "--kafka_config", registry.config(tmp_path / "client.properties")]
+        publish(url, [(0, first(event)) for event in events[:400]])
+        job = Stream(flink, url, out, *flags)
+        job.await_window(0)
+        later = [*map(second, events[400:]), *(data for row in rows[:50] for data in (first(envelope("d", row)), None))]
+        registry.status = 503  # just as the table gains a column
+        publish(url, [(0, data) for data in later])
+        failures = f"{job.path}/exceptions"
+        wait_for(lambda: "Schema Registry" in json.dumps(flink.rest(failures)), "the outage to be met")
+        registry.status = None
+        job.await_window(1)
+        job.stop()
+        summary = drain(flink, url, out, *flags)
+    assert [summary[name] for name in ("rows_in", "assigned", "rejected", "deletes")] == [540, 540, 0, 100]
+    assert files(out, RESULTS) == expected(table, tmp_path)
+    kept = [path for folder in (out, flink.folder) for path in folder.rglob("*") if path.is_file()]
+    assert not [
+        path for path in kept if path.suffix != ".jar" and LOGIN.partition(":")[2].encode() in path.read_bytes()
+    ]
 
 
 def test_large_records_leave_nothing_behind(flink, kafka, tmp_path):

@@ -3,9 +3,12 @@
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
+from delta_tables import WITH_VECTORS, actions, delete_by_vector
+from deltalake import DeltaTable, write_deltalake
 from support import FLEET_FLAGS, KEYS, files, run, saved, sihd, small_fleet
 
 from sihd.pipelines.commands import replay
@@ -38,6 +41,26 @@ def test_run_assign_report_compare_and_replay(bucket, source, tmp_path, monkeypa
     assert bucket.get("out/report.html") == (tmp_path / "out/report.html").read_bytes()
     monkeypatch.setattr(replay, "_publisher", lambda args: Mock(publish=list))
     assert "540 rows" in sihd("replay", f"{bucket.url}/in", "--topic", "projects/p/topics/t", *bucket.flags).out
+
+
+def test_table_folders_are_known_from_above_and_from_inside(bucket, tmp_path):
+    table = tmp_path / "lake/t"
+    write_deltalake(table, small_fleet(windows=1), partition_by=["device"], configuration=WITH_VECTORS)
+    DeltaTable(table).delete("id < 30")
+    DeltaTable(table).create_checkpoint()
+    delete_by_vector(table, last := actions(table, "add")[-1], [1, 2])
+    for path in filter(Path.is_file, table.rglob("*")):
+        bucket.put(str(path.relative_to(tmp_path)), path.read_bytes())
+    for number, place in enumerate(("lake", f"lake/t/{Path(last['path']).parent}", f"lake/t/{last['path']}")):
+        summary = run(f"{bucket.url}/{place}", tmp_path / f"far{number}", *FLEET_FLAGS, *bucket.flags)
+        run(tmp_path / place, tmp_path / f"near{number}", *FLEET_FLAGS)
+        assert files(tmp_path / f"far{number}") == files(tmp_path / f"near{number}")
+        assert number or summary["rows_in"] == 180 - 30 - 2
+    for key in ("ice/metadata/v1.metadata.json", "ice/data/a.parquet"):
+        bucket.put(key, b"{}")
+    for place in ("ice", "ice/data", "ice/d*/*.parquet", "ice/data/a.parquet"):
+        outcome = sihd("run", "--input", f"{bucket.url}/{place}", "--output", tmp_path / "out", *bucket.flags)
+        assert outcome.code == 1 and "ice is an Apache Iceberg table" in outcome.err
 
 
 def test_demo(s3):

@@ -9,8 +9,10 @@ from __future__ import annotations
 import os
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import reduce
 
@@ -20,7 +22,8 @@ from .storage import file_system, is_local
 Listed = tuple[str, int, float]  # path, size, seconds since 1970 when it last changed
 
 _WILDCARD = re.compile(r"[*?[]")
-_NOT_DATA = re.compile(r"[._].*|readme(\.\w+)?|lost\+found", re.IGNORECASE | re.DOTALL)
+# As in Spark, a name such as _day=7 is a partition's.
+_NOT_DATA = re.compile(r"\..*|_[^=]*|readme(\.\w+)?|lost\+found", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,32 @@ class _Glob:
         return _Glob.of(*staying, *(rest[1:] for rest in self.rests if rest and fnmatchcase(name, rest[0])))
 
 
-def list_files(pattern: str) -> tuple[str, list[Listed]]:
-    """The folder that the pattern starts from, and its files. What may hold data and cannot be read is an error."""
+@dataclass(frozen=True)
+class Listing:
+    root: str  # the folder that the pattern starts from
+    files: list[Listed]
+    glob: _Glob = field(default_factory=_Glob.of)  # from the root; it matches nothing if the pattern names one file
+    prefix: str | None = None  # on an object store, what was listed
+    folders: dict[str, list[str]] = field(default_factory=dict)  # and the names that this showed, hidden or not
+
+    def covers(self, path: str) -> bool:
+        path, root = path.replace(os.sep, "/"), self.root.replace(os.sep, "/") + "/"
+        return path.startswith(root) and reduce(_Glob.below, path.removeprefix(root).split("/"), self.glob).matches
+
+    def names(self, folder: str) -> Iterator[str]:
+        """Those in any folder, hidden or not. One that is absent, or that the user may not list, has none."""
+        with suppress(OSError, ValueError):
+            if self.prefix is None:
+                yield from os.listdir(folder)
+            elif f"{folder}/".startswith(self.prefix):
+                yield from self.folders.get(folder, ())
+            else:
+                with file_system(folder) as system:
+                    yield from (file.path.rpartition("/")[2] for file in system._list(f"{folder}/"))
+
+
+def list_files(pattern: str) -> Listing:
+    """What may hold data and cannot be read is an error."""
     return _list_local(os.path.abspath(os.path.expanduser(pattern))) if is_local(pattern) else _list_remote(pattern)
 
 
@@ -55,16 +82,18 @@ def _split(pattern: str) -> tuple[str, _Glob]:
     return root, _Glob.of(tuple(pattern[len(root) + 1 :].split("/")))
 
 
-def _list_local(pattern: str) -> tuple[str, list[Listed]]:
+def _list_local(pattern: str) -> Listing:
     if os.path.lexists(pattern):
-        root = pattern if os.path.isdir(pattern) else os.path.dirname(pattern)
-        return root, list(_walk(pattern, _Glob.of(())))
+        files = list(_walk(pattern, everything := _Glob.of(())))
+        return (
+            Listing(pattern, files, everything) if os.path.isdir(pattern) else Listing(os.path.dirname(pattern), files)
+        )
     root, glob = _split(pattern.replace(os.sep, "/"))
     try:
         os.lstat(root or "/")
     except (FileNotFoundError, NotADirectoryError):
-        return root, []
-    return root, list(_walk(root or "/", glob))
+        return Listing(root, [])
+    return Listing(root, list(_walk(root or "/", glob)), glob)
 
 
 def _walk(path: str, glob: _Glob, above: tuple[os.stat_result, ...] = ()) -> Iterator[Listed]:
@@ -87,7 +116,7 @@ def _walk(path: str, glob: _Glob, above: tuple[os.stat_result, ...] = ()) -> Ite
         yield path, status.st_size, status.st_mtime
 
 
-def _list_remote(pattern: str) -> tuple[str, list[Listed]]:
+def _list_remote(pattern: str) -> Listing:
     pattern = pattern.rstrip("/")
     prefix = _WILDCARD.split(pattern)[0] if pattern.count("/") > 2 else pattern + "/"
     with file_system(prefix) as system:
@@ -96,8 +125,11 @@ def _list_remote(pattern: str) -> tuple[str, list[Listed]]:
     if any(path.startswith(pattern + "/") for path, _, _ in files):
         root, glob = pattern, _Glob.of(())
     elif named := [file for file in files if file[0] == pattern]:
-        return pattern.rpartition("/")[0], named
+        return Listing(pattern.rpartition("/")[0], named, prefix=prefix + "/")
     else:
         root, glob = _split(pattern)
-    inside = (file for file in files if file[0].startswith(root + "/"))
-    return root, [file for file in inside if reduce(_Glob.below, file[0][len(root) + 1 :].split("/"), glob).matches]
+    folders = defaultdict(list)
+    for folder, _, name in (file[0].rpartition("/") for file in files):
+        folders[folder].append(name)
+    covers = Listing(root, [], glob).covers
+    return Listing(root, [file for file in files if covers(file[0])], glob, prefix, folders)

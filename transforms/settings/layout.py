@@ -11,7 +11,7 @@ from ..rows.column_names import fold, tidy, within
 from .flags import flag
 
 MAX_RECORD = 10_000_000  # characters in a line; also the most that Pub/Sub takes in a message
-FORMATS = ("csv", "jsonl", "parquet", "arrow")
+FORMATS = ("csv", "jsonl", "parquet", "arrow", "avro")
 TIME_FORMATS = ("dmy", "mdy", "s", "ms", "us", "ns", "excel")
 
 

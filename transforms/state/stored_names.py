@@ -55,6 +55,7 @@ CLASSES = {
     "Suspect": "transforms.features.id_columns:IdColumnEvidence",
     "Usage": "transforms.features.rare_columns:Usage",
     "Offer": "transforms.io.diagnostics:DiagnosticSample",
+    "DeltaFile": "transforms.io.delta_log:DeltaFile",
     "InputFile": "transforms.io.readers.files:InputFile",
     "Place": "transforms.io.receipt:StateLocation",
     "Receipt": "transforms.io.receipt:Receipt",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -31,6 +32,7 @@ class Arrivals:
     blocks: list[Block]
     rejects: list[Rejects]
     times: TimeSummary | None  # None when there is no usable row
+    deletes: int  # change events and tombstones, which are no rows
 
     @property
     def rows(self) -> int:
@@ -42,8 +44,8 @@ def receive(
 ) -> Arrivals:
     """Each record of the messages, once. `step` is the watermark's, if that is not the windows'."""
     published, step = {message.origin: message.time for message in messages}, step or settings.windows.tick
-    dated, blocks, rejects = [], [], []
-    for decoded in _decoded(messages, settings):
+    dated, blocks, rejects, counts = [], [], [], Counter[str]()
+    for decoded in _decoded(messages, settings, counts):
         if isinstance(decoded, Rejects):
             rejects.append(decoded)
             continue
@@ -55,7 +57,7 @@ def receive(
         block, late = refuse_late(decoded, decoded.times // step, first_open)
         blocks += [block] if len(block) else []
         rejects += late
-    return Arrivals(blocks, rejects, summarise_times(dated, published, step, settings.lateness))
+    return Arrivals(blocks, rejects, summarise_times(dated, published, step, settings.lateness), counts["deletes"])
 
 
 def unusable(messages: Sequence[Message], settings: Settings, address: str) -> str | None:
@@ -66,14 +68,16 @@ def unusable(messages: Sequence[Message], settings: Settings, address: str) -> s
     return f"no usable row in {arrivals.rows:,} records of {address}: {arrivals.rejects[0].table['reason'][0]}"
 
 
-def _decoded(messages: Sequence[Message], settings: Settings) -> list[Block | Rejects]:
+def _decoded(messages: Sequence[Message], settings: Settings, counts: Counter[str]) -> list[Block | Rejects]:
     """A broker delivers again whatever raises, so no message may."""
     try:
-        return list(decode_messages(messages, settings.layout, exact=settings.exact))
+        decoded = list(decode_messages(messages, settings.layout, exact=settings.exact, counts=(own := Counter[str]())))
+        counts.update(own)
+        return decoded
     except Exception as error:
         if len(messages) > 1:
             half = len(messages) // 2
-            return _decoded(messages[:half], settings) + _decoded(messages[half:], settings)
+            return _decoded(messages[:half], settings, counts) + _decoded(messages[half:], settings, counts)
         why = "too large for this machine's memory" if isinstance(error, MemoryError) else error
         record, origin = messages[0].data.decode(errors="backslashreplace"), pa.array([messages[0].origin])
         return [as_rejects([record], origin, [f"unreadable: {why}"], np.array([NO_TIME]))]

@@ -35,6 +35,7 @@ class Segment(Record):
     rejects: list[Rejects] = field(default_factory=list)
     times: TimeSummary | None = None
     messages: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # hashes of their ids
+    deletes: int = 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class JournalPosition(Record):
     unheard: list[TimeSummary] = field(default_factory=list)
     seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # the latest messages
     unsure: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # those perhaps not acknowledged
+    deletes: int = 0  # that no commit has counted yet
 
 
 class SelectedRows(NamedTuple):
@@ -183,6 +185,7 @@ class Journal:
         return [waiting for waiting in self.position.waiting if waiting.size < _SMALL_BYTES]
 
     def _take_in(self, name: str, segment: Segment) -> None:
+        self.position.deletes += segment.deletes
         position = self.position
         position.segments += 1
         self._seen.update(dict.fromkeys(segment.messages.tolist()))

@@ -64,7 +64,9 @@ class StreamProcessor:
         block = Block.concat(arrivals.blocks) if arrivals.blocks else None
         if block and block.times.min() < self.position.ripe:  # a counted window takes rows of any age
             self._stalled = False
-        self.journal.append(Segment(block, arrivals.rejects, arrivals.times, np.fromiter(new, np.int64)))
+        self.journal.append(
+            Segment(block, arrivals.rejects, arrivals.times, np.fromiter(new, np.int64), arrivals.deletes)
+        )
         self._messages += len(new)
         self._published = min(self._published[0], ordered[0].time), max(self._published[1], ordered[-1].time)
         return ordered
@@ -109,7 +111,7 @@ class StreamProcessor:
 
     def finish(self) -> None:
         """Write the rejects that wait. The rows of open windows stay in the journal, for the next run."""
-        if self.position.refused:
+        if self.position.refused or self.position.deletes:
             self._write_slice(self._next_slice())
 
     @property
@@ -158,6 +160,9 @@ class StreamProcessor:
             journal.drop(far_ahead)
         position.far_ahead, position.refused = (), []
         receipts = [Receipt({"rows_in": sum(len(pick.rows) for pick in picks) + sum(map(len, refused))})]
+        if position.deletes:
+            receipts.append(Receipt({"deletes": position.deletes}))
+            position.deletes = 0
         if refused:
             receipts.append(write_rejects(folder, self.windows, Rejects(pa.concat_tables(refused))))
         if parts:

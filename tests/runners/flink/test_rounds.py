@@ -166,8 +166,8 @@ def test_the_round_log_does_not_grow_and_refuses_what_it_has_forgotten(tmp_path,
         Job(tmp_path, partitions).run(1)
 
 
-def test_deleted_offsets_and_tombstones_are_rejects():
+def test_deleted_offsets_are_a_reject_and_a_tombstone_is_a_delete():
     found = read_range(Round(0, NOW, None, (), ()), RangeResult(3), [range(5, 9), message(9, None)], "topic", SETTINGS)
     rejects, receipt = found
-    assert rejects.table["origin"].to_pylist() == ["topic/3@5-8", "topic/3@9"]
-    assert (rejects.table["reason"][0].as_py(), receipt.counts) == (DELETED, {"rows_in": 2})
+    assert rejects.table["origin"].to_pylist() == ["topic/3@5-8"]
+    assert (rejects.table["reason"][0].as_py(), receipt.counts) == (DELETED, {"rows_in": 1, "deletes": 1})

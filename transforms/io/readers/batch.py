@@ -28,6 +28,7 @@ from .times import NO_TIME, TimeRange, read_times, why_not
 BLOCK_CELLS = 6_000_000
 BLOCK_ROWS = 200_000
 TOO_WIDE = f"more than {MAX_COLUMNS:,} columns, which is the limit"
+DELETE = "a delete"  # the fault of a change event that has no row. It is counted, and is neither a row nor a reject
 
 
 class Entries(NamedTuple):
@@ -59,6 +60,10 @@ class ParsedBatch:
 
     def time_cells(self, layout: Layout) -> pa.Array:
         return joined([self.column(name) for name in layout.time_column], layout)
+
+    @property
+    def deletes(self) -> list[int]:
+        return [row for row, fault in self.faults.items() if fault == DELETE]
 
     @cached_property
     def rare_names(self) -> Columns:
@@ -145,6 +150,7 @@ def decode(
         for row, cell in zip(untimed.tolist(), key_strings(written.take(untimed)).to_pylist(), strict=True):
             reasons.setdefault(row, why_not(cell, layout))
     wanted = during.holds(times)
+    wanted[batch.deletes] = False
     if not wanted.any():
         return
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, groupby
 from typing import IO
 
@@ -90,9 +90,16 @@ def arrow_batches(stream: IO[bytes] | pa.NativeFile, start: bytes) -> Iterator[P
 
 
 def parquet_batches(
-    stream: IO[bytes] | pa.NativeFile, layout: Layout, during: TimeRange, glance: bool
+    stream: IO[bytes] | pa.NativeFile,
+    layout: Layout,
+    during: TimeRange,
+    glance: bool,
+    meant: Callable[[np.ndarray, pa.RecordBatch], tuple[np.ndarray, pa.RecordBatch]] = lambda *stored: stored,
 ) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
-    """Batches, each with the numbers of its rows, from the row groups that may hold times in the range."""
+    """Batches, each with the numbers of its rows, from the row groups that may hold times in the range.
+
+    `meant` turns stored rows, with their numbers, into those of the table that the file is a part of.
+    """
     # With a buffer, a column is read page by page and not a row group at a time.
     file = pq.ParquetFile(
         stream,
@@ -102,7 +109,7 @@ def parquet_batches(
         coerce_int96_timestamp_unit="us",  # as nanoseconds, Spark's year 9999 would wrap round to 1816
     )
     if (glance or not file.metadata.num_rows) and not any(map(pa.types.is_nested, file.schema_arrow.types)):
-        names = distinct(tuple(file.schema_arrow.names))
+        names = distinct(tuple(meant(np.arange(0), pa.RecordBatch.from_pylist([], file.schema_arrow))[1].schema.names))
         if len(names) > MAX_COLUMNS:
             raise SihdError(TOO_WIDE)
         yield np.arange(0), ParsedBatch(0, dict.fromkeys(names, pa.nulls(0)), str)
@@ -116,7 +123,10 @@ def parquet_batches(
         rows = 1 if glance else _rows_for(len(file.schema) + items)
         striped = not glance and any(_needs_stripes(file, groups[at]) for at in run)
         tables = _by_stripes(file, run, rows) if striped else file.iter_batches(rows, run)
-        yield from placed((batch for table in tables for batch in to_batches(table)), firsts[run[0]])
+        first = firsts[run[0]]
+        for table in tables:
+            numbers, table = meant(np.arange(first, first := first + len(table)), table)
+            yield from ((numbers[places], batch) for places, batch in placed(to_batches(table)))
 
 
 def _needs_stripes(file: pq.ParquetFile, group: pq.RowGroupMetaData) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import lzma
 import re
 import zlib
+from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -21,11 +22,16 @@ from ....common.phrases import suggestion
 from ...rows.block import Block, Rejects
 from ...rows.column_names import find, fold, tidy, within
 from ...settings.layout import Layout
+from ..delta_log import DeltaFile
 from ..listing import list_files
 from ..storage import extensions, opened
+from ..table_folders import counted_files
 from . import columnar, times
-from .batch import TOO_WIDE, ParsedBatch, RowOrigins, check_feature_columns, decode, numbered, placed
+from .avro import avro_batches
+from .batch import DELETE, TOO_WIDE, ParsedBatch, RowOrigins, check_feature_columns, decode, numbered, placed
 from .delimited import csv_batches
+from .delta import delta_batches
+from .formats import OPENING, format_of
 from .json_files import json_batches
 from .rejected import decode_rejects, holds_rejects
 from .text import NOTHING, read_lines
@@ -33,8 +39,6 @@ from .times import TimeRange
 
 _CSV_CHARACTERS, _JSON_CHARACTERS, _GLANCE = 16_000_000, 6_000_000, 200_000
 _LISTED = 12  # columns, in an error
-_BY_EXTENSION = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
-_BY_EXTENSION |= {".parquet": "parquet", ".arrow": "arrow", ".feather": "arrow"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class InputFile(Record):
     modified: float  # seconds since 1970
     alone: bool = False  # the pattern named just this file
     spellings: dict[str, str] = field(default_factory=dict, hash=False)  # columns that other files spell otherwise
+    delta: DeltaFile | None = None  # if it is in a Delta Lake table
 
 
 class _Chunk(NamedTuple):
@@ -60,34 +65,51 @@ class _Chunk(NamedTuple):
 def find_files(pattern: str, layout: Layout | None = None) -> list[InputFile]:
     """The files of a file, folder or glob, sorted. Given a layout, they are also `surveyed`."""
     try:
-        root, listed = list_files(pattern)
+        listing = list_files(pattern)
+        root, listed = listing.root, counted_files(listing)
+    except SihdError:
+        raise
     except (OSError, ValueError) as error:
         raise SihdError(f"cannot list {pattern}: {_brief(error)}") from None
     files: list[InputFile] = []
-    for path, size, modified in sorted(listed):
+    for (path, size, modified), delta in listed:
         name = path[len(root) :].lstrip("/")
         alone = len(listed) == 1 and pattern.rpartition("/")[2] == name and not root.endswith("/" + name)
         name = name.encode(errors="backslashreplace").decode()
-        files.append(InputFile(path, name, len(files), size, float(modified), alone))
+        files.append(InputFile(path, name, len(files), size, float(modified), alone, delta=delta))
     if not files:
         raise SihdError(f"no file matches {pattern}")
     return files if layout is None else surveyed(files, layout)
 
 
 def read_file(
-    file: InputFile, layout: Layout, *, exact: bool = False, start: int | None = None, end: int | None = None
+    file: InputFile,
+    layout: Layout,
+    *,
+    exact: bool = False,
+    start: int | None = None,
+    end: int | None = None,
+    counts: Counter[str] | None = None,
 ) -> Iterator[Block | Rejects]:
-    """Each data record of the file, once. With a range, those whose time is outside [start, end) are left out."""
+    """Each data record of the file, once. With a range, those whose time is outside [start, end) are left out.
+
+    So are the deletes among change events, which are added to `counts`.
+    """
     if layout.long_form and not layout.time_column:
         raise SihdError("long form needs --time_column, to tell which readings make one row")
     seen: dict[str, None] = {}
-    checked, during = False, TimeRange(start, end)
+    checked, during, has_deletes = False, TimeRange(start, end), False
     with closing(_chunks(file, layout, during)) as chunks:
         for chunk in chunks:
             batch, rows = chunk.batch, chunk.rows
             if holds_rejects(batch):
                 yield from decode_rejects(batch, layout, exact, during) if batch.size else ()
                 continue
+            for row, fault in sorted(batch.faults.items()):  # in a dump of a topic, null follows a delete
+                if has_deletes := has_deletes or fault == DELETE:
+                    batch.faults[row] = DELETE if batch.record(row).strip() == "null" else fault
+            if counts is not None:
+                counts.update(deletes=len(batch.deletes))
             seen |= dict.fromkeys(batch.columns)
             if chunk.has_header and not checked:
                 _check(layout.needed, seen, file.name)
@@ -149,33 +171,26 @@ def _chunks(
 
 def _parsed(file: InputFile, layout: Layout, during: TimeRange, glance: bool) -> Iterator[_Chunk]:
     with opened(file.path) as stream:
-        opening = stream.read(64)
-    kind, first = layout.input_format or _format(file.path, opening), 0
+        opening = stream.read(OPENING)
+    kind, first = "parquet" if file.delta else format_of(file.path, opening, layout), 0
     with opened(file.path) as stream:
-        if kind == "parquet":
+        if file.delta:
+            batches = delta_batches(stream, file.delta, layout, during, glance)
+        elif kind == "parquet":
             batches = columnar.parquet_batches(stream, layout, during, glance)
         elif kind == "arrow":
             batches = placed(columnar.arrow_batches(stream, opening))
+        elif kind == "avro":
+            batches = placed(avro_batches(stream, layout, glance))
         elif kind == "jsonl":
             batches = json_batches(read_lines(stream, layout), layout, _GLANCE if glance else _JSON_CHARACTERS)
         else:
             batches = csv_batches(read_lines(stream, layout), layout, 1 if glance else _CSV_CHARACTERS)
         for places, batch in batches:
-            if kind in ("parquet", "arrow"):
-                yield _Chunk(batch, places, None, True)
+            if kind in ("parquet", "arrow", "avro"):
+                yield _Chunk(batch, places, None, kind != "avro")
             else:
                 yield _Chunk(batch, np.arange(first, first := first + batch.size), places, kind == "csv")
-
-
-def _format(path: str, opening: bytes) -> str:
-    if opening.startswith(columnar.PARQUET):
-        return "parquet"
-    if opening.startswith((columnar.ARROW_FILE, columnar.ARROW_STREAM)):
-        return "arrow"
-    if opening.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise SihdError("a spreadsheet or a zip archive cannot be read: save it as CSV, or unpack it")
-    is_json = re.match(rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{", opening)
-    return _BY_EXTENSION.get(extensions(path)[0], "jsonl" if is_json else "csv")
 
 
 def _brief(error: Exception) -> str:

@@ -19,6 +19,7 @@ from ...rows.sparse import FEW_COLUMNS, RARE
 from ...settings.layout import MAX_RECORD, Layout
 from .batch import BLOCK_CELLS, TOO_WIDE, Entries, ParsedBatch
 from .cells import as_text, escaped
+from .debezium import unwrapped
 
 Fields = dict[Any, Any]  # a record as it came, whose keys need not be text
 Parsed = Fields | str  # a record, or why there is none
@@ -63,6 +64,7 @@ def to_batches(
     """
     if not parsed:
         return
+    parsed = parsed if flat else [unwrapped(item, layout) for item in parsed]
     records = [{} if isinstance(item, str) else item for item in parsed]
     keys, regular = _keys(records)
     rare, columns, entries = _rare_keys(records, keys, layout), None, []

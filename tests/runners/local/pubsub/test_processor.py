@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from change_events import envelope
 from messaging import BAD, FLEET_OPTIONS, WINDOW_TABLES, as_arrow, as_json, from_files, pieces, unruly
 from support import FIXTURES, KEYS, as_released, files, read, share_with_old_numbers, sihd, small_fleet
 
@@ -77,6 +78,15 @@ def test_a_crash_at_any_write_loses_and_repeats_nothing(tmp_path, monkeypatch, w
     assert crashes >= 5
     assert files(out, WINDOW_TABLES) == expected
     assert len(read(out, "rejected")) == Ledger(str(out)).spans[0].counts["rejected"] == len(BAD)
+
+
+def test_a_delete_is_counted_once_through_a_restart(tmp_path):
+    messages = published([json.dumps(envelope("d", {"id": number})).encode() for number in range(3)])
+    start(tmp_path).store(messages[:2])
+    for _ in range(2):
+        (processor := start(tmp_path)).store(messages)
+        processor.finish()
+    assert Ledger(str(tmp_path)).spans[0].counts == {"rows_in": 0, "deletes": 3}
 
 
 def test_a_stream_that_a_release_left_with_open_windows_goes_on(tmp_path):
