@@ -22,6 +22,7 @@ from .io.folder import Folder
 from .io.outbox import window_messages
 from .io.readers.messages import Message
 from .io.tables import WindowOutput
+from .metrics import count_deletes
 from .rows.block import Block, Rejects
 from .rows.windows import micros
 from .settings.job import Settings
@@ -57,6 +58,7 @@ def _decode(settings: Settings, messages: list[PubsubMessage], stamps: list[Time
     now = time.time_ns() // 1000  # with a time column, the stamps may be event times, and so say less than the clock
     guesses = [now if settings.layout.time_column else stamp.micros for stamp in stamps]
     arrivals = receive(list(map(_message, messages, stamps, guesses)), settings)
+    count_deletes(arrivals.deletes)
     return [*arrivals.blocks, *arrivals.rejects]
 
 

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
@@ -24,7 +25,7 @@ from .decoding import DecodeFn
 from .graph import ClusterParts, SplitBlocks
 from .io.readers.elements import decode_records
 from .io.tables import WIDE_SCHEMAS, WindowOutput, conformed
-from .metrics import count_out
+from .metrics import count_deletes, count_out
 from .rows.block import Block, Rejects
 from .settings.job import Settings
 from .settings.layout import Layout
@@ -136,4 +137,6 @@ def _rejected(rejects: Rejects, as_tables: bool) -> list[pa.Table] | list[dict[s
 
 def _decode(settings: Settings, records: list[object], stamps: list[Timestamp]) -> Iterator[Block | Rejects]:
     times = [0 if stamp == MIN_TIMESTAMP else stamp.micros for stamp in stamps]  # as from Create: no time at all
-    return decode_records(records, times, settings.layout, exact=settings.exact)
+    counts = Counter[str]()
+    yield from decode_records(records, times, settings.layout, exact=settings.exact, counts=counts)
+    count_deletes(counts["deletes"])

@@ -12,6 +12,7 @@ _COUNTERS = {name: Metrics.counter(counters.NAMESPACE, name) for name in counter
 _CLUSTERS = Metrics.gauge(counters.NAMESPACE, counters.CLUSTERS)
 WINDOW_MS = Metrics.distribution(counters.NAMESPACE, counters.WINDOW_MS)
 count_in = _COUNTERS[counters.ROWS_IN].inc
+count_deletes = _COUNTERS["deletes"].inc
 
 
 def count_out(output: Output) -> None:

@@ -5,10 +5,11 @@
 from __future__ import annotations
 
 import json
-from base64 import b64decode
-from collections.abc import Callable, Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from io import BytesIO
 from typing import Any
 
@@ -149,9 +150,36 @@ def _protobuf(file: Any) -> _Reader:
                 name, inner = f"{name}.{inner[index].name}", inner[index].nested_type
             kind: Any = message_factory.GetMessageClass(file.pool.FindMessageTypeByName(name.lstrip(".")))
             deserialisers[path] = ProtobufDeserializer(kind)
-        # Protobuf does not send a plain field that is 0, which is a reading and no hole.
-        options = {"preserving_proto_field_name": True, "always_print_fields_with_no_presence": True}
-        record = json_format.MessageToDict(deserialisers[path](data), **options)  # type: ignore[arg-type]
-        return {name: connect.scaled(cell) for name, cell in record.items()}
+        return _plain(deserialisers[path](data))
 
     return read
+
+
+def _plain(message: Any) -> Any:
+    """As `json_format` gives it, which takes far longer over numbers."""
+    if message.DESCRIPTOR.file.package == "google.protobuf":  # times, durations and nullable numbers
+        return json_format.MessageToDict(message)
+    unsent, coded = _fields(message.DESCRIPTOR)
+    record = unsent | {field.name: cell for field, cell in message.ListFields()}
+    record |= {field.name: _cell(record[field.name], field) for field in coded if field.name in record}
+    return connect.scaled(record)
+
+
+@cache
+def _fields(kind: Any) -> tuple[dict[str, Any], list[Any]]:
+    """A plain field that is 0 is not sent, and is no hole. And the fields that are not one number or text."""
+    unsent = {field.name: field.default_value for field in kind.fields if not field.has_presence}
+    return unsent, [f for f in kind.fields if f.enum_type or not isinstance(f.default_value, int | float | str)]
+
+
+def _cell(cell: Any, field: Any) -> Any:
+    if isinstance(cell, bytes):
+        return b64encode(cell).decode()
+    if hasattr(cell, "DESCRIPTOR"):
+        return _plain(cell)
+    if isinstance(cell, Mapping):
+        return {str(key): _cell(item, field.message_type.fields_by_name["value"]) for key, item in cell.items()}
+    if not isinstance(cell, int | float | str):
+        return [_cell(item, field) for item in cell]
+    known = field.enum_type and field.enum_type.values_by_number.get(cell)
+    return known.name if known else cell

@@ -12,6 +12,7 @@ from ..rows.rejects import reject_counts
 NAMESPACE = "sihd"
 ROWS_IN = "rows_in"  # counted where records are decoded
 COUNTERS = (ROWS_IN, "assigned", "rejected", "late", "redelivered", "noise", "filled_cells", "windows", "clusters_born")
+COUNTERS += ("deletes",)  # change events that are no rows
 CLUSTERS = "clusters"  # a gauge: those of the latest window
 WINDOW_MS = "window_ms"  # a distribution: the time that closing one window of one source took
 _MOST_REASONS = 10

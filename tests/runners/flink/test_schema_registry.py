@@ -10,6 +10,7 @@ import pytest
 from change_events import CONTEXT, LOGIN, Registry, avro_envelope, envelope
 from confluent_kafka.schema_registry import header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -22,12 +23,20 @@ from sihd.runners.flink.kafka import KafkaTopic, as_message
 
 SCHEMA = json.dumps({"type": "record", "name": "R", "fields": [{"name": "x", "type": "double"}]})
 MOTOR = """name: "motor.proto" syntax: "proto3" package: "parts"
-message_type {name: "Motor" field {name: "shaft_rpm" number: 1 type: TYPE_FLOAT}}"""
+message_type {name: "Motor" field {name: "shaft_rpm" number: 1 type: TYPE_FLOAT}
+  field {name: "wave" number: 2 type: TYPE_SINT32 label: LABEL_REPEATED}
+  field {name: "mode" number: 3 type_name: ".parts.Mode"}
+  field {name: "modes" number: 4 type_name: ".parts.Motor.ModesEntry" label: LABEL_REPEATED}
+  nested_type {name: "ModesEntry" options {map_entry: true}
+    field {name: "key" number: 1 type: TYPE_INT32} field {name: "value" number: 2 type_name: ".parts.Mode"}}}
+enum_type {name: "Mode" value {name: "IDLE" number: 0} value {name: "RUN" number: 1}}"""
 READING = """name: "reading.proto" syntax: "proto3" dependency: ["motor.proto", "google/protobuf/timestamp.proto"]
+dependency: "confluent/type/decimal.proto"
 message_type {name: "Other"}
 message_type {name: "Plant" nested_type {name: "Reading" oneof_decl {name: "_unsent"}
   field {name: "at" number: 1 type_name: ".google.protobuf.Timestamp"}
   field {name: "motor" number: 2 type_name: ".parts.Motor"}
+  field {name: "price" number: 5 type_name: ".confluent.type.Decimal"}
   field {name: "zero" number: 3 type: TYPE_INT64}
   field {name: "unsent" number: 4 type: TYPE_DOUBLE proto3_optional: true oneof_index: 0}}}"""
 
@@ -67,13 +76,16 @@ def test_debezium_in_avro(registry, topic):
 
 def test_protobuf_with_imports_and_a_nested_type(registry, topic):
     pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(timestamp_pb2.DESCRIPTOR.serialized_pb)
+    for module in (timestamp_pb2, decimal_pb2):
+        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
     for text in (MOTOR, READING):
         pool.Add(text_format.Parse(text, FileDescriptorProto()))
     kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("Plant.Reading"))
-    data = ProtobufSerializer(kind, registry.client)(kind(at={"seconds": 7}, motor={"shaft_rpm": 0.5}), CONTEXT)
-    found = read(topic, data, time_column="at")
-    assert (found.cells, found.column("time")) == ([{"motor.shaft_rpm": 0.5, "zero": 0}], [7_000_000])
+    motor = {"shaft_rpm": 0.5, "wave": [-3], "modes": {4: 1}}
+    reading = kind(at={"seconds": 7}, motor=motor, price={"value": b"\xf1", "scale": 1})
+    found = read(topic, ProtobufSerializer(kind, registry.client)(reading, CONTEXT), time_column="at")
+    flat = {"motor.shaft_rpm": 0.5, "motor.wave.0": -3, "motor.mode": "IDLE", "motor.modes.4": "RUN"}
+    assert (found.cells, found.column("time")) == ([flat | {"zero": 0, "price": -1.5}], [7_000_000])
 
 
 def test_json_schema_among_other_forms(registry, topic):

@@ -19,6 +19,7 @@ _Fields = dict[Any, Any]
 _MARKS = frozenset(("payload", "op", "__op", "__deleted", "__source_ts_ms"))  # one is in any record that has work here
 _ENVELOPE = {"before", "after", "source", "op", "ts_ms", "ts_us", "ts_ns", "transaction"}
 _WITH_ROW, _WITHOUT_ROW = ("c", "r", "u"), ("d", "t", "m")  # create, snapshot read, update; delete, truncate, message
+_ENCODED = (str, dict)
 _NOT_SENT = "__debezium_unavailable_value"
 _PADDED_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")  # up to 8 bytes
 
@@ -78,11 +79,11 @@ def _after(image: object) -> _Fields | str:
 def _as_named(row: _Fields, around: tuple[_Fields, ...], layout: Layout, has_schema: bool) -> _Fields | str:
     """The row's cells under the names that the flags use, and the cells around it that flags name."""
     prefix, names = _named(layout)
-    cells = {f"{prefix}{name}": cell for name, cell in row.items()}
-    for name in [name for name, cell in cells.items() if isinstance(cell, (str, dict))]:
+    cells = {f"{prefix}{name}": cell for name, cell in row.items()} if prefix else dict(row)
+    for name in [name for name, cell in cells.items() if type(cell) in _ENCODED]:
         cell = cells[name] = None if cells[name] == _NOT_SENT else connect.scaled(cells[name])
         is_doubtful = not has_schema and isinstance(cell, str) and _PADDED_BASE64.fullmatch(cell)
-        if is_doubtful and not any(within(name, other) for other in (*names, *layout.ignore_columns)):
+        if is_doubtful and not any(within(str(name), other) for other in (*names, *layout.ignore_columns)):
             return (
                 f"{name} looks like a decimal in base64, whose scale only its schema has: set the connector's "
                 "decimal.handling.mode to double, or name the column in --ignore_columns or --feature_columns"
@@ -90,7 +91,7 @@ def _as_named(row: _Fields, around: tuple[_Fields, ...], layout: Layout, has_sch
     for name in names:
         found = () if name in cells else (reduce(_member, name.split("."), outer) for outer in around)
         cell = next((cell for cell in found if cell is not None and not isinstance(cell, (dict, list))), None)
-        if cell is not None and not any(within(name, own) for own in cells):
+        if cell is not None and not any(within(name, str(own)) for own in cells):
             cells[name] = cell
     return cells
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,14 +26,22 @@ _PLAIN = {float, int, str, bool, NoneType}
 
 
 def decode_records(
-    records: Sequence[object], times: Sequence[int], layout: Layout, *, exact: bool = False
+    records: Sequence[object],
+    times: Sequence[int],
+    layout: Layout,
+    *,
+    exact: bool = False,
+    counts: Counter[str] | None = None,
 ) -> Iterator[Block | Rejects]:
     """Each row of the elements, once. `times` are the elements' timestamps, in microseconds since 1970.
 
     A row with no id gets a hash of its source, time and cells, so rows that are alike in all of those share one.
+    The deletes among change events go to `counts`.
     """
     stamps = np.array(times, np.int64)
     for batch, owners, _ in gathered(map(_items, records), layout):
+        if counts is not None:
+            counts.update(deletes=len(batch.deletes))
         origins = pa.repeat(_ORIGIN, batch.size)
         for decoded in decode(batch, RowOrigins(origins, origins, stamps[owners]), layout, exact):
             yield _with_ids(decoded) if isinstance(decoded, Block) and not layout.long_form else decoded
