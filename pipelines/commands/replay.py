@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ...runners.local.pubsub.client import PubSubTopic
 
 _UNUSED = ("label_column", "ignore_columns", "feature_columns", "missing_values", "sensor_column", "value_column")
-_UNUSED += ("source_from_file",)
+_UNUSED += ("source_from_file", "units")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

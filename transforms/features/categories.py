@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,14 +12,22 @@ import pyarrow as pa
 
 from ...algorithms.base import Record, stable_hash
 from ...algorithms.columns import MAX_CATEGORIES, indicator
+from ..io.readers.cells import number
 from ..rows.arrow import pc
 from ..rows.block import Block, as_written
-from .id_columns import ENOUGH, reason_to_leave_out
+from .id_columns import ENOUGH, UNIQUE, is_certain_id, reason_to_leave_out
 
 _REMEMBERED = 4 * MAX_CATEGORIES
 _LONGEST_CATEGORY = 200
 _INDICATORS, _INDICATORS_A_COLUMN = 1024, 4  # that a window may have however long it is; the greater holds
-_WITH_UNIT = re.compile(r"-?([$€£¥]?) ?-?\d[\d.,]* ?([^\d\s]{0,5})")
+_FEW_NUMBERS = 3, 10  # different ones that may still be the codes of categories: with a fraction, and whole
+# What historians and gateways write in place of a reading.
+_STATUS = re.compile(
+    r"(i/o )?timeout|bad( input| quality| data| total)?|comms? (fail(ure)?|error|loss)|calc failed|pt created|scan off"
+    r"|no (data|sample|result|value)|intf shut|shutdown|not connect(ed)?|(over|under) ?range|out of serv(ice)?"
+    r"|arc off-line|configure|unavailable|offline|invalid|err",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class TextColumnState(Record):
     seen: tuple[str, ...] = ()  # the categories, and then other texts that are remembered
     categories: int = 0  # how many of `seen` have an indicator
     reason: str | None = None  # to leave it out
+    is_id: bool = False  # for good, however often its texts come again
 
 
 class Coded(NamedTuple):
@@ -55,6 +63,12 @@ def as_words(numbers: np.ndarray | None, texts: pa.Array) -> pa.Array:
     return pc.coalesce(texts, pa.array(as_written(numbers), from_pandas=True).cast(pa.string()))
 
 
+def are_measured(numbers: np.ndarray, words: int) -> bool:
+    """Whether numbers, among so many different words, vary as readings do and the codes of categories do not."""
+    different = np.unique(numbers[~np.isnan(numbers)])
+    return len(different) > max(words, _FEW_NUMBERS[bool((different == np.rint(different)).all())])
+
+
 def read_words(
     name: str, past: TextColumnState, block: Block, room: int, wanted: bool, notes: list[str]
 ) -> tuple[TextColumnState, Coded | None]:
@@ -66,8 +80,17 @@ def read_words(
     if (len(found) or past.numbers) and "None" in spelt:  # Python's spelling of missing
         voting -= pc.sum(pc.equal(texts, "None")).as_py()
     now = replace(past, numbers=past.numbers + len(found), texts=past.texts + voting)
-    many = len(found) > MAX_CATEGORIES and len(np.unique(found)) > max(MAX_CATEGORIES, len(spelt))
-    if past.numbers >= max(ENOUGH, past.texts) or now.numbers >= now.texts or many:
+    is_number = past.numbers >= max(ENOUGH, past.texts) or now.numbers >= now.texts
+    is_down = not is_number and not past.seen and all(map(_STATUS.fullmatch, spelt))
+    if is_down and not now.numbers and not wanted:
+        notes.append(f"{name} has held only a status such as Bad or Timeout, so its cells count as missing")
+        return now, Coded(codes, {})
+    if not is_number and len(found):
+        earlier = {text: number(text, "point") for text in past.seen}
+        words = {*spelt, *(text for text, value in earlier.items() if value is None)}
+        if are_measured(np.append(as_written(found), np.array([*earlier.values()], float)), len(words)):
+            now, is_number = TextColumnState(max(ENOUGH, now.numbers)), True
+    if is_number or (is_down and now.numbers):
         if set(spelt) - {"None"}:
             notes.append(f"{name} is a number column, so its cells of other text count as missing")
         return TextColumnState(now.numbers, now.texts), None
@@ -79,14 +102,15 @@ def read_words(
     others = sorted(counts.keys() - set(categories), key=lambda text: (-counts[text], text))
     different = past.different + len(counts.keys() - set(past.seen))
     seen = tuple(dict.fromkeys((*categories, *others[:_REMEMBERED], *past.seen)))[:_REMEMBERED]
-    reason = reason_to_leave_out(name, seen[:ENOUGH], now.numbers + now.texts, different) if spelt else past.reason
-    reason = None if wanted else reason
-    # No example in the note, or each source and window would add its own.
-    if len(seen) >= ENOUGH and _have_one_unit(seen[:ENOUGH]):
-        notes.append(f"{name} has numbers with a unit, which count as text: remove the unit to have them read")
-    if reason:
+    cells, reason = now.numbers + now.texts, past.reason
+    if spelt and not past.is_id:
+        reason = reason_to_leave_out(name, seen[:ENOUGH], cells, different, past.reason)
+    if reason and not wanted:
         notes.append(f"{name} is {reason}, so it is not a feature")
-        return TextColumnState(now.numbers, now.texts, different, seen, 0, reason), Coded(codes, {})
+        is_id = past.is_id or (reason == UNIQUE and is_certain_id(cells, different))
+        return TextColumnState(now.numbers, now.texts, different, seen, 0, reason, is_id), Coded(codes, {})
+    if past.reason and not wanted:
+        notes.append(f"{name} turned out not to be {past.reason}, and is a feature from then on")
 
     categories = seen[: max(len(categories), min(len(categories) + len(others), MAX_CATEGORIES, room))]
     if not counts.keys() <= set(categories):
@@ -125,9 +149,3 @@ def affordable(columns: list[Coded], spare: int, notes: list[str]) -> list[Coded
 def _coded(words: pa.Array) -> tuple[np.ndarray, list[str]]:
     coded = pc.utf8_slice_codeunits(words, 0, _LONGEST_CATEGORY).dictionary_encode()
     return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
-
-
-def _have_one_unit(texts: tuple[str, ...]) -> bool:
-    """Whether most are numbers with the same unit, such as 45.3%, $1,200 or 12 kg."""
-    units = Counter(match.groups() for text in texts if (match := _WITH_UNIT.fullmatch(text)))
-    return any(any(unit) and count > 0.75 * len(texts) for unit, count in units.items())

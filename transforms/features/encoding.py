@@ -22,6 +22,7 @@ from .categories import Coded, TextColumnState, affordable, as_words, read_words
 from .id_columns import ENOUGH, IdColumnEvidence, examine, may_count
 from .rare_columns import Usage, too_rare
 from .spellings import clashing, respelt
+from .units import with_units_read
 
 _SPARE_CELLS = 1 << 23  # of a window, for its rare columns, and as many for its categories
 _OTHERS_ROWS = 4096  # a source cannot see the others' rows, so it takes the window to have at least so many
@@ -36,6 +37,7 @@ class ColumnTypes(Record):
     id_columns: dict[str, IdColumnEvidence] = field(default_factory=dict)  # `numbers` that may be counters or clocks
     text_columns: dict[str, TextColumnState] = field(default_factory=dict)  # that are, or may yet become, text
     usage: Usage | None = None
+    units: dict[str, str] = field(default_factory=dict)  # of the columns whose cells spell one out
 
     @property
     def known(self) -> Columns:
@@ -47,6 +49,7 @@ class ColumnTypes(Record):
             numbers=tuple(name for name in self.numbers if name not in names),
             id_columns={name: own for name, own in self.id_columns.items() if name not in names},
             text_columns={name: own for name, own in self.text_columns.items() if name not in names},
+            units={name: own for name, own in self.units.items() if name not in names},
         )
 
 
@@ -67,6 +70,10 @@ def encode(
     if rare or block.listed:
         types, block = types.without(rare), block.without(rare).dense()
 
+    units = types.units
+    if block.texts.num_columns:
+        units, block = with_units_read(units, respelt(block, types.known), layout, notes)
+
     values = np.ascontiguousarray(block.values)
     rows = min(ENOUGH, types.rows + len(block))
     if types.rows:
@@ -74,7 +81,7 @@ def encode(
     else:  # `may_count` also finds a column that holds nothing
         all_measure = not may_count(block.columns, values) and not clashing(block.columns, ())
     if all_measure and not block.texts.num_columns:
-        return ColumnTypes(rows, block.columns, usage=usage), block.columns, values, tuple(notes)
+        return ColumnTypes(rows, block.columns, usage=usage, units=units), block.columns, values, tuple(notes)
 
     block = _sent(replace(block, values=values), types.known)
     had_numbers = places_of(types.numbers)
@@ -105,7 +112,7 @@ def encode(
     places = places_of(features)
     for column in filter(lambda column: column.categories, shown):
         values[:, [places[feature] for feature in column.categories]] = column.indicators()
-    return ColumnTypes(rows, names, id_columns, text_columns, usage), features, values, tuple(notes)
+    return ColumnTypes(rows, names, id_columns, text_columns, usage, units), features, values, tuple(notes)
 
 
 def _as_in_flags(name: str, joined: bool) -> str:

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...algorithms.base import Record
+from ...algorithms.columns import MAX_CATEGORIES
 from ..rows.column_names import MAX_COLUMNS
 
 ENOUGH = 20  # cells, after which a column's behaviour speaks for itself
 _RECENT = 100  # cells by which a column is judged, unless its window has more
+_ONCE = 0.75  # the least share of an id's cells that differ, since messages are sent again
 _UNIX_SECONDS = 6e8, 4e9  # 1989 to 2096
 COUNTER, CLOCK, UNIQUE = "a row counter", "a clock", "a unique id"
 
@@ -78,6 +80,7 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: IdColumnEvide
     if not present.any():
         return past
     cells, times, past = cells[present].astype(np.float64), times[present], past or IdColumnEvidence()
+    cells, times = _without_copies(cells, times)
     series = np.append(past.last, cells) if past.cells else cells
     steps, gaps = np.diff(series), np.diff(np.sort(series))
     rises = np.sort(gaps[gaps > 0])
@@ -85,7 +88,8 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: IdColumnEvide
     signs = [*_clock_signs(_words(name), series, times if past.time is None else np.append(past.time, times))]
     if _share(cells == np.rint(cells)) >= 0.9:
         if _COUNTER_NAME.fullmatch(_words(name)):  # past 2**53, neighbouring ids are read as equal
-            signs.append(_Sign(COUNTER, max(_share(gaps > 0), _share(steps > 0), _share(cells > 2**53))))
+            differ = max(_share(gaps > 0), _share(steps > 0), _share(cells > 2**53))
+            signs.append(_Sign(COUNTER, differ, support=_ONCE if past.reason and past.cells >= ENOUGH else 0.9))
         # Only even steps give a counter away, as a meter rises too. Once known, it may skip the rows that were lost.
         even = max(_share(steps == step), _share(gaps == step)) if step or not len(steps) else 0.0
         signs.append(_Sign(COUNTER, max(even, _share(steps > 0) if past.reason else 0.0), ENOUGH, 0.98))
@@ -98,6 +102,15 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: IdColumnEvide
         return None
     reason = (past.reason or sign.reason) if holds and count >= sign.cells else None
     return IdColumnEvidence(count, float(cells.max()), step, reason, support, int(times[-1]))
+
+
+def _without_copies(cells: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A message that is sent again repeats its cell: at the same time, or later if it is stamped on arrival."""
+    _, firsts, same = np.unique(cells, return_index=True, return_inverse=True)
+    is_copy = firsts[same] != np.arange(len(cells))
+    if len(firsts) < _ONCE * len(cells):  # too many for that, unless they are few and their times repeat too
+        is_copy &= (times[firsts[same]] == times) & (len(cells) < ENOUGH)
+    return cells[~is_copy], times[~is_copy]
 
 
 def _clock_signs(words: str, cells: np.ndarray, times: np.ndarray) -> Iterator[_Sign]:
@@ -118,12 +131,15 @@ def _share(holds: np.ndarray) -> float:
     return np.count_nonzero(holds) / len(holds) if len(holds) else 1.0
 
 
-def reason_to_leave_out(name: str, texts: Collection[str], cells: int, different: int) -> str | None:
+def reason_to_leave_out(name: str, texts: Collection[str], cells: int, different: int, past: str | None) -> str | None:
     """Why a text column is no feature, going by some of its texts and how many of all its cells differ."""
     if sum(_DATE_OR_TIME.fullmatch(text) is not None for text in texts) > len(texts) / 2:
         return CLOCK
-    if different < 0.95 * cells:
-        return None
     numbered = cells > 2 and all(re.search(r"\d", text) for text in texts)
-    named = _COUNTER_NAME.fullmatch(_words(name))
-    return UNIQUE if cells >= ENOUGH or numbered or named or all(map(_RANDOM_ID.fullmatch, texts)) else None
+    looks_so = numbered or _COUNTER_NAME.fullmatch(_words(name)) or all(map(_RANDOM_ID.fullmatch, texts))
+    stays = past == UNIQUE and 2 * different > cells
+    return UNIQUE if stays or is_certain_id(cells, different) or (looks_so and different >= _ONCE * cells) else None
+
+
+def is_certain_id(cells: int, different: int) -> bool:
+    return cells >= ENOUGH and different >= (_ONCE if different > MAX_CATEGORIES else 0.95) * cells

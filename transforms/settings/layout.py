@@ -36,13 +36,16 @@ class Layout:
     encoding: str | None = flag(None, "the text files' encoding, such as cp1252 or utf-16 (default: UTF-8)", "NAME")
     feature_columns: tuple[str, ...] = flag((), "columns that are features, whatever they look like: a,b*", "NAMES")
     source_from_file: bool = flag(False, "a row's source is its file's name. With no times, the files advance together")
+    units: tuple[str, ...] = flag((), "the unit to read a column in, if its cells have several: power=kW", "NAME=UNIT")
 
     def __post_init__(self) -> None:
-        for name in ("time_column", "ignore_columns", "feature_columns", "missing_values"):
+        for name in ("time_column", "ignore_columns", "feature_columns", "missing_values", "units"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(map(str, given)))
         if len(self.time_column) > 6:
             raise SihdError("--time_column takes up to six columns, as in year,month,day,hour,minute,second")
+        if not all(all(pair.rpartition("=")) for pair in self.units):
+            raise SihdError("--units takes columns with their units, as in power=kW,memory=GiB")
         if self.source_column and self.source_from_file:
             raise SihdError("give --source_column or --source_from_file, not both")
         if (self.sensor_column is None) != (self.value_column is None):

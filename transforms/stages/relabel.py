@@ -13,6 +13,8 @@ from ...algorithms.columns import parse, shared, union
 from ...algorithms.model import WindowClusters
 from ...algorithms.numeric.threads import one_blas_thread
 from ...algorithms.scores import shape_scores
+from ...common.errors import SihdError
+from ..features.units import unit_conflict
 from ..io.diagnostics import SampledSource, diagnostics
 from ..io.receipt import Receipt
 from ..io.tables import SCHEMAS, WindowOutput, conformed, widest
@@ -43,6 +45,10 @@ class RelabelStage:
 
     def gather(self, records: Iterable[Record]) -> list[WindowOutput]:
         merged, sources = _separated(records)
+        if conflict := unit_conflict(source.units for source in sources):
+            if not self.options.streaming:  # a stream would only stop again at every restart
+                raise SihdError(conflict)
+            sources = [replace(source, notes=(*source.notes, conflict)) for source in sources]
         return [window_output(self.settings, sources, merged, self.options.timed)] if sources else []
 
 

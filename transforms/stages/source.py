@@ -59,6 +59,7 @@ class SourceWindow(Record):
     score: np.ndarray | None = None
     probe: Probe | None = None  # for the silhouette, when there are labels
     moments: SubspaceMoments | None = None
+    units: dict[str, str] = field(default_factory=dict)
 
 
 class PreparedRows(NamedTuple):
@@ -116,7 +117,15 @@ class SourceStage:
         rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
         offered = diagnostic_sample(rows, state.age, missing, not self.settings.layout.has_sources) if columns else None
         source_window = SourceWindow(
-            source, window, block.keys, block.times, missing, counts, notes, diagnostic_sample=offered
+            source,
+            window,
+            block.keys,
+            block.times,
+            missing,
+            counts,
+            notes,
+            diagnostic_sample=offered,
+            units=column_types.units,
         )
         return PreparedRows(block, column_types, rows, source_window, rejects)
 

@@ -96,10 +96,80 @@ def test_columns_of_common_categories_do_not_crowd_out_the_others(monkeypatch):
     assert set(Counter(name.partition("=")[0] for name in names).values()) == {7, 8}
 
 
-@pytest.mark.parametrize(("form", "noted"), [("{},5%", True), ("${}.20", True), ("-{} kg", True), ("pump{}", False)])
-def test_numbers_with_a_unit_get_a_note(form, noted):
-    notes = windows(block(a=[form.format(row % 30) for row in range(90)]))[2]
-    assert ["remove the unit" in note for note in notes] == [True] * noted
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["20.1 °C", "-3 °C", None], [20.1, -3, NAN]),
+        (["45,5%", "7%"], [45.5, 7]),
+        (["$1,200", "-$3.50", "($2)"], [1200, -3.5, -2]),
+        (["1.200,50 €", "EUR 3", "1 200 €"] + ["3 €"] * 9, [1200.5, NAN, 1200] + [3] * 9),
+        (["4.5 m3/h", "No Data", 3, "5 m3/h"], [4.5, NAN, 3, 5]),
+        (["1.5 kW", "2 kW"], [1.5, 2]),
+        (["950 W", "1.25 kW"], [950, 1250]),
+        (["512 MiB", "1.5 GiB"], [2**29, 1.5 * 2**30]),
+        (["900 ms", "1.5 s", "2 mins"], [0.9, 1.5, 120]),
+        ([950, 800, "1.2 K"], [950, 800, 1200]),
+        (["293.5 K", "300 K"], [293.5, 300]),
+        (["1.5 NTU", "2.5 NTU", "3 NTU", "4 NTU"], [1.5, 2.5, 3, 4]),
+    ],
+)
+def test_numbers_with_a_unit_are_numbers(cells, expected):
+    names, values, _ = windows(block(a=cells, x=[0.5] * len(cells)))
+    assert names == ["a", "x"]
+    np.testing.assert_allclose(values[:, 0], expected)
+
+
+@pytest.mark.parametrize("cells", [["1st", "2nd", "3rd"], ["4G", "5G"], ["20 °C", "70 °F"], ["pump1", "pump2"]])
+def test_categories_that_start_or_end_with_a_number_stay_so(cells):
+    assert windows(block(a=cells * 10))[0] == [f"a={cell}" for cell in cells]
+
+
+def test_a_column_keeps_its_first_unit_or_the_one_that_is_given():
+    first, later = block(a=["1.5 kW"] * 2), block(a=["500 W", "3 bar"])
+    np.testing.assert_array_equal(windows(first, later)[1], [[0.5], [NAN]])
+    np.testing.assert_array_equal(windows(first, units="A=W")[1], [[1500], [1500]])
+    assert np.isnan(windows(block(a=["-999 °C", "3 °C"]), missing_values="-999")[1][0, 0])
+
+
+@pytest.mark.parametrize("size", [1, 7, 60, 200])
+@pytest.mark.parametrize("word", ["I/O Timeout", "Bad", "unavailable"])
+def test_a_status_is_no_category_however_long_the_outage(word, size):
+    cells = [word] * 70 + [0.5, 0.25] + [word] * 70 + [0.75] * 3
+    parts = in_windows(size, a=cells, x=[0.5] * len(cells))
+    types = None
+    for part in parts:
+        types, columns, _, _ = encode(types, part)
+        assert set(columns) <= {"a", "x"}
+    assert columns == ("a", "x")
+
+
+def test_readings_outweigh_any_word_and_codes_do_not():
+    outage = ["Störung"] * 100
+    assert windows(block(a=[*outage, 0.51, 0.52, 1.1, 0.2]), block(a=outage))[0] == ["a"]
+    assert windows(block(a=[*outage, 0.51, 0.52]), block(a=[*outage, 1.1, 0.2]))[0] == ["a"]
+    assert windows(block(a=[*outage, *range(600, 900, 23)]))[0] == ["a"]
+    assert windows(block(a=["idle"] * 100 + [1, 2, 3, 4]))[0] == ["a=1", "a=2", "a=3", "a=4", "a=idle"]
+
+
+@pytest.mark.parametrize("size", [10, 40, 600])
+@pytest.mark.parametrize("delay", [0, 3, 50])
+@pytest.mark.parametrize(("name", "form"), [("ref", "r{}".format), ("id", int), ("token", lambda n: f"{n * 7919:x}z9")])
+def test_an_id_stays_one_when_a_tenth_are_sent_twice(name, form, delay, size):
+    rows = sorted([(row, row) for row in range(500)] + [(row + delay, row) for row in range(4, 500, 10)])
+    types = None
+    for part in in_windows(size, **{name: [form(row) for _, row in rows]}, x=[0.5] * len(rows)):
+        types, columns, _, _ = encode(types, part)
+        assert columns == ("x",)
+
+
+def test_an_id_that_was_certain_stays_one_and_a_guess_is_taken_back_aloud():
+    ids = [f"r{row}" for row in range(30)]
+    assert windows(block(ref=ids), block(ref=ids[:3] * 100))[::2] == (
+        [],
+        ("ref is a unique id, so it is not a feature",),
+    )
+    names, _, notes = windows(block(ref=ids[:3]), block(ref=ids[:3] * 2))
+    assert (len(names), notes) == (3, ("ref turned out not to be a unique id, and is a feature from then on",))
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from ....algorithms.numeric.precision import bounded, compact
 from ...rows.arrow import pc
+from .quantities import quantity
 
 Cell = float | str | None
 
@@ -63,7 +64,11 @@ def number(text: str, decimal: str | None) -> float | None:
 
 def decimal_shown(text: str) -> str | None:
     """The decimal mark that a cell shows: point, comma, `either` for 1,234, or nothing."""
-    if ("." not in text and "," not in text) or number(text, "point") is None:
+    if "." not in text and "," not in text:
+        return None
+    if amount := not text[-1].isdigit() and quantity(text):
+        text = amount.figures
+    if number(text, "point") is None:
         return None
     text = text.translate(_TYPOGRAPHIC).strip("()-")
     if _EITHER.fullmatch(text):
@@ -136,8 +141,12 @@ class Notation:
             return None
         if lower in ("true", "false"):
             return lower
-        value = number(text, self.decimal)
-        return text if value is None else value
+        if (value := number(text, self.decimal)) is not None:
+            return value
+        # Units are read once a column is whole. By then the file is not known, so 1.200 € must become 1,200 € here.
+        if self.decimal == "comma" and (amount := quantity(text)) and _EITHER.fullmatch(amount.figures):
+            return text.translate(str.maketrans(".,", ",."))
+        return text
 
     def split(self, array: pa.Array | np.ndarray) -> tuple[pa.Array | np.ndarray | None, pa.Array | None]:
         """A column's numbers and its texts. Either is None if there are none."""

@@ -6,7 +6,8 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, groupby, islice, pairwise
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,9 @@ from ...settings.layout import Layout
 from ..chunking import chunks
 from .batch import BLOCK_ROWS, ParsedBatch
 from .cells import MISSING
-from .dialect import Dialect, fields, find_delimiter, find_dialect
+from .dialect import Dialect, find_dialect
+from .headers import header_counter
+from .separators import fields, find_separator
 from .text import NOT_TEXT, NOTHING, Line, fault
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _FEWEST_LINES = 200, 100_000, 12
@@ -29,24 +32,44 @@ _END: Line = (0, "")
 
 def csv_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
     """Batches, each with its line numbers. There is one even if the file has only a header."""
+    lines = (next(pieces) for _, pieces in groupby(lines, itemgetter(0)))  # a line past the limit is cut short
     if layout.header not in (None, "none"):
         lines = islice(lines, int(layout.header) - 1, None)
     start = _sample(lines)
     if start and start[0][1].count("\0") > len(start[0][1]) / 4:
         raise SihdError(NOT_TEXT)
-    delimiter = layout.delimiter or find_delimiter([line for _, line in start])
-    records = _records(chain(start, lines), delimiter)
+    separator = find_separator([line for _, line in start], layout.delimiter)
+    records = _records(chain(start, lines), " " if separator.padded else separator.delimiter)
     if not (sample := _sample(records)):
         raise SihdError(NOTHING)
-    dialect = find_dialect(sample, delimiter, layout)
-    data = chain((record for record in sample if record[0] >= dialect.first_line), records)
-    parser, numbers = _Parser(dialect), None
-    for chunk in chunks(pairwise(chain(data, [_END])), lambda pair: len(pair[0][1]), characters, BLOCK_ROWS):
+    dialect, is_empty = find_dialect(sample, separator, layout), True
+    data = chain(_below_header(sample, dialect), records)
+    sections = groupby(data, header_counter(dialect.header, separator, layout)) if dialect.header else [(0, data)]
+    for changes, section in sections:
+        if changes:
+            sample = _sample(section)
+            dialect = find_dialect(sample, separator, layout, dialect)
+            section = chain(_below_header(sample, dialect), section)
+        for batch in _batches(section, dialect, sample, characters):
+            is_empty = False
+            yield batch
+    if is_empty:
+        yield np.empty(0, np.int64), ParsedBatch(0, dict.fromkeys(dialect.names, pa.nulls(0, pa.string())), str)
+
+
+def _below_header(sample: list[Line], dialect: Dialect) -> list[Line]:
+    return [record for record in sample if record[0] >= dialect.first_line]
+
+
+def _batches(
+    records: Iterator[Line], dialect: Dialect, sample: list[Line], characters: int
+) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
+    """Of the records under one header."""
+    parser = _Parser(dialect)
+    for chunk in chunks(pairwise(chain(records, [_END])), lambda pair: len(pair[0][1]), characters, BLOCK_ROWS):
         numbers, held = zip(*(record for record, _ in chunk), strict=True)
         is_last = chunk[-1][1] is _END and not any(_TOTALS.match(text) for at, text in sample if at != numbers[-1])
         yield np.array(numbers), parser.parse(held, is_last and bool(_TOTALS.match(held[-1])))
-    if numbers is None:
-        yield np.empty(0, np.int64), ParsedBatch(0, dict.fromkeys(dialect.names, pa.nulls(0, pa.string())), str)
 
 
 def _sample(lines: Iterator[Line]) -> list[Line]:
@@ -99,21 +122,23 @@ class _Parser:
     """Parses number columns as numbers until a cell shows that one must go cell by cell. The result is the same."""
 
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect = dialect
+        self.dialect, self.delimiter = dialect, dialect.separator.delimiter
         self.numeric = set(dialect.numeric)
-        self.hole = dialect.delimiter * (len(dialect.names) - 1) + "\n"
+        self.hole = self.delimiter * (len(dialect.names) - 1) + "\n"
 
     def parse(self, records: Sequence[str], totals: bool) -> ParsedBatch:
         """`totals` says that the last record is a row of totals."""
-        dialect, faults, rows = self.dialect, {}, list(records)
-        not_data = tuple(dialect.not_data)  # comparing a long record is cheaper than hashing it
+        dialect, delimiter, faults, not_data = self.dialect, self.delimiter, {}, tuple(self.dialect.not_data)
+        rows = list(map(dialect.separator.delimited, records) if dialect.separator.padded else records)
         if totals:
             faults[len(rows) - 1], rows[-1] = "a row of totals", self.hole
-        for row, record in enumerate(rows):
-            if why := dialect.not_data[record] if record in not_data else fault(record):
+        for row, record in enumerate(records[: len(records) - totals]):
+            if record.startswith(not_data):
+                faults[row], rows[row] = dialect.not_data[next(filter(record.startswith, not_data))], self.hole
+            elif why := fault(record):
                 faults[row], rows[row] = why, self.hole
-            elif '"' in record and dialect.delimiter + ' "' in record:  # Arrow would take this quote for text
-                rows[row] = _requoted(fields(record, dialect.delimiter, strict=True), dialect.delimiter) or record
+            elif '"' in record and delimiter + ' "' in rows[row]:  # Arrow would take this quote for text
+                rows[row] = _requoted(fields(rows[row], delimiter, strict=True), delimiter) or rows[row]
         table = self._table(rows)
         if table is None:
             for row, record in enumerate(rows):
@@ -131,7 +156,7 @@ class _Parser:
 
     def _mended(self, record: str) -> tuple[str, str | None]:
         """The record with the header's number of fields, or a hole and the reason."""
-        delimiter, width = self.dialect.delimiter, len(self.dialect.names)
+        delimiter, width = self.delimiter, len(self.dialect.names)
         if _arrow_fields(record, delimiter) == width:
             return record, None
         cells = fields(record, delimiter, strict=True)
@@ -146,7 +171,7 @@ class _Parser:
         # A quote that is left open swallows the extra row at the end, and so shows in the count.
         dialect, data = self.dialect, "".join([*rows, "" if rows[-1].endswith("\n") else "\n", self.hole]).encode()
         read = arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=dialect.names)
-        parse = arrow_csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, ignore_empty_lines=False)
+        parse = arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False)
         retries = 0
         while True:
             convert = arrow_csv.ConvertOptions(

@@ -1,10 +1,11 @@
-"""Files of JSON Lines, or of one JSON array."""
+"""Files of JSON objects: one a line, one after another, or in one array."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, dropwhile, groupby, islice
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,26 +17,63 @@ from .objects import Parsed, as_record, dump, load, parse, to_batches
 from .text import NOT_TEXT, NOTHING, Line, fault
 
 MAX_DOCUMENT = 64_000_000
+_SPACE = " \t\n\x1e"  # the last starts each record of a JSON text sequence
+# Between two objects. It cannot lie in a string, where a quote is escaped, or ends it and is followed by one of ,:}]
+_BETWEEN = re.compile(r'(?<=\})\s*+(?=\{\s*+"\s*+[^,:}\]])')
+_Record = tuple[int, str, Parsed]  # its number, its text and its fields
 
 
 def json_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
-    """Batches, each with its line numbers. In a file that is one JSON array, they number its items."""
-    lines = (line for line in lines if not line[1].isspace())
+    """Batches, each with its line numbers. In an array, or among indented objects, they number the records."""
+    lines = dropwhile(lambda line: line[1].isspace(), lines)
     if not (start := list(islice(lines, 2))):
         raise SihdError(NOTHING)
     first, lines = start[0][1], chain(start, lines)
     if first.startswith(("\udcff\udcfe", "\udcfe\udcff")):
         raise SihdError(NOT_TEXT)
-    if first.strip() in ("[", "{") or re.match(r"\s*\[\s*(\{|\]\s*$)", first):
+    if re.match(r"\s*\[\s*(\{|(\]\s*)?$)", first):
         yield from _document(lines, layout)
         return
-    if len(start) == 1:
-        _refuse_table(fault(first) or parse(first))
-    for chunk in chunks(lines, lambda line: len(line[1]), characters, BLOCK_ROWS):
-        numbers, held = zip(*chunk, strict=True)
-        parsed = [fault(line) or parse(line) for line in held]
+    records = _indented(lines) if first.strip(_SPACE) == "{" else _by_line(lines)
+    if len(few := list(islice(records, 2))) == 1:
+        _refuse_table(few[0][2])
+    for chunk in chunks(chain(few, records), lambda record: len(record[1]), characters, BLOCK_ROWS):
+        numbers, held, parsed = zip(*chunk, strict=True)
         for rows, batch in placed(to_batches(parsed, lambda row, held=held: held[row].removesuffix("\n"), layout)):
             yield np.take(numbers, rows), batch
+
+
+def _by_line(lines: Iterator[Line]) -> Iterator[_Record]:
+    for number, pieces in groupby(lines, itemgetter(0)):
+        _, line = next(pieces)
+        if isinstance(parsed := fault(line) or parse(line), dict):
+            yield number, line, parsed
+        else:
+            for text in split_objects(chain([line], (piece for _, piece in pieces))):
+                yield number, text, fault(text) or parse(text)
+
+
+def _indented(lines: Iterator[Line]) -> Iterator[_Record]:
+    pieces = map("".join, chunks((line for _, line in lines), len, MAX_RECORD // 10))
+    return ((number, text, fault(text) or parse(text)) for number, text in enumerate(split_objects(pieces), 1))
+
+
+def split_objects(pieces: Iterable[str]) -> Iterator[str]:
+    """The JSON objects that follow one another in a text. A broken one costs only itself, or the next as well.
+
+    One past the limit is cut short.
+    """
+    held, is_cut = "", False
+    for piece in pieces:
+        *whole, held = _BETWEEN.split(held + piece.replace("\x1e", ""))
+        yield from (text[: MAX_RECORD + 1] for text in whole[is_cut:])
+        is_cut &= not whole
+        if len(held) > MAX_RECORD:
+            if not is_cut:
+                yield held[: MAX_RECORD + 1]
+            held, is_cut = held[-100:], True  # which may hold the start of a boundary
+    if held.strip() and not is_cut:
+        yield held
 
 
 def _document(lines: Iterator[Line], layout: Layout) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
@@ -49,11 +87,10 @@ def _document(lines: Iterator[Line], layout: Layout) -> Iterator[tuple[np.ndarra
             raise SihdError(NOT_TEXT)
         held.append(line)
     try:
-        document = load("".join(held))
+        items = load("".join(held))
     except (ValueError, RecursionError) as error:
         raise SihdError(f"not valid JSON ({error}): {advice}") from None
-    _refuse_table(as_record(document))
-    items = document if isinstance(document, list) else [document]
+    assert isinstance(items, list)
     yield from placed(to_batches(list(map(as_record, items)), lambda row: dump(items[row]), layout), first=1)
 
 

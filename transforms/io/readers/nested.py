@@ -14,6 +14,7 @@ from ...rows.column_names import tidy
 from ...rows.sparse import RARE, runs
 from .batch import Entries, at_rows
 from .cells import each, is_number, strings
+from .named_readings import Members, members
 
 
 class _Items(NamedTuple):
@@ -49,6 +50,34 @@ def _map_items(maps: pa.MapArray) -> _Items:
     return _Items(rows, each(maps.keys.take(own), str), unwrapped(maps.items.take(own)))
 
 
+def _named(kind: pa.DataType) -> Members | None:
+    """None unless it is a list of named readings."""
+    if not (_is_list(kind) and pa.types.is_struct(item := kind.value_type)):
+        return None
+    own = [member.type.value_type if pa.types.is_dictionary(member.type) else member.type for member in item]
+    types = (int if pa.types.is_integer(t) else str if t in (pa.string(), pa.large_string()) else object for t in own)
+    found = members(tuple(member.name for member in item), tuple(types))
+    return found if found and found.kept else None
+
+
+def _readings(lists: pa.Array, found: Members) -> Iterator[_Items]:
+    """As JSON has them: an item without a name has its place, and a name that a row repeats is numbered."""
+    (rows, places), cells = runs(_lengths(lists)), dict(_members(unwrapped(lists.flatten())))
+    labels = pc.coalesce(strings(cells[found.name]), strings(pa.array(places)))
+    coded = labels.dictionary_encode()
+    pairs = rows * len(coded.dictionary) + coded.indices.to_numpy()
+    order, repeats = np.argsort(pairs, kind="stable"), np.empty(len(rows), int)
+    repeats[order] = runs(np.unique(pairs, return_counts=True)[1])[1]
+    for key, ending in found.kept.items():
+        own = pc.binary_join_element_wise(labels, ending, "")
+        if repeats.any():
+            own = pc.if_else(repeats > 0, pc.binary_join_element_wise(own, strings(pa.array(repeats + 1)), "_"), own)
+        yield _Items(rows, own, cells[key])
+    if found.time:
+        firsts = np.flatnonzero(places == 0)
+        yield _Items(rows[firsts], pa.repeat(f"0.{found.time}", len(firsts)), cells[found.time].take(firsts))
+
+
 def _members(array: pa.StructArray) -> Iterator[tuple[str, pa.Array]]:
     return zip((member.name for member in array.type), map(unwrapped, array.flatten()), strict=True)
 
@@ -81,13 +110,17 @@ def leaves(name: str, array: pa.Array, rare: list[Entries]) -> Iterator[tuple[st
         for member, cells in _members(array):
             yield from leaves(f"{name}.{member}", cells, rare)
     elif _is_list(array.type) or pa.types.is_map(array.type):
-        common, others = _by_place(array) if _is_list(array.type) else _by_key(array)
-        for label, cells in common.items():
-            yield from leaves(f"{name}.{label}", cells, rare)
-        if not common:  # so that a flag can still name it
+        if found := _named(array.type):
+            parts = [_by_key(items, len(array)) for items in _readings(array, found)]
+        else:
+            parts = [_by_place(array) if _is_list(array.type) else _by_key(_map_items(array), len(array))]
+        for common, others in parts:
+            for label, cells in common.items():
+                yield from leaves(f"{name}.{label}", cells, rare)
+            if others:
+                rare.extend(_entries(others.rows, _dotted(name, others.labels), others.cells))
+        if not parts[0][0]:  # so that a flag can still name it
             yield name, pa.nulls(len(array), pa.string())
-        if others:
-            rare.extend(_entries(others.rows, _dotted(name, others.labels), others.cells))
     else:
         yield name, _flat(array)
 
@@ -100,16 +133,16 @@ def _by_place(lists: pa.Array) -> tuple[dict[str, pa.Array], _Items | None]:
     return common, _items(lists, width)
 
 
-def _by_key(maps: pa.MapArray) -> tuple[dict[str, pa.Array], _Items | None]:
-    """Likewise for each key. Of a key that a row repeats, the last counts."""
-    rows, labels, cells = _map_items(maps)
+def _by_key(items: _Items, size: int) -> tuple[dict[str, pa.Array], _Items | None]:
+    """Likewise for each key, in so many rows. Of a key that a row repeats, the last counts."""
+    rows, labels, cells = items
     coded = labels.dictionary_encode()
     codes, keys = coded.indices.to_numpy(), coded.dictionary
     counts, order = np.bincount(codes), np.argsort(codes, kind="stable")
-    is_common, ends, common = counts * RARE >= len(maps), counts.cumsum(), {}
+    is_common, ends, common = counts * RARE >= size, counts.cumsum(), {}
     for code in np.flatnonzero(is_common):
         own = order[ends[code] - counts[code] : ends[code]]
-        common[keys[code].as_py()] = at_rows(cells, own, rows[own], len(maps))
+        common[keys[code].as_py()] = at_rows(cells, own, rows[own], size)
     own = np.flatnonzero(~is_common[codes])
     return common, _Items(rows[own], labels.take(own), cells.take(own))
 
@@ -119,7 +152,8 @@ def _entries(rows: np.ndarray, names: pa.Array, array: pa.Array) -> Iterator[Ent
         for member, cells in _members(array):
             yield from _entries(rows, _dotted(names, member), cells)
     elif items := _items(array):
-        yield from _entries(rows[items.rows], _dotted(names.take(items.rows), items.labels), items.cells)
+        for own in _readings(array, found) if (found := _named(array.type)) else [items]:
+            yield from _entries(rows[own.rows], _dotted(names.take(own.rows), own.labels), own.cells)
     elif len(array):
         yield Entries(rows, each(names, tidy), _flat(array))
 

@@ -20,6 +20,7 @@ from ...settings.layout import MAX_RECORD, Layout
 from .batch import BLOCK_CELLS, TOO_WIDE, Entries, ParsedBatch
 from .cells import as_text, escaped
 from .debezium import unwrapped
+from .named_readings import members
 
 Fields = dict[Any, Any]  # a record as it came, whose keys need not be text
 Parsed = Fields | str  # a record, or why there is none
@@ -175,10 +176,33 @@ def _add(prefix: str, keys: Collection, values: Collection, depth: int, names: l
         if isinstance(value, dict):
             _add(name + ".", value, value.values(), depth + 1, names, cells)
         elif isinstance(value, (list, tuple, np.ndarray)) and getattr(value, "ndim", 1):
-            _add(name + ".", range(len(value)), value, depth + 1, names, cells)
+            _add(name + ".", *(_by_name(value) or (range(len(value)), value)), depth + 1, names, cells)
         else:
             names.append(name)
             cells.append(value)
+
+
+def _by_name(items: Sequence[Any] | np.ndarray) -> tuple[list[str], list[object]] | None:
+    """The names and cells of an array of named readings, or of pairs such as ["temp", 20.1]. None for other arrays."""
+    if _SCALARS.issuperset(map(type, items)):
+        return None
+    names, cells, is_named = [], [], False
+    for place, item in enumerate(items):
+        if type(item) is list and len(item) == 2 and type(item[0]) is str and type(item[1]) in _NUMBERS:
+            item = {"name": item[0], "value": item[1]}
+        item = item._asdict() if hasattr(item, "_asdict") else item
+        if isinstance(item, dict) and (found := members(tuple(item), tuple(map(type, item.values())))):
+            for key, ending in found.kept.items():
+                names.append(f"{item[found.name]}{ending}")
+                cells.append(item[key])
+                is_named = True
+            if found.time and not place:
+                names.append(f"0.{found.time}")
+                cells.append(item[found.time])
+        else:
+            names.append(str(place))
+            cells.append(item)
+    return (names, cells) if is_named else None
 
 
 def _columns(
