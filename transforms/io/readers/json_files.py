@@ -18,8 +18,8 @@ from .text import NOT_TEXT, NOTHING, Line, fault
 
 MAX_DOCUMENT = 64_000_000
 _SPACE = " \t\n\x1e"  # the last starts each record of a JSON text sequence
-# Between two objects. It cannot lie in a string, where a quote is escaped, or ends it and is followed by one of ,:}]
-_BETWEEN = re.compile(r'(?<=\})\s*+(?=\{\s*+"\s*+[^,:}\]])')
+# The end of an object that another follows. In a string, the quote would be escaped, or come before one of ,:}]
+_BETWEEN = re.compile(r'\}\s*+(?=\{\s*+"\s*+[^,:}\]])')
 _Record = tuple[int, str, Parsed]  # its number, its text and its fields
 
 
@@ -66,7 +66,7 @@ def split_objects(pieces: Iterable[str]) -> Iterator[str]:
     held, is_cut = "", False
     for piece in pieces:
         *whole, held = _BETWEEN.split(held + piece.replace("\x1e", ""))
-        yield from (text[: MAX_RECORD + 1] for text in whole[is_cut:])
+        yield from (text[:MAX_RECORD] + "}" for text in whole[is_cut:])
         is_cut &= not whole
         if len(held) > MAX_RECORD:
             if not is_cut:

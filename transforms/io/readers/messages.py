@@ -15,6 +15,7 @@ from ...settings.layout import MAX_RECORD, Layout
 from . import columnar
 from .batch import RowOrigins, decode, numbered
 from .items import Item, gathered, in_base64
+from .json_files import split_objects
 from .objects import as_record, dump, load, parse
 from .text import TOO_LONG
 
@@ -67,6 +68,8 @@ def _items(message: Message) -> list[Item]:
             ("written with a Schema Registry: on Kafka, give schema.registry.url in --kafka_config", in_base64(data))
         ]
     lines = [line for line in data.splitlines() if line.strip()]
+    if len(lines) == 1:
+        lines = [text.encode("latin-1") for text in split_objects([data.decode("latin-1")])]  # the same bytes
     items: list[Item] = [(TOO_LONG if len(line) > MAX_RECORD else parse(line), line) for line in lines]
     if len(items) > 1 and any(isinstance(parsed, dict) for parsed, _ in items):
         return items

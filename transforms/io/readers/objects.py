@@ -190,7 +190,8 @@ def _by_name(items: Sequence[Any] | np.ndarray) -> tuple[list[str], list[object]
     for place, item in enumerate(items):
         if type(item) is list and len(item) == 2 and type(item[0]) is str and type(item[1]) in _NUMBERS:
             item = {"name": item[0], "value": item[1]}
-        item = item._asdict() if hasattr(item, "_asdict") else item
+        elif as_dict := getattr(item, "_asdict", None):
+            item = as_dict()
         if isinstance(item, dict) and (found := members(tuple(item), tuple(map(type, item.values())))):
             for key, ending in found.kept.items():
                 names.append(f"{item[found.name]}{ending}")

@@ -12,6 +12,7 @@ from reading import read
 from sihd.common.errors import SihdError
 from sihd.transforms.features.encoding import encode
 from sihd.transforms.io.readers import files, json_files, text
+from sihd.transforms.io.readers.messages import Message, decode_messages
 from sihd.transforms.settings.layout import Layout
 
 NAMES = ["amps", "flow", "temp"]
@@ -139,6 +140,11 @@ def test_objects_in_a_line_past_the_limit_are_read_and_a_bad_one_costs_only_itse
     block, rejects = read(save("".join(texts), "a.json"))
     assert block.cells("x")[0].tolist() == [row for row in range(39) if row not in (7, 20)]
     assert [row["record"][:11] for row in rejects] == ['{"x": oops}', '{"x": "aaaa', '{"x": 3']
+
+
+def test_a_message_may_hold_objects_with_no_line_break():
+    (block,) = decode_messages([Message('{"°": 1}{"°": 2}'.encode(), "m", 0)], Layout())
+    assert (block.columns, block.values.tolist()) == (("°",), [[1], [2]])
 
 
 @pytest.mark.parametrize(
