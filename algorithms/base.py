@@ -62,6 +62,7 @@ class Rows(Record):
     window: int
     columns: Columns
     values: np.ndarray  # [row, column], C order, maybe read-only: NaN is missing, and none is infinite
+    times: np.ndarray | None = None  # int64 [row], in microseconds. None if the rows have no clock
 
 
 @dataclass(frozen=True)
@@ -170,6 +171,10 @@ class Algorithm(ABC):
 
     def moments(self, local: Record, labels: np.ndarray) -> ColumnMoments | None:
         """Of the rows that `label` gave to each cluster. None if the clustering describes this window already."""
+        return None
+
+    def observed(self, local: Record) -> tuple[Columns, np.ndarray] | None:
+        """The rows of `local` as they came, if it has them, from which to name the columns behind a high score."""
         return None
 
     @abstractmethod

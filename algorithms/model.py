@@ -1,16 +1,22 @@
-"""An algorithm with all that surrounds it: seeds, feature maps, offsets, window models and tracking.
+"""An algorithm with all that surrounds it: seeds, feature maps, offsets, window models, tracking and the monitor.
 
 The job, the estimators and `compare` all go through these methods.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from .base import NOISE, Algorithm, Clustering, Learnt, Offsets, Record, Rows, Summary, stable_hash
+from .columns import Columns
 from .moments import SubspaceMoments
+from .monitor import Monitor
+from .monitor.alerts import Alert, Excused, FleetWatch, excused_places, shares_known
+from .monitor.reports import Report
+from .monitor.scores import RowScores
+from .monitor.source import SourceWatch
 from .offsets import centred, coarse_columns, is_far, moved, shift, stream_offsets, taken_out, unwrapped, wrapped
 from .papers.entropy import EntropyFeatures
 from .sample import BUDGET_BYTES, Sample
@@ -32,6 +38,8 @@ class WindowClusters(Record):
     events: tuple[Event, ...]
     age: int = 0  # earlier windows
     offsets: Offsets | None = None  # that `clustering` is measured from. None in format 1, which took none out
+    alerts: tuple[Alert, ...] = ()
+    excused: Excused = field(default_factory=dict)
 
     @property
     def centres(self) -> np.ndarray:
@@ -63,6 +71,7 @@ class StreamState(Record):
     memory: Learnt  # about the offsets of `latest`, as is `history`
     history: History | None  # of an algorithm without a catalogue, as is `earlier`
     earlier: tuple[Summary, ...]  # each about its own
+    fleet: FleetWatch | None = None
 
     @property
     def window(self) -> int:
@@ -85,6 +94,7 @@ class Model:
     features: str = "raw"
     span: int = 1  # steps in a sliding window
     half_life: float | None = None  # of a damped window, in steps
+    monitor: Monitor = Monitor()
 
     def learn(self, state: Learnt, rows: Rows) -> tuple[Learnt, Summary, Record]:
         """One window of one source: its new state, its summary, and what `label` needs."""
@@ -94,8 +104,13 @@ class Model:
             summary, local = replace(summary, offsets=offsets), wrapped(local, offsets)
         return wrapped(state, offsets), summary, local
 
-    def sample(self, summary: Summary) -> Sample:
-        return Sample.of(summary, self._method.brief(summary), keep_extremes=self.algorithm.SAMPLES_ROWS)
+    def watch(self, state: SourceWatch | None, rows: Rows) -> tuple[SourceWatch, RowScores, Report]:
+        """The same window against the source's past: its new state, its rows' scores, and its report."""
+        return self.monitor.watch(state, self._mapped(rows))
+
+    def sample(self, summary: Summary, *reports: Report) -> Sample:
+        sample = Sample.of(summary, self._method.brief(summary), keep_extremes=self.algorithm.SAMPLES_ROWS)
+        return replace(sample, reports=reports)
 
     def conclude(self, state: StreamState | None, sample: Sample) -> StreamState:
         """One window of all sources."""
@@ -114,11 +129,23 @@ class Model:
             kept = [Sample.of(old) for old in (*sample.summaries, *earlier) if self._weight(old.window, window + 1)]
             earlier = Sample.merge(kept, BUDGET_BYTES // 3).summaries if kept else ()
         age = state.latest.age + 1 if state else 0
-        return StreamState(WindowClusters(window, clustering, numbers, events, age, offsets), memory, history, earlier)
+        fleet, alerts, excused = self.monitor.conclude(state and state.fleet, sample.reports, window)
+        latest = WindowClusters(window, clustering, numbers, events, age, offsets, alerts, excused)
+        return StreamState(latest, memory, history, earlier, fleet)
 
     def label(self, merged: WindowClusters, local: Record) -> tuple[np.ndarray, np.ndarray]:
-        """Cluster numbers and outlier scores of rows that were learnt from."""
+        """Cluster numbers of rows that were learnt from, and how ill each fits the clusters, from 0 to 1."""
         return merged.numbered(*self._method.label(merged.clustering, moved(*unwrapped(local), merged.offsets)))
+
+    def scored(
+        self, merged: WindowClusters, local: Record, misfit: np.ndarray, source: str, own: RowScores
+    ) -> RowScores:
+        """Their outlier scores, from those of `label` and of `watch`."""
+
+        def observed() -> tuple[Columns, np.ndarray] | None:
+            return self._method.observed(moved(*unwrapped(local), merged.offsets))
+
+        return own.with_fleet(misfit, merged.excused.get(source, ()), merged.clustering, observed)
 
     def moments(self, merged: WindowClusters, local: Record, numbers: np.ndarray) -> SubspaceMoments | None:
         """Of the rows to which `label` gave these numbers."""
@@ -127,10 +154,22 @@ class Model:
         return own and SubspaceMoments.of(own, offsets, merged.clustering)
 
     def predict(self, merged: WindowClusters, state: Learnt, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The same for new rows, which change nothing."""
+        """As `label`, for new rows, which change nothing."""
         (state, own), common = unwrapped(state), merged.offsets
         rows = taken_out(self._mapped(rows), common, wide=is_far(own, common))
         return merged.numbered(*self._method.predict(merged.clustering, moved(state, own, common), rows))
+
+    def score(
+        self, stream: StreamState, state: SourceWatch | None, rows: Rows, misfit: np.ndarray
+    ) -> tuple[SourceWatch, RowScores]:
+        """The outlier scores of new rows as their source's next, given what `predict` says of them."""
+        (state, own, report), merged = self.watch(state, rows), stream.latest
+        excused = excused_places(shares_known(stream.fleet.usual, report)) if stream.fleet else ()
+
+        def observed() -> tuple[Columns, np.ndarray]:
+            return (moved := taken_out(self._mapped(rows), merged.offsets, wide=True)).columns, moved.values
+
+        return state, own.with_fleet(misfit, excused, merged.clustering, observed)
 
     def rng(self, *purpose: object) -> np.random.Generator:
         return np.random.default_rng(stable_hash(self.seed, *purpose))

@@ -12,6 +12,7 @@ import numpy as np
 
 from .base import Record, Summary, stable_hash
 from .extremes import extremes
+from .monitor.reports import Report, gathered
 
 BUDGET_BYTES = 24 << 20  # two thirds for whole summaries, and the rest for brief ones. Extremes get a third more
 _LEAST_BYTES = 4 << 10  # bounds the number of summaries too, when they are tiny
@@ -49,6 +50,7 @@ class Sample(Record):
     briefs: tuple[Summary | None, ...] = ()  # None where a summary is as brief as it gets
     rows: int = 0  # of all sources, kept or not. This and the next are 0 unless it keeps extremes
     brief_cost: int = 0  # the greatest
+    reports: tuple[Report, ...] = ()  # of all sources, for the alerts
 
     @staticmethod
     def of(summary: Summary, brief: Summary | None = None, *, keep_extremes: bool = False) -> Sample:
@@ -79,8 +81,8 @@ class Sample(Record):
             places = extremes([entry.brief or entry.summary for entry in entries], budget // 3 // (2 * brief_cost))
             kept += [entries[place].in_brief() for place in sorted(places) if place >= len(kept)]
         summaries, priorities, costs, briefs = zip(*kept, strict=True)
-        window = max(s.window for s in samples)
-        return Sample(window, summaries, priorities, costs, cutoff, brief_from, briefs, rows, brief_cost)
+        window, reports = max(s.window for s in samples), gathered(r for s in samples for r in s.reports)
+        return Sample(window, summaries, priorities, costs, cutoff, brief_from, briefs, rows, brief_cost, reports)
 
     def weighted(self) -> list[Summary]:
         """The summaries. Those kept by hash stand for the sources left out too, and an extreme only for itself."""

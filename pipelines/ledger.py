@@ -171,7 +171,7 @@ class Ledger:
         changed = [
             f"--{name} was {old[name]}, now {new[name]}"
             for name in new
-            if old[name] != new[name] and name != "allowed_lateness"
+            if old[name] != new[name] and name not in ("allowed_lateness", "sensitivity", "usual_after")
         ]
         if changed:
             raise UsageError(
@@ -185,7 +185,7 @@ class Ledger:
         self.commit()
         if afresh:
             self.folder.delete([*table_files(self.folder), *filter(self.folder.exists, [PAGE])])
-        for table in ("assignments", "clusters", "events", "rejected", "diagnostics", *settings.emit):
+        for table in ("assignments", "clusters", "events", "alerts", "rejected", "diagnostics", *settings.emit):
             if not self.folder.exists(name := f"{table}/{EMPTY}.parquet"):
                 self.folder.write_table(name, SCHEMAS[table].empty_table())
         self.upgrade_tables()

@@ -35,7 +35,7 @@ def _argument(field: Field[object]) -> dict[str, Any]:
         split = (lambda text: [text]) if metavar == "KEY=VALUE" else (lambda text: text.split(","))
         return {"help": help_, "metavar": metavar, "action": "extend", "type": split}
     default = "" if field.default is None else f" (default: {field.default})"
-    kind = int if str(field.type).startswith("int") else str
+    kind = {"int": int, "float": float}.get(str(field.type).split()[0], str)
     return {"help": help_ + default, "metavar": metavar, "type": kind, "choices": choices}
 
 

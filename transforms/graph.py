@@ -63,7 +63,7 @@ def ClusterParts(inputs: tuple[PCollection, ...], settings: Settings, options: G
         parts, late = parts | "AwaitWindows" >> AwaitWindows(clock, options)
 
     by_source = parts | "KeyBySource" >> beam.Map(lambda part: (part.source, part)).with_output_types(Keyed)
-    source_stage = InWindowOrder(SourceStage(settings, options.repeats), clock, options)
+    source_stage = InWindowOrder(SourceStage(settings, options.repeats, options.timed), clock, options)
     sources = (by_source, *source_states) | "WithSourceStates" >> beam.Flatten() | "ImputeAndCluster" >> source_stage
     samples = (
         output(sources, Sample)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..base import NOISE, Algorithm, Clustering, ColumnMoments, Rows, Summary
+from ..columns import Columns
 from .catalogue import Catalogue
 from .examples import thinned
 from .history import FilledRows, SourceHistory, learn
@@ -49,6 +50,9 @@ class Sihd(Algorithm):
     def moments(self, local: FilledRows, labels: np.ndarray) -> ColumnMoments:
         clusters = np.flatnonzero(np.bincount(labels[labels != NOISE]))
         return ColumnMoments(local.columns, clusters, *moments(local.observed(), renumber(labels)))
+
+    def observed(self, local: FilledRows) -> tuple[Columns, np.ndarray]:
+        return local.columns, local.observed()
 
     def predict(self, clustering: Clustering, state: SourceHistory | None, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return _labelled(clustering, FilledRows(rows.columns, rows.values, None, state and state.frame), in_order=False)

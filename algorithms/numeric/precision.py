@@ -37,6 +37,13 @@ def _is_rounded(values: np.ndarray) -> bool:
         return bool(np.count_nonzero((values.astype(np.float32) != values) & (np.abs(values) < LARGEST)))
 
 
+def frozen(values: np.ndarray) -> np.ndarray:
+    """A read-only float32 view. Input may come writable or not, and a kernel should be compiled only once."""
+    view = np.ascontiguousarray(values, np.float32).view()
+    view.flags.writeable = False
+    return view
+
+
 def read_only(values: np.ndarray) -> np.ndarray:
     """float64 in C order, so that each kernel is compiled only once."""
     view = np.ascontiguousarray(values, np.float64).view()

@@ -74,5 +74,8 @@ class EntropyFeatures(Algorithm):
     def moments(self, local: Record, labels: np.ndarray) -> ColumnMoments | None:
         return self.inner.moments(local, labels)
 
+    def observed(self, local: Record) -> tuple[Columns, np.ndarray] | None:
+        return self.inner.observed(local)
+
     def predict(self, clustering: Clustering, state: EntropyState | None, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return self.inner.predict(clustering, state and state.inner, rows)

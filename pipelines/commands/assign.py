@@ -47,7 +47,7 @@ def main(args: argparse.Namespace) -> None:
     # What was unreadable once is likely to be so again, and the run that refused it has said so already.
     limit = (1.0 if is_retry else MAX_REJECTED) if args.max_rejected is None else args.max_rejected
     with Progress() as progress:
-        engine = LabellingEngine(merged=stored.pop(None).load().latest, sources=stored, on_read=progress.advance)
+        engine = LabellingEngine(stream=stored.pop(None).load(), sources=stored, on_read=progress.advance)
         summary = run_files(args.input, args.output, settings, engine, progress, limit, strict=False)
     is_noisy = summary.counts["noise"] > _MUCH_NOISE * summary.counts["assigned"]
     summary.show(args.json, ["many rows are unlike every cluster of the saved run's last window"] if is_noisy else [])

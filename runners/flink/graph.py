@@ -38,7 +38,9 @@ def cluster(parts: Flow, rest: Flow, settings: Settings, options: GraphOptions, 
     """`parts` is keyed by source, and `rest` is the operator that has the side outputs. Gives the receipts."""
     windows, bounded = settings.windows, not options.streaming
     steps = _Steps(RelabelStage(settings, options), SpillStore(output.folder, keep=bounded))
-    learn = InWindowOrder(SourceStage(settings, options.repeats), windows, steps.open_parts, steps.route, bounded)
+    learn = InWindowOrder(
+        SourceStage(settings, options.repeats, options.timed), windows, steps.open_parts, steps.route, bounded
+    )
     merge = InWindowOrder(MergeStage(settings), windows, steps.open_samples, steps.route, bounded)
     sources = parts.by_key("cluster-sources", learn)
     samples = sources.by_key("sample-summaries", PerWindow(windows, steps.combine))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ...algorithms.columns import display
-from ...algorithms.model import WindowClusters
+from ...algorithms.model import StreamState
+from ...algorithms.monitor.source import SourceWatch
 from ...algorithms.numeric.threads import one_blas_thread
 from ...common.errors import SihdError
 from ...transforms.io.receipt import Receipt
@@ -26,17 +27,18 @@ from .engine import LocalEngine
 
 @dataclass(frozen=True, kw_only=True)
 class LabellingEngine(LocalEngine):
-    merged: WindowClusters
+    stream: StreamState
     sources: dict[str | None, StateRef]
+    watches: dict[str, SourceWatch] = field(default_factory=dict)  # each row is scored against those before it too
 
     def _slices(self, task: BatchTask, decoded: DecodedInput) -> Generator[Slice]:
         settings, timed = task.reader.settings, task.reader.graph_options().timed
-        stage, comparable = SourceStage(settings, "keep"), set[str]()
+        stage, comparable = SourceStage(settings, "keep", timed), set[str]()
         writer = Writer(task.folder, settings.windows)
         for until, parts, read in decoded.slices(int(self.slice_mb * 2**20)):
             records = [record for own in by_source(parts).values() for record in self._label(stage, own, comparable)]
             if until is None and not comparable:
-                names = ", ".join(map(display, self.merged.clustering.columns[:5]))
+                names = ", ".join(map(display, self.stream.latest.clustering.columns[:5]))
                 raise SihdError(f"no column is a usable feature: the input has none of the clusters', such as {names}")
             windows = by_window(record for record in records if isinstance(record, SourceWindow))
             outputs = [window_output(settings, sources, None, timed) for sources in windows.values()]
@@ -48,7 +50,7 @@ class LabellingEngine(LocalEngine):
     ) -> Iterator[SourceWindow | Rejects]:
         """Adds the source to `comparable` if it has sent a cell in any of the clusters' columns."""
         stored, settings = self.sources.get(parts[0].source), stage.settings
-        state, known = stored.load() if stored else SourceState(0), set(self.merged.clustering.columns)
+        state, known = stored.load() if stored else SourceState(0), set(self.stream.latest.clustering.columns)
         for age, group in enumerate(by_window(parts).values()):
             _, _, rows, source_window, rejects = stage.prepare(replace(state, age=age), group)
             yield from rejects
@@ -57,7 +59,9 @@ class LabellingEngine(LocalEngine):
                 if rows.source not in comparable and not np.isnan(rows.values[:, shared]).all():
                     comparable.add(rows.source)
                 with one_blas_thread():
-                    cluster, score = settings.model.predict(self.merged, state.model, rows)
-                yield replace(source_window, cluster=cluster, score=score)
+                    cluster, misfit = settings.model.predict(self.stream.latest, state.model, rows)
+                    watch = self.watches.get(rows.source, state.watch)
+                    self.watches[rows.source], scores = settings.model.score(self.stream, watch, rows, misfit)
+                yield replace(source_window, cluster=cluster, score=scores.score, scores=scores)
             else:
                 yield labelled(settings, source_window, None)

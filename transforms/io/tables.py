@@ -21,6 +21,7 @@ SCHEMAS = {
     "assignments": pa.schema([
         ("id", pa.string()), ("source", pa.string()), ("time", TIME), *_WINDOW, ("cluster", pa.int64()),
         ("outlier_score", pa.float32()), ("missing_cells", pa.int32()), ("label", pa.string()),
+        ("outlier_columns", _NAMES),
     ]),
     "clusters": pa.schema([
         *_WINDOW, ("cluster", pa.int64()), *_MEMBERS, ("subspace", _NAMES),
@@ -29,6 +30,11 @@ SCHEMAS = {
     "events": pa.schema([
         *_WINDOW, ("cluster", pa.int64()), ("kind", pa.string()), ("involved", pa.list_(pa.int64())),
         *_MEMBERS, ("columns", _NAMES), ("shifts", _NUMBERS),
+    ]),
+    "alerts": pa.schema([
+        ("time", TIME), *_WINDOW, ("source", pa.string()), ("kind", pa.string()), ("state", pa.string()),
+        ("score", pa.float32()), ("columns", _NAMES), ("deviations", _NUMBERS), ("ending", pa.string()),
+        ("together", pa.int64()),
     ]),
     "imputed": pa.schema([("id", pa.string())]),  # and the features
     "intervals": pa.schema([

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -9,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from ...algorithms.model import FEATURES, Model
+from ...algorithms.monitor import Monitor
 from ...algorithms.registry import make_algorithm
 from ...common.errors import SihdError
 from ...common.phrases import suggestion
@@ -35,6 +37,10 @@ class Settings:
     )
     join_sources: bool = flag(False, "the sources are views of the same objects: join their rows on the id")
     emit: tuple[str, ...] = flag((), "further tables to write", choices=EXTRAS)
+    sensitivity: float = flag(1.0, "2 raises an `unusual` alert on half the evidence, and 0.5 needs twice", "FACTOR")
+    usual_after: str | None = flag(
+        None, "when a lasting change becomes usual (default: 1000rows, but from 6h to 7d)", "LENGTH"
+    )
     seed: int = flag(0, "the same input and seed give the same output", "N")
 
     @staticmethod
@@ -64,6 +70,8 @@ class Settings:
         for name in ("clusters", "expire_after"):
             if (value := getattr(self, name)) is not None and (not isinstance(value, int) or value < 1):
                 raise SihdError(f"--{name} must be a whole number, 1 or more")
+        if not isinstance(self.sensitivity, (int, float)) or not 0 < self.sensitivity < math.inf:
+            raise SihdError("--sensitivity must be a number above 0, such as 0.5 or 2")
         if self.slide and self.half_life:
             raise SihdError("a window slides or is damped: give --slide or --half_life, not both")
         if self.join_sources and not (self.layout.id_column and self.layout.has_sources):
@@ -90,7 +98,12 @@ class Settings:
         params = dict(param.split("=", 1) for param in self.param)
         half_life = self._length("half_life") / self.windows.step if self.half_life else None
         algorithm = make_algorithm(self.algorithm, self.clusters, params)
-        return Model(algorithm, self.seed, self.features, self.windows.span, half_life)
+        usual_after = (
+            (_parsed(self.usual_after, "usual_after"), _counts_rows(self.usual_after)) if self.usual_after else None
+        )
+        step = math.inf if self.windows.by_count else self.windows.step
+        monitor = Monitor(float(self.sensitivity), usual_after, step, self.expire_after)
+        return Model(algorithm, self.seed, self.features, self.windows.span, half_life, monitor)
 
     @property
     def exact(self) -> bool:
@@ -101,10 +114,15 @@ class Settings:
         text = str(getattr(self, name)).strip()
         if _counts_rows(text) != _counts_rows(self.window):
             raise SihdError(f"--{name} {text} and --window {self.window} must both be times, or both be rows")
-        length = int(re.sub(r"\D", "", text)) if _counts_rows(text) else duration(text, name)
-        if not length:
-            raise SihdError(f"--{name} must be more than zero")
-        return length
+        return _parsed(text, name)
+
+
+def _parsed(text: object, name: str) -> int:
+    """Rows, or microseconds."""
+    length = int(re.sub(r"\D", "", str(text))) if _counts_rows(text) else duration(str(text).strip(), name)
+    if not length:
+        raise SihdError(f"--{name} must be more than zero")
+    return length
 
 
 def _counts_rows(text: object) -> bool:

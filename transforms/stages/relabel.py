@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow as pa
 from ...algorithms.base import NOISE, Record
 from ...algorithms.columns import parse, shared, union
 from ...algorithms.model import WindowClusters
+from ...algorithms.monitor.scores import RowScores
 from ...algorithms.numeric.threads import one_blas_thread
 from ...algorithms.scores import shape_scores
 from ...common.errors import SihdError
@@ -20,6 +22,7 @@ from ..io.receipt import Receipt
 from ..io.tables import SCHEMAS, WindowOutput, conformed, widest
 from ..rows.block import TIME
 from ..settings.job import Settings
+from .alerts_table import alerts_table
 from .cluster_tables import cluster_tables
 from .options import GraphOptions
 from .source import SourceWindow
@@ -62,11 +65,13 @@ def labelled(settings: Settings, source: SourceWindow, merged: WindowClusters | 
     """The rows with their final clusters. A window in which no source had a feature has none."""
     if merged is None or source.local is None:
         cluster, score = np.full(len(source.times), NOISE), np.ones(len(source.times), np.float32)
-        return replace(source, local=None, cluster=cluster, score=score)
+        return replace(source, local=None, cluster=cluster, score=score, scores=None)
     with one_blas_thread():
         cluster, score = settings.model.label(merged, source.local)
     moments = settings.model.moments(merged, source.local, cluster)
-    return replace(source, local=None, cluster=cluster, score=score, moments=moments)
+    scores = source.scores and settings.model.scored(merged, source.local, score, source.source, source.scores)
+    score = scores.score if scores else score
+    return replace(source, local=None, cluster=cluster, score=score, scores=scores, moments=moments)
 
 
 def window_output(
@@ -83,9 +88,11 @@ def window_output(
     keys, rows = pa.concat_tables(source.keys for source in sources).combine_chunks(), len(times)
     columns = [keys["id"], keys["source"], times if timed else pa.nulls(rows, TIME)]
     columns += [np.full(rows, start), np.full(rows, window), cluster, score, missing, keys["label"]]
+    columns.append(_outlier_columns(sources))
     tables = {"assignments": pa.table(columns, schema=SCHEMAS["assignments"])}
     if merged is not None:
         tables |= cluster_tables(merged, sources, start)
+        tables |= {"alerts": alerts_table(merged, start)} if merged.alerts else {}
     sampled = [
         SampledSource(own.source, own.diagnostic_sample, own.cluster)
         for own in sources
@@ -115,6 +122,12 @@ def window_output(
     own = Receipt(counts, (_UNSHARED,) if unshared else ())
     receipt = Receipt.total([own, *(Receipt(source.counts, source.notes) for source in sources)])
     return WindowOutput(window, tables, receipt)
+
+
+def _outlier_columns(sources: Sequence[SourceWindow]) -> pa.Array:
+    counts, names = zip(*((own.scores or RowScores(own.times)).listed() for own in sources), strict=True)
+    ends = np.concatenate(([0], *counts)).cumsum().astype(np.int32)
+    return pa.ListArray.from_arrays(ends, pa.array(chain.from_iterable(names), pa.string()))
 
 
 def _unshared_columns(sources: Sequence[SourceWindow]) -> set[str]:

@@ -13,6 +13,8 @@ from ...algorithms.base import Record, Rows
 from ...algorithms.columns import display, is_indicator
 from ...algorithms.impute import Donors, Imputed, impute, remember
 from ...algorithms.moments import SubspaceMoments
+from ...algorithms.monitor.scores import RowScores
+from ...algorithms.monitor.source import SourceWatch
 from ...algorithms.offsets import Centred
 from ...algorithms.sample import Sample
 from ...algorithms.scores import Probe
@@ -39,6 +41,7 @@ class SourceState(Record):
     model: Record | None = None
     donors: Donors | Centred | None = None
     age: int = 0  # windows closed
+    watch: SourceWatch | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class SourceWindow(Record):
     probe: Probe | None = None  # for the silhouette, when there are labels
     moments: SubspaceMoments | None = None
     units: dict[str, str] = field(default_factory=dict)
+    scores: RowScores | None = None  # against the source's past, until relabelling adds the fleet's view
 
 
 class PreparedRows(NamedTuple):
@@ -74,6 +78,7 @@ class PreparedRows(NamedTuple):
 class SourceStage:
     settings: Settings
     repeats: Repeats
+    timed: bool = True
     outputs: ClassVar[tuple[type[Record], ...]] = (SourceWindow, Sample, Rejects)
 
     @property
@@ -89,12 +94,14 @@ class SourceStage:
         if not rows.columns:
             return state, [*rejects, source_window]
         learnt, summary, local = model.learn(state.model, rows)
-        state, probe = replace(state, model=learnt), model.probe(rows) if self.settings.layout.label_column else None
-        source_window = replace(source_window, local=local, notes=source_window.notes + summary.notes, probe=probe)
+        watch, scores, report = model.watch(state.watch, rows)
+        state = replace(state, model=learnt, watch=watch)
+        probe, notes = model.probe(rows) if self.settings.layout.label_column else None, source_window.notes
+        source_window = replace(source_window, local=local, notes=notes + summary.notes, probe=probe, scores=scores)
         if self.settings.emit:
             source_window = replace(source_window, extras=self._extras(block, rows, impute(state.donors, rows)))
             state = replace(state, donors=remember(state.donors, rows, model.rng("donors", source, window)))
-        return state, [*rejects, source_window, model.sample(summary)]
+        return state, [*rejects, source_window, model.sample(summary, report)]
 
     def resume(self, state: SourceState | None, window: int) -> SourceState:
         """The state that a window starts from: a new one, if the source has been silent for too long."""
@@ -114,7 +121,8 @@ class SourceStage:
             counts["joined"] = counts.get("joined", 0) + records - len(block)
         column_types, columns, values, notes = encode(state.column_types, block, self.settings.layout)
         notes += unjoined
-        rows, missing = Rows(source, window, columns, values), count_missing(columns, values)
+        rows = Rows(source, window, columns, values, block.times if self.timed else None)
+        missing = count_missing(columns, values)
         offered = diagnostic_sample(rows, state.age, missing, not self.settings.layout.has_sources) if columns else None
         source_window = SourceWindow(
             source,

@@ -1,0 +1,124 @@
+"""From the sources' reports to alerts, each of which opens once and closes once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from ..base import Record
+from ..columns import Columns
+from . import thresholds as t
+from .fleet_rows import FleetRows
+from .reports import LASTED, RECOVERED, SILENT, Incident, Report
+
+OPENED, CLOSED = "opened", "closed"
+Excused = dict[str, tuple[int, ...]]  # by source, the places of its incidents that are only modes of the fleet
+
+
+@dataclass(frozen=True)
+class Alert(Record):
+    source: str
+    kind: str  # unusual, silent or column_lost
+    state: str  # opened or closed
+    time: int | None
+    score: float | None = None
+    columns: Columns = ()
+    deviations: tuple[float, ...] = ()
+    ending: str | None = None  # when it closes: recovered, or lasted
+
+
+@dataclass(frozen=True)
+class Roster(Record):
+    """The sources that are expected to send."""
+
+    sources: tuple[str, ...]
+    window: np.ndarray  # [source]: its last
+    time: np.ndarray  # of its last row
+    patience: np.ndarray
+
+    def after(self, reports: Sequence[Report], window: int, expiry: int) -> Roster:
+        heard = {report.source for report in reports}
+        is_kept = (self.window >= window - expiry) & np.array([source not in heard for source in self.sources], bool)
+        is_kept &= is_kept.cumsum() <= t.MOST_SOURCES - len(reports)
+        return Roster(
+            (*(report.source for report in reports), *compress(self.sources, is_kept)),
+            np.append(np.full(len(reports), window), self.window[is_kept]),
+            np.append(np.array([report.last_time or 0 for report in reports], np.int64), self.time[is_kept]),
+            np.append([report.patience for report in reports], self.patience[is_kept]),
+        )
+
+
+@dataclass(frozen=True)
+class FleetWatch(Record):
+    roster: Roster
+    usual: FleetRows
+    open: dict[str, dict[str, Incident]]  # by source and kind, as each was at its worst
+
+    @staticmethod
+    def new() -> FleetWatch:
+        none = np.empty(0, np.int64)
+        return FleetWatch(Roster((), none, none, np.empty(0)), FleetRows.none(), {})
+
+    def after(
+        self, reports: Sequence[Report], window: int, expiry: int
+    ) -> tuple[FleetWatch, tuple[Alert, ...], Excused]:
+        """With one more window. A source is forgotten after `expiry` windows without a row."""
+        usual, roster = self.usual.after(reports), self.roster.after(reports, window, expiry)
+        still_open, alerts, excused = dict(self.open), list[Alert](), Excused()
+        for report in reports:
+            if report.incidents or report.source in still_open:
+                own, known = dict(still_open.pop(report.source, {})), shares_known(usual, report)
+                alerts += _changes(report, known, own)
+                still_open |= {report.source: own} if own else {}
+                excused |= {report.source: places} if (places := excused_places(known)) else {}
+
+        # The fleet's latest row tells the time, since the input may end before its last window does.
+        now = max((report.last_time for report in reports if report.last_time is not None), default=None)
+        for place in np.flatnonzero(now - roster.time > roster.patience).tolist() if now is not None else ():
+            if SILENT not in (own := still_open.get(source := roster.sources[place], {})):
+                still_open[source] = own | {SILENT: Incident(SILENT, int(roster.time[place]), now)}
+                alerts.append(_alert(source, still_open[source][SILENT]))
+        for source in sorted(still_open.keys() - roster.sources) if still_open else ():
+            for incident in still_open.pop(source).values():
+                alerts.append(
+                    _alert(source, replace(incident, end=now) if incident.kind == SILENT else incident, LASTED)
+                )
+        alerts.sort(key=lambda alert: (alert.time or 0, alert.source, alert.kind))
+        return FleetWatch(roster, usual, still_open), tuple(alerts), excused
+
+
+def shares_known(usual: FleetRows, report: Report) -> list[float]:
+    """For each incident, the share of its witnesses that are in a mode of the fleet."""
+    return [usual.share_known(report.columns, each.witnesses) if each.witnesses else 0 for each in report.incidents]
+
+
+def excused_places(known: Sequence[float]) -> tuple[int, ...]:
+    return tuple(place for place, share in enumerate(known) if share > 0.5)
+
+
+def _changes(report: Report, known: Sequence[float], own: dict[str, Incident]) -> Iterator[Alert]:
+    """The alerts that a source's report opens and closes. `own` has those that are open, and is kept up to date."""
+    source, going_on = report.source, set()
+    for incident, share in zip(report.incidents, known, strict=True):
+        kind, earlier = incident.kind, own.get(incident.kind)
+        if earlier and share == 1:  # it has gone on to a mode of the fleet
+            yield _alert(source, own.pop(kind), RECOVERED)
+        elif earlier or (share < 0.5 and (incident.columns or kind == SILENT)):
+            is_worse = not earlier or (incident.score or 0) >= (earlier.score or 0)
+            own[kind] = replace(incident if is_worse else earlier, end=incident.end, witnesses=None)
+            going_on.add(kind)
+            if not earlier:
+                yield _alert(source, incident)
+            if incident.ending:
+                yield _alert(source, own.pop(kind), incident.ending)
+    for kind in sorted(own.keys() - going_on):  # such as a silence that outlasted the source's own state
+        earlier = own.pop(kind)
+        yield _alert(source, replace(earlier, end=report.first_time) if kind == SILENT else earlier, RECOVERED)
+
+
+def _alert(source: str, incident: Incident, ending: str | None = None) -> Alert:
+    state, time = (CLOSED, incident.end) if ending else (OPENED, incident.start)
+    return Alert(source, incident.kind, state, time, incident.score, incident.columns, incident.deviations, ending)
