@@ -66,6 +66,8 @@ def decimal_shown(text: str) -> str | None:
     """The decimal mark that a cell shows: point, comma, `either` for 1,234, or nothing."""
     if "." not in text and "," not in text:
         return None
+    if _POINT.fullmatch(text):
+        return None if _EITHER.fullmatch(text) else "point"
     if amount := not text[-1].isdigit() and quantity(text):
         text = amount.figures
     if number(text, "point") is None:

@@ -6,7 +6,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby, islice, pairwise
+from itertools import chain, groupby, islice
 from operator import itemgetter
 
 import numpy as np
@@ -27,12 +27,11 @@ from .text import NOT_TEXT, NOTHING, Line, fault
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _FEWEST_LINES = 200, 100_000, 12
 _MAX_RECORD_LINES = 100
 _TOTALS = re.compile(r'"?(grand )?totals?:?"?[,;|\t]', re.IGNORECASE)
-_END: Line = (0, "")
 
 
 def csv_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
     """Batches, each with its line numbers. There is one even if the file has only a header."""
-    lines = (next(pieces) for _, pieces in groupby(lines, itemgetter(0)))  # a line past the limit is cut short
+    lines = filter(itemgetter(0), lines)  # a line past the limit is cut short
     if layout.header not in (None, "none"):
         lines = islice(lines, int(layout.header) - 1, None)
     start = _sample(lines)
@@ -65,10 +64,16 @@ def _batches(
     records: Iterator[Line], dialect: Dialect, sample: list[Line], characters: int
 ) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
     """Of the records under one header."""
-    parser = _Parser(dialect)
-    for chunk in chunks(pairwise(chain(records, [_END])), lambda pair: len(pair[0][1]), characters, BLOCK_ROWS):
-        numbers, held = zip(*(record for record, _ in chunk), strict=True)
-        is_last = chunk[-1][1] is _END and not any(_TOTALS.match(text) for at, text in sample if at != numbers[-1])
+    parser, has_ended = _Parser(dialect), False
+
+    def to_the_end() -> Iterator[Line]:
+        nonlocal has_ended
+        yield from records
+        has_ended = True
+
+    for chunk in chunks(to_the_end(), lambda line: len(line[1]), characters, BLOCK_ROWS):
+        numbers, held = zip(*chunk, strict=True)
+        is_last = has_ended and not any(_TOTALS.match(text) for at, text in sample if at != numbers[-1])
         yield np.array(numbers), parser.parse(held, is_last and bool(_TOTALS.match(held[-1])))
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, dropwhile, groupby, islice
-from operator import itemgetter
+from itertools import chain, dropwhile, islice, repeat
 
 import numpy as np
 
@@ -20,7 +19,6 @@ MAX_DOCUMENT = 64_000_000
 _SPACE = " \t\n\x1e"  # the last starts each record of a JSON text sequence
 # The end of an object that another follows. In a string, the quote would be escaped, or come before one of ,:}]
 _BETWEEN = re.compile(r'\}\s*+(?=\{\s*+"\s*+[^,:}\]])')
-_Record = tuple[int, str, Parsed]  # its number, its text and its fields
 
 
 def json_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iterator[tuple[np.ndarray, ParsedBatch]]:
@@ -34,28 +32,41 @@ def json_batches(lines: Iterator[Line], layout: Layout, characters: int) -> Iter
     if re.match(r"\s*\[\s*(\{|(\]\s*)?$)", first):
         yield from _document(lines, layout)
         return
-    records = _indented(lines) if first.strip(_SPACE) == "{" else _by_line(lines)
-    if len(few := list(islice(records, 2))) == 1:
-        _refuse_table(few[0][2])
-    for chunk in chunks(chain(few, records), lambda record: len(record[1]), characters, BLOCK_ROWS):
-        numbers, held, parsed = zip(*chunk, strict=True)
+    texts = _indented(lines) if first.strip(_SPACE) == "{" else _by_line(lines)
+    if len(start := list(islice(texts, 2))) == 1:
+        _refuse_table(fault(start[0][1]) or parse(start[0][1]))
+    for chunk in chunks(chain(start, texts), lambda line: len(line[1]), characters, BLOCK_ROWS):
+        parsed = [fault(text) or parse(text) for _, text in chunk]
+        if str in map(type, parsed) and (parted := list(_parted(chunk, parsed))) != chunk:
+            chunk, parsed = parted, [fault(text) or parse(text) for _, text in parted]
+        numbers, held = zip(*chunk, strict=True)
         for rows, batch in placed(to_batches(parsed, lambda row, held=held: held[row].removesuffix("\n"), layout)):
             yield np.take(numbers, rows), batch
 
 
-def _by_line(lines: Iterator[Line]) -> Iterator[_Record]:
-    for number, pieces in groupby(lines, itemgetter(0)):
-        _, line = next(pieces)
-        if isinstance(parsed := fault(line) or parse(line), dict):
-            yield number, line, parsed
-        else:
-            for text in split_objects(chain([line], (piece for _, piece in pieces))):
-                yield number, text, fault(text) or parse(text)
+def _by_line(lines: Iterator[Line]) -> Iterator[Line]:
+    """The lines that are not blank. One past the limit is parted into its objects as it is read."""
+
+    def pieces(line: str) -> Iterator[str]:
+        yield line
+        while len(line) > MAX_RECORD and not line.endswith("\n"):
+            yield (line := next(lines)[1])
+
+    for line in lines:
+        if len(line[1]) > MAX_RECORD:
+            yield from zip(repeat(line[0]), split_objects(pieces(line[1])))
+        elif not line[1].isspace():
+            yield line
 
 
-def _indented(lines: Iterator[Line]) -> Iterator[_Record]:
-    pieces = map("".join, chunks((line for _, line in lines), len, MAX_RECORD // 10))
-    return ((number, text, fault(text) or parse(text)) for number, text in enumerate(split_objects(pieces), 1))
+def _parted(lines: list[Line], parsed: list[Parsed]) -> Iterator[Line]:
+    """A line that is not one object may be several."""
+    for line, record in zip(lines, parsed, strict=True):
+        yield from zip(repeat(line[0]), split_objects([line[1]])) if isinstance(record, str) else [line]
+
+
+def _indented(lines: Iterator[Line]) -> Iterator[Line]:
+    return enumerate(split_objects(map("".join, chunks((line for _, line in lines), len, MAX_RECORD // 10))), 1)
 
 
 def split_objects(pieces: Iterable[str]) -> Iterator[str]:

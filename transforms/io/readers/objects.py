@@ -184,7 +184,7 @@ def _add(prefix: str, keys: Collection, values: Collection, depth: int, names: l
 
 def _by_name(items: Sequence[Any] | np.ndarray) -> tuple[list[str], list[object]] | None:
     """The names and cells of an array of named readings, or of pairs such as ["temp", 20.1]. None for other arrays."""
-    if _SCALARS.issuperset(map(type, items)):
+    if not len(items) or type(items[0]) in (float, int):
         return None
     names, cells, is_named = [], [], False
     for place, item in enumerate(items):

@@ -40,8 +40,10 @@ class Separator:
     @cached_property
     def figures(self) -> re.Pattern[str]:
         """Finds a field that is a number, a date or a time, far sooner than splitting the record would."""
-        edge = r"\s" if self.padded else re.escape(self.delimiter)
-        return re.compile(rf'(?:^|{edge})[ "+.-]{{0,24}}\d[\d.,:/ +eETZ-]{{0,40}}?"?(?:{edge}|$)')
+        edge = " \t" if self.padded else self.delimiter
+        before, within = (re.escape("".join(sorted({*marks} - {*edge}))) for marks in (' "+.-', ".,:/ +eETZ-"))
+        edge = f"[{re.escape(edge)}]"
+        return re.compile(rf'(?:^|{edge})[{before}]*+[0-9][0-9{within}]*+"?(?:{edge}|$)')
 
 
 def fields(record: str, delimiter: str, strict: bool = False) -> list[str]:
@@ -88,7 +90,7 @@ def _are_spaced(lines: list[str], found: Separator) -> bool:
     """Whether most lines with a digit have numbers between spaces, and the delimiter only within numbers."""
 
     def is_spaced(line: str) -> bool:
-        words = _WORD.findall(line)
+        words = _WORD.findall(line) if '"' in line else line.split()
         if found.delimiter == "\t" and "\t" in line:  # tabs may pad too, but then some numbers have none between them
             return any(sum(map(_is_number, cell.split())) > 1 and not _is_number(cell) for cell in found.cells(line))
         has_delimiter = (word for word in words if found.delimiter in word and not word.startswith('"'))

@@ -19,15 +19,14 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def read_lines(stream: IO[bytes], layout: Layout) -> Iterator[Line]:
-    """A line past the limit comes in pieces with one number. Each but the last has one character more than it."""
+    """A line past the limit comes in pieces of one character more than it. Those after the first have the number 0."""
     text = io.TextIOWrapper(stream, layout.encoding or "utf-8-sig", "surrogateescape")  # type: ignore[type-var]
     text._CHUNK_SIZE = 1 << 18  # type: ignore[attr-defined]
     read = partial(text.readline, MAX_RECORD + 1)
     for number, line in enumerate(iter(read, ""), 1):
         yield number, line
         while len(line) > MAX_RECORD and not line.endswith("\n"):
-            line = read()
-            yield number, line
+            yield 0, (line := read())
 
 
 def fault(line: str) -> str | None:

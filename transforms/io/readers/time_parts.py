@@ -12,7 +12,7 @@ import pyarrow as pa
 from ...rows.arrow import pc
 from ...rows.column_names import fold
 from ...settings.layout import Layout
-from .cells import each, key_strings, number
+from .cells import each, number, strings
 
 # Of two columns called mm, the first is the month and the second the minute.
 _NAMES = {
@@ -31,7 +31,7 @@ def joined(columns: Sequence[pa.Array], layout: Layout) -> pa.Array:
     """`columns` are those of --time_column. The result is null where a part is missing or there is no such date."""
     if len(columns) == 1:
         return columns[0]
-    texts = list(map(key_strings, columns))
+    texts = [pc.utf8_trim_whitespace(strings(column)) for column in columns]
     # Spreadsheets keep a date as its midnight.
     texts[0] = pc.replace_substring_regex(texts[0], r"[ T]00:00:00(\.0*)?(Z|\+00:?00)?$", "")
     roles = _roles(layout.time_column)

@@ -158,7 +158,8 @@ def date_order(column: pa.Array) -> str | None:
     if not pa.types.is_string(column.type) and not pa.types.is_large_string(column.type):
         return None
     found = None
-    for date in pc.extract_regex(column.unique(), _DAY_AND_MONTH).drop_null().to_pylist():
+    dates = column.filter(pc.match_substring_regex(column, _DAY_AND_MONTH))  # far sooner than extracting from all
+    for date in pc.extract_regex(dates.unique(), _DAY_AND_MONTH).to_pylist():
         first, second = int(date["first"]), int(date["second"])
         if order := _order(first, second):
             return order
