@@ -5,6 +5,8 @@ Each algorithm is also a scikit-learn style estimator: `from sihd.algorithms imp
 
 from __future__ import annotations
 
+from importlib import import_module
+
 from .registry import ALGORITHMS
 
 _ESTIMATORS = {"SIHD" if name == "sihd" else target.partition(":")[2]: name for name, target in ALGORITHMS.items()}
@@ -13,9 +15,9 @@ _ESTIMATORS = {"SIHD" if name == "sihd" else target.partition(":")[2]: name for 
 def __getattr__(name: str) -> type:
     if name not in _ESTIMATORS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .estimator import estimator_class  # on first use: the job has no need of scikit-learn, which is slow to import
-
-    return globals().setdefault(name, estimator_class(name, _ESTIMATORS[name]))
+    # Only their public names are here, since they stand above the readers. The job has no need of scikit-learn.
+    estimator = import_module("..pipelines.estimator", __name__)
+    return globals().setdefault(name, estimator.estimator_class(name, _ESTIMATORS[name]))
 
 
 def __dir__() -> list[str]:

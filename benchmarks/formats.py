@@ -1,23 +1,29 @@
 """CPU time and peak memory of reading each format, beside the reader library alone, at 1x and 10x.
 
 python benchmarks/formats.py [--rows 5000] [--columns 561] [--formats parquet,csv]
+python benchmarks/formats.py --in_memory    # Kafka's messages and the estimators' frames, at 1x
 """
 
 import argparse
+import gc
 import json
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from collections import deque
+from functools import partial
 from pathlib import Path
 
+import fastavro
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-FORMATS = ("parquet", "arrow", "csv", "jsonl")
+FORMATS = ("parquet", "arrow", "csv", "jsonl", "delta", "avro")
 
 
 def readings(rows, columns, seed):
@@ -31,8 +37,22 @@ def readings(rows, columns, seed):
     return pa.table(keys | {f"x{place}": column for place, column in enumerate(cells)})
 
 
+def avro_schema(table):
+    kinds = {"device": "string", "at": {"type": "long", "logicalType": "timestamp-millis"}}
+    fields = [{"name": name, "type": kinds.get(name, ["null", "float"])} for name in table.column_names]
+    return {"type": "record", "name": "Reading", "fields": fields}
+
+
 def write(table, path):
     match path.suffix:
+        case ".delta":
+            from deltalake import write_deltalake
+
+            write_deltalake(path, table)
+        case ".avro":
+            with path.open("wb") as file:
+                records = (record for batch in table.to_batches(1000) for record in batch.to_pylist())
+                fastavro.writer(file, avro_schema(table), records, "snappy")
         case ".parquet":
             pyarrow.parquet.write_table(table, path)
         case ".arrow":
@@ -58,6 +78,13 @@ def with_sihd(path):
 def alone(path):
     """The library's own streaming read, which gives columns or dicts and not yet a matrix."""
     match path.suffix:
+        case ".delta":
+            from deltalake import DeltaTable
+
+            return sum(batch.num_rows for batch in DeltaTable(path).scan())
+        case ".avro":
+            with path.open("rb") as file:
+                return sum(1 for _ in fastavro.reader(file))
         case ".parquet":
             file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
             return sum(map(len, file.iter_batches(10_000)))
@@ -70,6 +97,92 @@ def alone(path):
         return sum(bool(orjson.loads(line)) for line in lines)
 
 
+def kafka_messages(table):
+    """For each form: its messages, what the library alone makes of one, and the registry that has its schema."""
+    from confluent_kafka.schema_registry import SchemaRegistryClient, avro, json_schema, protobuf
+    from confluent_kafka.serialization import MessageField, SerializationContext
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    at = table["at"].cast(pa.int64())
+    rows = table.set_column(1, "at", at).to_pylist()
+    events = [{"before": None, "after": row, "source": {"connector": "mysql"}, "op": "c"} for row in rows]
+    fields = [{"type": "float", "optional": True, "field": name} for name in table.column_names]
+    images = [{"type": "struct", "fields": fields, "field": name} for name in ("before", "after")]
+    wrapped = [{"schema": {"type": "struct", "fields": images}, "payload": event} for event in events]
+    for name, records in {"JSON": rows, "Debezium": events, "Debezium with schema": wrapped}.items():
+        yield name, list(map(orjson.dumps, records)), orjson.loads, None
+
+    file = descriptor_pb2.FileDescriptorProto(name="reading.proto")
+    declared = file.message_type.add(name="Reading")
+    for number, name in enumerate(table.column_names, 1):
+        declared.field.add(name=name, number=number, type={1: "TYPE_STRING", 2: "TYPE_INT64"}.get(number, "TYPE_FLOAT"))
+    (pool := descriptor_pool.DescriptorPool()).Add(file)
+    kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("Reading"))
+    client, context = SchemaRegistryClient.new_client({"url": "mock://"}), SerializationContext("t", MessageField.VALUE)
+    any_json = '{"title": "Reading"}'
+    for name, records, serialiser, deserialiser in (
+        ("Avro", rows, avro.AvroSerializer(client, json.dumps(avro_schema(table))), avro.AvroDeserializer(client)),
+        (
+            "Protobuf",
+            [kind(**row) for row in rows],
+            protobuf.ProtobufSerializer(kind, client),
+            protobuf.ProtobufDeserializer(kind),
+        ),
+        ("JSON", rows, json_schema.JSONSerializer(any_json, client), json_schema.JSONDeserializer(any_json)),
+    ):
+        messages = [serialiser(record, context) for record in records]
+        # Only JSON's needs a context, with which the others would also look for rules.
+        yield f"registry, {name}", messages, partial(deserialiser, ctx=context if name == "JSON" else None), client
+
+
+def from_kafka(messages, client):
+    from sihd.runners.flink.schema_registry import SchemaRegistry
+    from sihd.transforms.io.readers.messages import Message, decode_messages
+    from sihd.transforms.rows.block import Block
+    from sihd.transforms.settings.layout import Layout
+
+    messages = [Message(data, str(offset), 0) for offset, data in enumerate(messages)]
+    if client:
+        registry = SchemaRegistry({"url": "mock://"})
+        registry.client = registry.compiled = client
+        messages = list(map(registry.as_json, messages))
+    decoded = decode_messages(messages, Layout(source_column="device", time_column=("at",)))
+    assert sum(len(block) for block in decoded if isinstance(block, Block)) == len(messages)
+
+
+def from_frame(frame):
+    from sihd.transforms.io.readers.data_frames import FrameReader
+
+    FrameReader("SIHD").read(frame, None, 0)
+
+
+def in_memory(table):
+    import polars
+    from sklearn.utils import check_array
+
+    def row(name, ours, theirs):
+        ours, theirs = (least_seconds(call) / len(table) * 1e6 for call in (ours, theirs))
+        print(f"| {name} | {ours:.1f} | {theirs:.1f} |", flush=True)
+
+    print("| input | sihd µs/row | alone µs/row |\n|---|--:|--:|")
+    for name, messages, read, client in kafka_messages(table):
+        row(name, partial(from_kafka, messages, client), lambda r=read, m=messages: deque(map(r, m), 0))
+    sensors = table.drop_columns(["device", "at"])
+    frame = sensors.to_pandas()
+    array = np.ascontiguousarray(frame)
+    frames = {"array": array, "masked array": np.ma.masked_invalid(array), "pandas": frame}
+    frames |= {"pandas, objects": frame.astype(object), "polars": polars.from_arrow(sensors), "Arrow": sensors}
+    for name, frame in frames.items():
+        row(name, partial(from_frame, frame), partial(check_array, frame, order="C", ensure_all_finite=False))
+
+
+def least_seconds(call):
+    """The best of three, since the kernel's time for fresh pages varies widely."""
+    return min(
+        timeit.repeat(call, timer=time.process_time, repeat=3, number=1, setup="gc.enable()", globals={"gc": gc})
+    )
+
+
 def peak_megabytes():
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
@@ -78,12 +191,9 @@ def measure(reader, path):
     """Runs in a process of its own. A tiny file goes first, to pay for imports and for loading kernels."""
     read = {"sihd": with_sihd, "alone": alone}[reader]
     read(path.with_stem("tiny"))
-    memory, rows, seconds = peak_megabytes(), 0, []
-    for _ in range(3):  # the best of three, since the kernel's time for fresh pages varies widely
-        started = time.process_time()
-        rows = read(path)
-        seconds.append(time.process_time() - started)
-    print(json.dumps([rows, min(seconds) / rows * 1e6, max(0, peak_megabytes() - memory)]))
+    memory, counts = peak_megabytes(), []
+    seconds = least_seconds(lambda: counts.append(read(path)))
+    print(json.dumps([counts[0], seconds / counts[0] * 1e6, max(0, peak_megabytes() - memory)]))
 
 
 def main():
@@ -91,10 +201,13 @@ def main():
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--columns", type=int, default=561)
     parser.add_argument("--formats", default=",".join(FORMATS))
+    parser.add_argument("--in_memory", action="store_true")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
         return measure(args.measure[0], Path(args.measure[1]))
+    if args.in_memory:
+        return in_memory(readings(args.rows, args.columns, 1))
     print("| format | rows | file MB | sihd µs/row | alone µs/row | ratio | sihd peak MB | alone peak MB |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for kind in args.formats.split(","):
@@ -106,8 +219,9 @@ def main():
                 commands = ([sys.executable, __file__, "--measure", reader, path] for reader in ("sihd", "alone"))
                 ours, theirs = (json.loads(subprocess.check_output(command)) for command in commands)
                 assert ours[0] == theirs[0] == rows
+                size = sum(file.stat().st_size for file in (path.rglob("*.*") if path.is_dir() else [path]))
                 print(
-                    f"| {kind} | {rows:,} | {path.stat().st_size / 1e6:.0f} | {ours[1]:.1f} | {theirs[1]:.1f} "
+                    f"| {kind} | {rows:,} | {size / 1e6:.0f} | {ours[1]:.1f} | {theirs[1]:.1f} "
                     f"| {ours[1] / theirs[1]:.2f} | {ours[2]:.0f} | {theirs[2]:.0f} |",
                     flush=True,
                 )

@@ -16,18 +16,22 @@ from sklearn.datasets import make_blobs, make_circles
 
 import sihd.algorithms
 from sihd.algorithms.base import Rows
-from sihd.algorithms.data_frames import as_features
 from sihd.algorithms.in_memory import InMemoryRun, hide
 from sihd.algorithms.model import Model
 from sihd.algorithms.numeric.threads import one_blas_thread
 from sihd.algorithms.registry import ALGORITHMS, make_algorithm
 from sihd.algorithms.scores import Probe, label_scores, shape_scores
+from sihd.transforms.io.readers.data_frames import FrameReader
+
+
+def as_rows(frame):
+    return FrameReader("the benchmark").read(features(frame), None, 0).groups[0][0]
 
 
 def windows_of(frame, size, count=None, sources=False):
     """Each window's rows by source, and their classes."""
     frame = frame[: size * count] if count else frame
-    columns, values = as_features(features(frame))
+    columns, values = (whole := as_rows(frame)).columns, whole.values
     labels = pd.factorize(frame.label)[0] if "label" in frame else np.full(len(frame), -1)
     names = frame.source.to_numpy(str) if sources else np.full(len(frame), "")
     for window, first in enumerate(range(0, len(frame), size)):
@@ -98,7 +102,7 @@ def e_cauchy(folder):
         frame = frame[frame.source == "01_01"] if data == "hugadb_s01" else frame
         train = frame.sample(frac=0.7, random_state=0).sort_index()
         test = frame.drop(train.index)
-        probe = Probe.of(Rows("", 0, *as_features(features(test))), np.random.default_rng(0))
+        probe = Probe.of(as_rows(test), np.random.default_rng(0))
         row = {"data": data, "paper": f"{count} / {silhouette} / {accuracy or '-'}"}
         for title, clusters in (("k found", None), ("k given", count)):
             model = sihd.algorithms.ECauchy(clusters).fit(features(train))

@@ -105,18 +105,23 @@ def _files(table: DeltaTable, root: str, copy: str) -> Iterator[tuple[Listed, De
     schema, actions = zlib.compress(table.schema().to_json().encode()), pa.table(table.get_add_actions(flatten=True))
     if not len(actions):
         return
-    deleted, nothing = {}, zlib.compress(b"")
-    if "deletionVectors" in (table.protocol().reader_features or ()):
-        _copy([file for file in list_files(root).files if "/deletion_vector_" in file[0]], root, copy)
-        for batch in map(pa.record_batch, table.deletion_vectors()):
-            for uri, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
-                name = unquote(uri).rpartition(f"/{os.path.basename(copy)}/")[2]
-                deleted[name] = zlib.compress(np.packbits(~kept.values.to_numpy(zero_copy_only=False)).tobytes())
-    keys = table.metadata().partition_columns
-    columns = [actions[name].to_pylist() for name in ("path", "size_bytes", "modification_time")]
+    uris, keys = actions["path"].to_pylist(), table.metadata().partition_columns
+    if any(re.match(r"\w+:/|/", uri) or ".." in unquote(uri).split("/") for uri in uris):
+        raise SihdError(f"the Delta Lake table {root} is a shallow clone, with files outside its folder: copy it")
+    columns = [actions[name].to_pylist() for name in ("size_bytes", "modification_time")]
     columns += [actions[f"partition.{key}"].cast(pa.string()).to_pylist() for key in keys]
-    for uri, size, modified, *cells in zip(*columns, strict=True):
-        if re.match(r"\w+:/|/", uri) or ".." in (name := unquote(uri)).split("/"):
-            raise SihdError(f"the Delta Lake table {root} is a shallow clone, with files outside its folder: copy it")
+    deleted, nothing = dict(_deletion_vectors(table, root, copy)), zlib.compress(b"")
+    for name, size, modified, *cells in zip(map(unquote, uris), *columns, strict=True):
         delta = DeltaFile(schema, tuple(zip(keys, cells, strict=True)), deleted.get(name, nothing))
         yield (f"{root}/{name}", size, modified / 1000), delta
+
+
+def _deletion_vectors(table: DeltaTable, root: str, copy: str) -> Iterator[tuple[str, bytes]]:
+    """By the name of their data file."""
+    if "deletionVectors" not in (table.protocol().reader_features or ()):
+        return
+    _copy([file for file in list_files(root).files if "/deletion_vector_" in file[0]], root, copy)
+    for batch in map(pa.record_batch, table.deletion_vectors()):
+        for uri, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
+            bits = np.packbits(~kept.values.to_numpy(zero_copy_only=False))
+            yield unquote(uri).rpartition(f"/{os.path.basename(copy)}/")[2], zlib.compress(bits.tobytes())

@@ -14,19 +14,20 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .. import algorithms
+from ..algorithms.columns import align, display, union
+from ..algorithms.in_memory import InMemoryRun
+from ..algorithms.model import Model
+from ..algorithms.numeric.threads import CORES, one_blas_thread
+from ..algorithms.registry import algorithm_class, make_algorithm
 from ..common.errors import SihdError
-from .base import Rows
-from .columns import Columns, align, display, union
-from .data_frames import as_features
-from .in_memory import InMemoryRun
-from .model import Model
-from .numeric.threads import CORES, one_blas_thread
-from .registry import algorithm_class, make_algorithm
+from ..transforms.io.readers.data_frames import FrameReader, Group
 
 _COMMON = {"n_clusters": None, "features": "raw", "half_life": None, "random_state": 0}
 _DOC = """{method}
 
-`X` is an array or a data frame, with NaN for holes. A frame may hold text. Each `partial_fit` is a window.
+`X` is an array, or a pandas, polars or Arrow frame, which is read as the command reads a file. Each `partial_fit` is
+a window.
 
 Args:
     n_clusters: how many clusters to find. None lets the algorithm choose
@@ -44,6 +45,7 @@ Attributes:
     cluster_centers_: in the units of `columns_`
     subspaces_: each cluster's defining columns, most telling first
     stability_: from 0 to 1, how well other partitions of the rows agree on the cluster. Only the default measures it
+    feature_names_in_: the columns of the last frame fitted, which an array's are then taken to be
     events_, notes_: what changed in the last window, and what the algorithm says of it, such as what it left out
 
 Example:
@@ -71,14 +73,15 @@ class Estimator(ClusterMixin, BaseEstimator):
     def partial_fit(self, X: ArrayLike, y: object = None, sources: Sequence[object] | None = None) -> Self:
         states, stream = dict(getattr(self, "source_states_", {})), getattr(self, "stream_state_", None)
         run = InMemoryRun(self._model(), states, stream)
-        columns, values = self._features(X)
-        groups = _by_source(columns, values, sources, run.stream.window + 1 if run.stream else 0)
+        groups, columns, notes, reader = self._reader().read(X, sources, run.stream.window + 1 if run.stream else 0)
         with one_blas_thread():
             labelled = run.learn([rows for rows, _ in groups], _each)
         stream = run.stream
         assert stream is not None
-        self.source_states_, self.stream_state_, self.n_features_in_ = run.states, stream, np.shape(X)[1]
-        self.notes_ = sorted(run.notes)
+        self.source_states_, self.stream_state_, self.n_features_in_ = run.states, stream, len(reader.names)
+        self.reader_, self.notes_ = reader, sorted(run.notes | notes)
+        if reader.is_named:
+            self.feature_names_in_ = np.array(reader.names, object)
         self.labels_, self.outlier_scores_ = _gathered(groups, labelled)
         found, order = stream.latest.clustering, np.argsort(stream.latest.numbers)
         # The default algorithm leaves out a column that has no cell, which would shift the others' places.
@@ -100,25 +103,19 @@ class Estimator(ClusterMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def _predict(self, X: ArrayLike, sources: Sequence[object] | None) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
         model, merged = self._model(), self.stream_state_.latest
-        groups = _by_source(*self._features(X), sources, merged.window + 1)
+        groups = self._reader().read(X, sources, merged.window + 1, learning=False).groups
         with one_blas_thread():
             labelled = _each(lambda g: model.predict(merged, self.source_states_.get(g[0].source), g[0]), groups)
         return _gathered(groups, labelled)
 
-    def _features(self, X: ArrayLike) -> tuple[Columns, np.ndarray]:
-        columns, values = as_features(X)
-        width = getattr(self, "n_features_in_", None)
-        if not hasattr(X, "columns") and width not in (None, len(columns)):  # named columns may come and go
-            raise SihdError(
-                f"X has {len(columns)} features, but {type(self).__name__} is expecting {width} features as input"
-            )
-        return columns, values
+    def _reader(self) -> FrameReader:
+        return getattr(self, "reader_", None) or FrameReader(type(self).__name__)
 
     def _model(self) -> Model:
         params = self.get_params()
@@ -146,21 +143,8 @@ def estimator_class(class_name: str, algorithm: str) -> type[Estimator]:
     hints = get_type_hints(kind, include_extras=True)
     own = "".join(f"\n    {name}: {hints[name].__metadata__[0]}" for name in defaults if name not in _COMMON)
     doc = _DOC.format(name=class_name, method=inspect.getdoc(kind), parameters=own)
-    members = {"__init__": __init__, "__module__": __package__, "__doc__": doc, "algorithm": algorithm}
+    members = {"__init__": __init__, "__module__": algorithms.__name__, "__doc__": doc, "algorithm": algorithm}
     return type(class_name, (Estimator,), members)
-
-
-Group = tuple[Rows, np.ndarray]  # a source's rows, and their places in X
-
-
-def _by_source(columns: Columns, values: np.ndarray, sources: Sequence[object] | None, window: int) -> list[Group]:
-    if sources is None:
-        return [(Rows("", window, columns, values), np.arange(len(values)))]
-    if len(sources) != len(values):
-        raise SihdError(f"there are {len(sources)} sources for {len(values)} rows")
-    names, codes, counts = np.unique(np.asarray(sources).astype(str), return_inverse=True, return_counts=True)
-    places = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
-    return [(Rows(str(name), window, columns, values[rows]), rows) for name, rows in zip(names, places, strict=True)]
 
 
 def _each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -2,8 +2,12 @@ import doctest
 import pickle
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import streams_in_memory
 from sklearn.base import clone
@@ -12,7 +16,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import KEYS, read, run, saved, small_fleet
+from sklearn.utils.estimator_checks import check_estimator
+from support import FIXTURES, KEYS, read, run, saved, small_fleet
 
 from sihd import algorithms
 from sihd.algorithms import SIHD, DenStream
@@ -61,6 +66,78 @@ def test_it_gives_what_the_job_gives(tmp_path):
         window = rows[start : start + 360]
         model.partial_fit(window.drop(columns=["id", "device", "at", "mode"]), sources=window["device"])
         assert model.labels_.tolist() == job[window["id"].astype(str)].tolist()
+
+
+def test_it_passes_scikit_learns_own_checks():
+    results = check_estimator(SIHD(), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 30
+
+
+@pytest.fixture(scope="module")
+def pumps():
+    """Six sensors with holes, and the model that pandas' floats give."""
+    sensors = pd.read_csv(FIXTURES / "exports/fleet.csv")[["temp", "press", "flow", "vib", "amps", "rpm"]]
+    model = SIHD().fit(sensors)
+    assert len(model.clusters_) == 3 and sensors.isna().any().all()
+    return sensors, model
+
+
+def test_an_array_and_a_frame_stand_for_each_other(pumps):
+    sensors, model = pumps
+    labels = model.predict(sensors).tolist()
+    assert model.feature_names_in_.tolist() == list(sensors) and {*labels} >= {0, 1, 2}
+    with pytest.warns(UserWarning, match="X does not have valid feature names, but SIHD was fitted with feature"):
+        assert model.predict(sensors.to_numpy()).tolist() == labels
+    plain = clone(model).fit(sensors).fit(sensors.to_numpy())
+    assert not hasattr(plain, "feature_names_in_") and adjusted_rand_score(plain.labels_, model.labels_) == 1
+    with pytest.warns(UserWarning, match="X has feature names, but SIHD was fitted without feature names"):
+        assert plain.predict(sensors).tolist() == plain.predict(sensors.to_numpy()).tolist()
+    with pytest.raises(ValueError, match="none of the columns that were fitted"):
+        model.predict(sensors.add_prefix("other_"))
+
+
+FORMS = {
+    "polars": lambda X: pl.from_arrow(pa.table(X)),
+    "Arrow": pa.table,
+    "pd.NA": lambda X: X.fillna(-999).replace(-999, pd.NA),
+    "nullable": lambda X: X.convert_dtypes(),
+    "Decimal": lambda X: X.map(lambda cell: Decimal(str(cell))),
+    "NAN": lambda X: X.astype(object).where(X.notna(), "NAN"),
+    "a status word": lambda X: X.astype(object).where(X.notna(), "Bad Input"),
+    "decimal commas": lambda X: X.map(lambda cell: str(cell).replace(".", ",")),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_frame_gives_what_floats_give(pumps, form):
+    sensors, model = pumps
+    other = SIHD().fit(FORMS[form](sensors))
+    assert other.labels_.tolist() == model.labels_.tolist()
+    assert (other.feature_names_in_.tolist(), other.columns_) == (list(sensors), sorted(sensors))
+    assert other.predict(FORMS[form](sensors.iloc[:, ::-1])).tolist() == model.predict(sensors).tolist()
+
+
+def test_masked_cells_and_objects_in_an_array(pumps):
+    values = pumps[0].to_numpy()
+    masked, expected = np.ma.masked_equal(np.nan_to_num(values, nan=-999), -999), SIHD().fit_predict(values).tolist()
+    for form in (masked, masked.astype(object), values.astype(str), np.where(masked.mask, None, values).tolist()):
+        assert SIHD().fit_predict(form).tolist() == expected
+
+
+def test_a_frames_columns_become_features_as_a_files_do(pumps, tmp_path):
+    frame = pd.read_csv(FIXTURES / "exports/fleet.csv").reset_index()
+    frame = frame.assign(spare=np.nan, gear=np.where(frame["temp"] > 50, "2", "low"))
+    model = SIHD().fit(frame.drop(columns="device"), sources=frame["device"])
+    assert model.columns_ == sorted([*pumps[0], "gear=2", "gear=low", "spare"])
+    assert "index is a row counter, so it is not a feature" in model.notes_
+    run(saved(frame, tmp_path / "in.parquet"), tmp_path / "out", "--source_column", "device")
+    job = read(tmp_path / "out", "assignments").set_index("id")["cluster"]
+    assert model.labels_.tolist() == job[frame.index.astype(str)].tolist()
+    hot = frame.query("temp > 50")[:3].assign(gear=2)
+    assert model.predict(hot).tolist() == model.labels_[hot.index].tolist()
+    assert model.predict(pd.DataFrame({"temp": [None]})).tolist() == [-1]
+    with pytest.raises(ValueError, match=r"no column of X is a usable feature: .*index is a row counter"):
+        SIHD().fit(frame[["index"]])
 
 
 def test_it_needs_no_beam():
