@@ -11,6 +11,7 @@ import numpy as np
 
 from .base import NOISE, Algorithm, Clustering, Learnt, Offsets, Record, Rows, Summary, stable_hash
 from .columns import Columns
+from .impute.panel import Panel
 from .moments import SubspaceMoments
 from .monitor import Monitor
 from .monitor.alerts import Alert, Excused, FleetWatch, excused_places, shares_known
@@ -40,6 +41,7 @@ class WindowClusters(Record):
     offsets: Offsets | None = None  # that `clustering` is measured from. None in format 1, which took none out
     alerts: tuple[Alert, ...] = ()
     excused: Excused = field(default_factory=dict)
+    panel: Panel | None = None  # for the imputer, on the way to relabelling
 
     @property
     def centres(self) -> np.ndarray:
@@ -72,6 +74,7 @@ class StreamState(Record):
     history: History | None  # of an algorithm without a catalogue, as is `earlier`
     earlier: tuple[Summary, ...]  # each about its own
     fleet: FleetWatch | None = None
+    panel: Panel | None = None  # its latest rows
 
     @property
     def window(self) -> int:

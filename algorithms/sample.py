@@ -12,6 +12,7 @@ import numpy as np
 
 from .base import Record, Summary, stable_hash
 from .extremes import extremes
+from .impute.panel import Panel
 from .monitor.reports import Report, gathered
 
 BUDGET_BYTES = 24 << 20  # two thirds for whole summaries, and the rest for brief ones. Extremes get a third more
@@ -23,7 +24,7 @@ def array_bytes(value: object) -> int:
     if isinstance(value, np.ndarray):
         return value.nbytes
     if isinstance(value, Sample):
-        return sum(value.costs)
+        return sum(value.costs) + array_bytes(value.panel)
     if isinstance(value, Record):
         return sum(map(array_bytes, vars(value).values()))
     if isinstance(value, dict):
@@ -51,6 +52,7 @@ class Sample(Record):
     rows: int = 0  # of all sources, kept or not. This and the next are 0 unless it keeps extremes
     brief_cost: int = 0  # the greatest
     reports: tuple[Report, ...] = ()  # of all sources, for the alerts
+    panel: Panel | None = None  # for the imputer
 
     @staticmethod
     def of(summary: Summary, brief: Summary | None = None, *, keep_extremes: bool = False) -> Sample:
@@ -82,7 +84,8 @@ class Sample(Record):
             kept += [entries[place].in_brief() for place in sorted(places) if place >= len(kept)]
         summaries, priorities, costs, briefs = zip(*kept, strict=True)
         window, reports = max(s.window for s in samples), gathered(r for s in samples for r in s.reports)
-        return Sample(window, summaries, priorities, costs, cutoff, brief_from, briefs, rows, brief_cost, reports)
+        merged = Sample(window, summaries, priorities, costs, cutoff, brief_from, briefs, rows, brief_cost, reports)
+        return replace(merged, panel=Panel.merge(s.panel for s in samples))
 
     def weighted(self) -> list[Summary]:
         """The summaries. Those kept by hash stand for the sources left out too, and an extreme only for itself."""

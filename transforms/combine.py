@@ -9,7 +9,7 @@ import apache_beam as beam
 from apache_beam.typehints.decorators import with_input_types, with_output_types
 
 from ..algorithms.base import Record
-from ..algorithms.sample import BUDGET_BYTES, Sample
+from ..algorithms.sample import BUDGET_BYTES, Sample, array_bytes
 from .coders import RecordCoder
 
 
@@ -29,7 +29,7 @@ class SampleSummaries(beam.CombineFn):
 
     def add_input(self, accumulator: SampleAccumulator, sample: Sample) -> SampleAccumulator:
         accumulator.samples.append(sample)
-        accumulator.cost += sum(sample.costs)
+        accumulator.cost += array_bytes(sample)
         return self.compact(accumulator) if accumulator.cost > 2 * BUDGET_BYTES else accumulator
 
     def merge_accumulators(self, accumulators: Iterable[SampleAccumulator]) -> SampleAccumulator:
@@ -43,7 +43,7 @@ class SampleSummaries(beam.CombineFn):
         if len(accumulator.samples) < 2:
             return accumulator
         sample = Sample.merge(accumulator.samples)
-        return SampleAccumulator([sample], sum(sample.costs))
+        return SampleAccumulator([sample], array_bytes(sample))
 
     def extract_output(self, accumulator: SampleAccumulator) -> Sample:
         # The direct runner may fire a window again, with nothing in it.

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..base import Record
 from ..columns import Columns, align, is_indicator
+from ..impute.similar_rows import Space, fill
 from . import thresholds as t
-from .neighbours import distances, fill, nearest, squares
+from .neighbours import squares
 from .projection import principal_axes, pulled_in
 from .reservoir import Reservoir
 from .scaling import Scale, moments, patched, robust_scale, with_holes
@@ -88,7 +89,7 @@ def local_scatter(points: np.ndarray) -> np.ndarray:
     probes = np.arange(len(points))[:: -(-len(points) // _PROBES)]
     square = squares(points[probes], points)
     square[np.arange(len(probes)), probes] = np.inf
-    count = min(t.DONORS, len(points) // 8 + 1, len(points) - 1)
+    count = min(t.LOCAL_STEPS, len(points) // 8 + 1, len(points) - 1)
     steps = (points[probes, None] - points[np.argpartition(square, count)[:, :count]]).reshape(-1, points.shape[1])
     steps = pulled_in(steps, t.PULL)
     return steps.T @ steps / max(len(steps), 1)
@@ -141,10 +142,8 @@ def _completed(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     mean = patched(moments(scaled)[1])
     scaled = scaled - mean
     if scaled.shape[1] <= t.LOCAL_AXES:
-        # A row that lacks the same columns, as one of the same source does, is no donor.
-        lacks = (holes & ~holes.all(0)).astype(np.float32)
-        distance = distances(scaled) + (lacks * (1e3 / np.maximum(lacks.sum(1, keepdims=True), 1))) @ lacks.T
-        scaled = fill(scaled, nearest(distance, 2 * t.DONORS))
+        centre, deviations = np.zeros_like(mean[0]), 4 * scaled  # a range is about four deviations
+        scaled = fill(scaled, space=Space(centre, centre + 1, deviations))
     filled = patched(scaled)
     for _ in range(4 if np.isnan(scaled).any() else 0):
         axes = principal_axes(filled, int(np.clip(scaled.shape[1] // 4, 1, t.LOCAL_AXES // 2)), rng)

@@ -8,10 +8,12 @@ from itertools import compress
 import numpy as np
 
 from ..base import Record, Rows, Summary
-from ..columns import Columns, align
+from ..columns import Columns
+from ..impute.donors import Donors, with_rows
+from ..impute.similar_rows import Space, fill
 from . import thresholds as t
 from .examples import Examples, thinned
-from .neighbours import distances, fill, nearest, squares
+from .neighbours import squares
 from .projection import principal_axes
 from .scaling import Scale, patched, some, with_holes
 from .source_frame import SourceFrame, updated
@@ -21,10 +23,9 @@ _USUAL_ROWS = 64  # tell what is a spike, and twice as many set the axes
 
 @dataclass(frozen=True)
 class SourceHistory(Record):
-    LEVELS = ("rows", "frame")
+    LEVELS = ("donors", "frame")
 
-    columns: Columns
-    rows: np.ndarray  # a faded sample, as observed
+    donors: Donors | None
     frame: SourceFrame
 
 
@@ -55,56 +56,41 @@ def learn(
     if not is_small and (sent := ~missing.all(0)).any() and not sent.all():  # an empty column counts as an absent one
         values, missing = values.compress(sent, axis=1), missing.compress(sent, axis=1)
         columns = tuple(compress(columns, sent.flat))
-    past = align(history.rows, history.columns, columns) if history else values[:0]
-    known = np.concatenate((past, values))
+    donors = history and history.donors
+    known = np.concatenate((values, donors.on(columns))) if donors else values
     usual = known if len(known) <= _USUAL_ROWS else known[some(len(known), _USUAL_ROWS, rng)]
     frame = updated(history and history.frame, columns, values, usual)
-    history = SourceHistory(columns, known[_faded_sample(len(past), len(values), frame.rows, rng)], frame)
+    history = SourceHistory(
+        with_rows(donors, Rows(rows.source, rows.window, columns, values), rng, t.HISTORY_ROWS), frame
+    )
 
     filled, holes, novelty = values, np.packbits(missing, axis=1), np.ones(len(values), np.float32)
     if not is_small:
-        points = _coordinates(known, frame, rng)
+        bend = 1 / np.fmax(4 * frame.deviation, np.float32(1e-30))
+        scale = Scale(frame.mean, bend, np.ones_like(bend))
+        points = _coordinates(scale(known), rng)
         if missing.any():
-            filled, points = _filled(known, points, len(past))
+            filled = fill(known, len(values), Space(frame.mean, frame.deviation, points))
+            if len(columns) <= t.LOCAL_AXES:
+                points[: len(values)] = scale(filled)
             filled[missing.all(1)] = np.nan  # an empty row has no neighbours
-        novelty = _novelty(patched(points), len(past), rng)
+        novelty = _novelty(patched(points), len(values), rng)
     examples = Examples(holes, frame, novelty, novelty / (1 - rng.random(len(values), np.float32)))
     summary = Summary(rows.source, rows.window, columns, np.ones(len(values)), filled, values[:0].copy(), examples)
     summary = thinned(summary, max(t.SUMMARY_ROWS[0], min(t.SUMMARY_CELLS // len(columns), t.SUMMARY_ROWS[1])))
     return history, summary, FilledRows(columns, filled, None if filled is values else holes, frame)
 
 
-def _faded_sample(past: int, new: int, rows: float, rng: np.random.Generator) -> np.ndarray:
-    """Places among the past rows and the new, each in proportion to the `rows` that they stand for."""
-    if past + new <= t.HISTORY_ROWS:
-        return np.arange(past + new)
-    fresh = min(max(round(t.HISTORY_ROWS * new / rows), t.HISTORY_ROWS - past, 1), new, t.HISTORY_ROWS)
-    return np.concatenate((rng.permutation(past)[: t.HISTORY_ROWS - fresh], past + rng.permutation(new)[:fresh]))
-
-
-def _coordinates(values: np.ndarray, frame: SourceFrame, rng: np.random.Generator) -> np.ndarray:
-    """Narrow rows scaled, holes and all. Wide ones on their leading axes, where a hole counts as the mean."""
-    bend = 1 / np.fmax(4 * frame.deviation, np.float32(1e-30))
-    scaled = Scale(frame.mean, bend, np.ones_like(bend))(values)
+def _coordinates(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Narrow rows as they are, holes and all. Wide ones on their leading axes, where a hole counts as the mean."""
     if scaled.shape[1] <= t.LOCAL_AXES:
         return scaled
     scaled = patched(scaled)
     return scaled @ principal_axes(scaled[some(len(scaled), 2 * _USUAL_ROWS, rng)], t.LOCAL_AXES, rng)
 
 
-def _filled(known: np.ndarray, points: np.ndarray, past: int) -> tuple[np.ndarray, np.ndarray]:
-    """The new rows filled from their nearest, among the past rows and those about them in time. Then all points."""
-    parts, places, is_holed = [], [points[:past]], np.isnan(points).any()
-    for chunk in np.array_split(np.arange(past, len(known)), -(-(len(known) - past) // t.CHUNK_ROWS)):
-        rows = slice(None) if len(chunk) + past == len(known) else np.concatenate((np.arange(past), chunk))
-        near = nearest(distances(points[rows]), t.DONORS + 3)
-        parts.append(fill(known[rows], near)[past:])
-        places.append((fill(points[rows], near) if is_holed else points[rows])[past:])
-    return parts[0] if len(parts) == 1 else np.vstack(parts), np.vstack(places)
-
-
-def _novelty(points: np.ndarray, past: int, rng: np.random.Generator) -> np.ndarray:
-    """Each new row's squared distance from the source's usual rows, plus the mean of those."""
-    usual = points[:past] if past >= t.HISTORY_ROWS else points[some(len(points), t.HISTORY_ROWS, rng)]
-    square = np.partition(squares(points[past:], usual), 1, axis=1)[:, 1].clip(min=0)
+def _novelty(points: np.ndarray, new: int, rng: np.random.Generator) -> np.ndarray:
+    """Of the first `new` rows: the squared distance from the source's usual rows, plus the mean of those."""
+    usual = points[new:] if len(points) - new >= t.HISTORY_ROWS else points[some(len(points), t.HISTORY_ROWS, rng)]
+    square = np.partition(squares(points[:new], usual), 1, axis=1)[:, 1].clip(min=0)
     return square + square.mean() + 1e-12

@@ -1,4 +1,4 @@
-"""Nearest rows by partial distance, and the fills that they give."""
+"""Nearest rows."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..numeric.jit import vector_kernel
-from . import thresholds as t
-from .scaling import frozen, patched
 
 _BLOCK = 32
 
@@ -17,18 +15,6 @@ def squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Squared distances between complete rows."""
     left = np.column_stack((a, np.einsum("ij,ij->i", a, a), np.ones(len(a), a.dtype)))
     return left @ np.column_stack((-2 * b, np.ones(len(b), b.dtype), np.einsum("ij,ij->i", b, b))).T
-
-
-def partial_squares(points: np.ndarray) -> np.ndarray:
-    """Mean squared gap over the columns that both rows have, drawn towards the usual gap when those are few."""
-    seen = (~np.isnan(points)).astype(np.float32)
-    known = patched(points)
-    total = np.hstack((known * known, seen, known)) @ np.hstack((seen, known * known, -2 * known)).T
-    common = seen @ seen.T
-    usual = 2 * float((known * known).sum()) / max(float(seen.sum()), 1)
-    total += (seen.sum(1)[:, None] - common) * np.float32(0.1 * usual)
-    total[common == 0] = np.inf
-    return total / np.maximum(common, 1)
 
 
 @vector_kernel
@@ -66,32 +52,3 @@ def nearest(distance: np.ndarray, count: int) -> Neighbours:
     index, square = np.repeat(np.arange(size), count).reshape(size, count), np.full((size, count), np.inf, np.float32)
     _nearest(distance, index, square)
     return Neighbours(index, np.maximum(square, 0))
-
-
-def distances(points: np.ndarray) -> np.ndarray:
-    return partial_squares(points) if np.isnan(points).any() else squares(points, points)
-
-
-@vector_kernel
-def _fill(values: np.ndarray, index: np.ndarray, donors: int, out: np.ndarray) -> None:
-    columns, zero, one = values.shape[1], np.float32(0), np.float32(1)
-    total, found = np.empty(columns, np.float32), np.empty(columns, np.float32)
-    for row in range(len(values)):
-        for column in range(columns):
-            total[column] = found[column] = zero
-        for donor in index[row]:
-            for column in range(columns):
-                x = values[donor, column]
-                take = (x == x) & (found[column] < np.float32(donors))
-                total[column] += x if take else zero
-                found[column] += one if take else zero
-        for column in range(columns):
-            x = values[row, column]
-            out[row, column] = x if x == x else total[column] / found[column]
-
-
-def fill(values: np.ndarray, near: Neighbours) -> np.ndarray:
-    """Each hole gets the mean of the nearest rows that have the cell, or stays a hole if none has."""
-    out = np.empty(values.shape, np.float32)
-    _fill(frozen(values), near.index, t.DONORS, out)
-    return out

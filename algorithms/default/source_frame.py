@@ -8,9 +8,11 @@ import numpy as np
 
 from ..base import Record
 from ..columns import Columns, align
+from ..impute.donors import FADE
 from ..numeric.jit import vector_kernel
-from . import thresholds as t
 from .scaling import frozen, moments
+
+_MEASURED_ROWS = 512  # of a window, at most
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,10 @@ class SourceFrame(Record):
 
 def updated(old: SourceFrame | None, columns: Columns, values: np.ndarray, usual: np.ndarray) -> SourceFrame:
     """The faded union of the past and these rows, in which a spike counts as lying just beyond the `usual` rows."""
-    _, (mean,), (deviation,) = moments(_fenced(frozen(values[:: -(-len(values) // t.CHUNK_ROWS)]), frozen(usual)))
+    _, (mean,), (deviation,) = moments(_fenced(frozen(values[:: -(-len(values) // _MEASURED_ROWS)]), frozen(usual)))
     if old is None:
         return SourceFrame(columns, len(values), mean, deviation)
-    rows = t.HISTORY_FADE * old.rows + len(values)
+    rows = FADE * old.rows + len(values)
     old_mean, old_deviation = (frozen(align(part, old.columns, columns)) for part in (old.mean, old.deviation))
     _blend(old_mean, old_deviation, mean, deviation, len(values) / rows)
     return SourceFrame(columns, rows, mean, deviation)

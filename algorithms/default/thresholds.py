@@ -2,10 +2,7 @@
 
 # A source's window
 HISTORY_ROWS = 32  # that a source keeps of its past
-HISTORY_FADE = 0.9  # what is left of a source's past after each of its windows
-DONORS = 5  # nearest rows whose mean fills a hole
 LOCAL_AXES = 32  # on which a source's rows are compared
-CHUNK_ROWS = 512  # among which donors are sought
 SUMMARY_ROWS = (320, 2048)  # that a source sends, when its rows are wide and narrow
 SUMMARY_CELLS = 1 << 20  # which set the number between those
 BRIEF_ROWS = 8  # that it sends when there are too many sources
@@ -30,6 +27,7 @@ RELATED = 0.4  # a discrete column counts only if it has this correlation with a
 ONE_WAY = 0.9  # a column is a meter if its rises outnumber its falls, or the reverse, by this share of both
 AXES = 80  # principal axes
 PULL = 3.0  # in a covariance, no vector counts as longer than this many times the median
+LOCAL_STEPS = 5  # from each point to its nearest, which show the noise
 SHRINKAGE = 1.0  # of a covariance of noise, in its mean variance, before it is inverted
 
 # Aligning sources

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .neighbours import WILD, DonorPool
+from .neighbours import WILD, DonorPool, standardised
 
 _BLOCK_COLUMNS = 768  # wider tables are regressed in blocks of related columns, which keeps the cost linear
+_QUICK_COLUMNS = 128  # the same for `from_others`, whose blocks are of adjacent columns
 _ROUNDS = 2
 _STEPS = 2
 _TRUST = 1.8  # in the regression over the neighbours, when their variances are equal
@@ -19,7 +20,8 @@ def refine(pool: DonorPool, estimate: np.ndarray, deviation: np.ndarray) -> np.n
     for block in np.array_split(columns, len(columns) // _BLOCK_COLUMNS + 1):
         if len(block) < 2:
             continue
-        given, scale = pool.standard.take(block, axis=1), pool.scale[block]
+        scale = pool.scale[block]
+        given = standardised(pool.values.take(block, axis=1), pool.centre[block], scale)
         with np.errstate(over="ignore"):
             start = (estimate.take(block, axis=1) - pool.centre[block]) / scale
             variance = np.fmin(np.square(deviation.take(block, axis=1) / scale), WILD**2)
@@ -28,6 +30,20 @@ def refine(pool: DonorPool, estimate: np.ndarray, deviation: np.ndarray) -> np.n
         change = _blend(start, variance, (np.abs(given) < WILD).astype(np.float32)) - start
         refined[:, block] += np.where(tame & np.isfinite(change), change, 0) * scale
     return refined
+
+
+def from_others(values: np.ndarray, missing: np.ndarray, ridge: float) -> np.ndarray:
+    """Each cell of centred columns from the rest of its row, in one round. `values` has a first guess in each hole."""
+    rows, width = values.shape
+    blocks = np.array_split(np.arange(width), width // _QUICK_COLUMNS + 1)
+    return np.hstack([
+        _conditional_means(
+            values.take(block, axis=1),
+            missing.take(block, axis=1).astype(np.float32),
+            np.full(len(block), 0.05 * rows + ridge * len(block)),
+        )
+        for block in blocks
+    ])  # fmt: skip
 
 
 def _blend(start: np.ndarray, variance: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ import numpy as np
 from ...common.errors import SihdError
 from ..base import NOISE, Algorithm, Clustering, Learnt, Record, Rows, Summary
 from ..columns import Columns, align, union
-from ..impute import Donors, fill, with_rows
+from ..impute.donors import Donors, with_rows
+from ..impute.similar_rows import fill
 from .geometry import assign, look_up, moments, partial_assign
 from .merging import Anchors, PieceDetail, merge_pieces, place_pieces
 from .scaling import SAMPLE, UnitScale, draw, fit_scale, measure_grain
@@ -177,7 +178,8 @@ def _complete(donors: Donors, rows: Rows, columns: Columns, given: np.ndarray) -
     """The filled cells of the rows and columns that have any, and masks of those rows and columns."""
     if not np.isnan(given.min()):
         return np.require(given, np.float32, ["C", "W"]), np.ones(len(given), bool), np.ones(len(columns), bool)
-    values = align(fill(donors, rows), rows.columns, columns)
+    filled = fill(np.concatenate((rows.values, donors.on(rows.columns))), len(rows.values))
+    values = align(filled, rows.columns, columns)
     usable = np.isfinite(rows.values).sum(axis=1) > 0
     known = np.isfinite(values[usable]).sum(axis=0) > 0
     values = np.require(_select(values, usable, known), np.float32, ["C", "W"])

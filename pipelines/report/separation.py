@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...algorithms.base import NOISE, Rows
-from ...algorithms.impute import fill
+from ...algorithms.base import NOISE
+from ...algorithms.impute.similar_rows import fill
 
 FEWEST = 5  # sampled rows, under which a cluster is not judged
 _ROWS = 1500
@@ -65,7 +65,7 @@ def _distances(points: np.ndarray, own: np.ndarray, weight: np.ndarray) -> np.nd
 def flat_map(points: np.ndarray, clusters: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """[row, 2]: the rows' shadow on a plane. It is linear, so it can hide a gap but cannot bend rows apart."""
     points = np.ascontiguousarray(points[:, weight > 0].clip(-_FARTHEST, _FARTHEST), np.float32)
-    filled = fill(None, Rows("", 0, tuple(map("{:06}".format, range(points.shape[1]))), points))
+    filled = fill(points)
     points = np.nan_to_num(filled) * np.sqrt(weight[weight > 0])
     points = np.pad(points - points.mean(axis=0), ((0, 0), (0, 2)))
     numbers, counts = np.unique(clusters[clusters != NOISE], return_counts=True)

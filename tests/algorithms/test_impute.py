@@ -4,12 +4,19 @@ from sklearn.impute import KNNImputer
 
 from sihd.algorithms.base import Rows
 from sihd.algorithms.columns import indicator
-from sihd.algorithms.impute import fill, impute, remember
+from sihd.algorithms.impute import impute, remember, similar_rows
 from sihd.algorithms.impute.regression import _conditional_means
 from sihd.transforms.state.codec import pack, unpack
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 nan = np.nan
+
+
+def fill(donors, rows):
+    earlier = donors.on(rows.columns) if donors else rows.values[:0]
+    return similar_rows.fill(np.concatenate((rows.values, earlier)), len(rows.values))
+
+
 both = pytest.mark.parametrize("method", [fill, lambda *given: impute(*given).values], ids=["fill", "impute"])
 
 
@@ -117,7 +124,7 @@ def test_an_unfilled_cell_has_no_interval_and_complete_rows_have_none_at_all():
     found = impute(None, rows_of([[1, nan, nan], [2, 5, nan]]))
     assert np.array_equal([found.low, found.high], [[5, nan, nan]] * 2, equal_nan=True)
     complete = rows_of(factors(5, 3))
-    assert fill(None, complete) is complete.values and impute(None, complete).low.shape == (0,)
+    assert np.array_equal(fill(None, complete), complete.values) and impute(None, complete).low.shape == (0,)
 
 
 @both

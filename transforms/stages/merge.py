@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from ...algorithms.base import Record
@@ -19,8 +19,10 @@ class MergeStage:
     expiry = None  # cluster numbers outlast any silence
 
     def advance(self, state: StreamState | None, samples: Sequence[Sample]) -> tuple[StreamState, list[WindowClusters]]:
-        state = self.settings.model.conclude(state, Sample.merge(samples))
-        return state, [state.latest]
+        sample = Sample.merge(samples)
+        panel = sample.panel and sample.panel.after(state and state.panel)
+        state = self.settings.model.conclude(state, sample)
+        return replace(state, panel=panel and panel.latest()), [replace(state.latest, panel=panel)]
 
     def late(self, sample: Sample) -> list[Record]:
         return []  # a summary holds no rows: its source's rows are labelled without it

@@ -24,6 +24,7 @@ from ..rows.block import TIME
 from ..settings.job import Settings
 from .alerts_table import alerts_table
 from .cluster_tables import cluster_tables
+from .filled_tables import filled_tables
 from .options import GraphOptions
 from .source import SourceWindow
 
@@ -44,7 +45,7 @@ class RelabelStage:
         merged, sources = _separated(records)
         yield from (labelled(self.settings, source, merged) for source in sources)
         if merged is not None and shard == 0:
-            yield merged
+            yield replace(merged, panel=None)
 
     def gather(self, records: Iterable[Record]) -> list[WindowOutput]:
         merged, sources = _separated(records)
@@ -68,10 +69,12 @@ def labelled(settings: Settings, source: SourceWindow, merged: WindowClusters | 
         return replace(source, local=None, cluster=cluster, score=score, scores=None)
     with one_blas_thread():
         cluster, score = settings.model.label(merged, source.local)
+        extras = filled_tables(source.filling, merged.panel, settings.emit) if source.filling else source.extras
     moments = settings.model.moments(merged, source.local, cluster)
     scores = source.scores and settings.model.scored(merged, source.local, score, source.source, source.scores)
     score = scores.score if scores else score
-    return replace(source, local=None, cluster=cluster, score=score, scores=scores, moments=moments)
+    source = replace(source, local=None, filling=None, extras=extras)
+    return replace(source, cluster=cluster, score=score, scores=scores, moments=moments)
 
 
 def window_output(

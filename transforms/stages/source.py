@@ -10,15 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from ...algorithms.base import Record, Rows
-from ...algorithms.columns import display, is_indicator
-from ...algorithms.impute import Donors, Imputed, impute, remember
+from ...algorithms.impute import impute, remember
+from ...algorithms.impute.donors import Donors
+from ...algorithms.impute.panel import Panel
 from ...algorithms.moments import SubspaceMoments
 from ...algorithms.monitor.scores import RowScores
 from ...algorithms.monitor.source import SourceWatch
 from ...algorithms.offsets import Centred
 from ...algorithms.sample import Sample
 from ...algorithms.scores import Probe
-from ..features.encoding import ColumnTypes, count_missing, encode, filled_table
+from ..features.encoding import ColumnTypes, count_missing, encode
 from ..features.long_form import is_unjoined, pivot
 from ..features.views import join_views
 from ..io.diagnostics import DiagnosticSample, diagnostic_sample
@@ -28,6 +29,7 @@ from ..rows.rejects import LATE, reject
 from ..rows.windows import Part
 from ..settings.job import Settings
 from ..state.checkpoint import kept_until
+from .filled_tables import Filling
 from .options import Repeats
 
 _DISPLACED = "displaced: a greater reading has the same source, time and sensor"
@@ -64,6 +66,7 @@ class SourceWindow(Record):
     moments: SubspaceMoments | None = None
     units: dict[str, str] = field(default_factory=dict)
     scores: RowScores | None = None  # against the source's past, until relabelling adds the fleet's view
+    filling: Filling | None = None  # until relabelling turns it into `extras`
 
 
 class PreparedRows(NamedTuple):
@@ -98,10 +101,14 @@ class SourceStage:
         state = replace(state, model=learnt, watch=watch)
         probe, notes = model.probe(rows) if self.settings.layout.label_column else None, source_window.notes
         source_window = replace(source_window, local=local, notes=notes + summary.notes, probe=probe, scores=scores)
+        sample = model.sample(summary, report)
         if self.settings.emit:
-            source_window = replace(source_window, extras=self._extras(block, rows, impute(state.donors, rows)))
+            if self.settings.layout.source_from_file:  # with no clock, row n of each file is simultaneous
+                rows = replace(rows, times=block.times)
+            source_window = replace(source_window, filling=Filling(block, impute(state.donors, rows)))
             state = replace(state, donors=remember(state.donors, rows, model.rng("donors", source, window)))
-        return state, [*rejects, source_window, model.sample(summary, report)]
+            sample = replace(sample, panel=Panel.of(rows))
+        return state, [*rejects, source_window, sample]
 
     def resume(self, state: SourceState | None, window: int) -> SourceState:
         """The state that a window starts from: a new one, if the source has been silent for too long."""
@@ -149,25 +156,6 @@ class SourceStage:
         if self.repeats == "drop":
             return kept, {"redelivered": len(repeats)}, []
         return kept, {}, [reject(repeats, "duplicate: the same id, source, time and cells as another row")]
-
-    def _extras(self, block: Block, rows: Rows, imputed: Imputed) -> dict[str, pa.Table]:
-        extras, ids = {}, block.keys["id"]
-        if "imputed" in self.settings.emit:
-            table = filled_table(block, rows.columns, imputed.values)
-            names = ["id (feature)" if name.lower() == "id" else name for name in table.column_names]
-            extras["imputed"] = table.rename_columns(names).add_column(0, "id", ids)
-        if "intervals" in self.settings.emit:
-            row, column = np.nonzero(np.isnan(rows.values))
-            filled = ~np.isnan(imputed.low) & ~is_indicator(rows.columns)[column]
-            row, column = row[filled], column[filled]
-            extras["intervals"] = pa.table({
-                "id": ids.take(row),
-                "column": pa.array(map(display, rows.columns)).take(column),
-                "value": imputed.values[row, column],
-                "low": imputed.low[filled],
-                "high": imputed.high[filled],
-            })  # fmt: skip
-        return extras
 
 
 def _pivoted(partial: Block) -> tuple[Block, dict[str, int], list[Rejects]]:

@@ -43,7 +43,7 @@ def source_history(state: object) -> object:
     """A source remembered its frame, and no rows."""
     if not isinstance(state, SourceFrame):
         return state
-    return SourceHistory(state.columns, np.zeros((0, len(state.columns)), np.float32), state)
+    return SourceHistory(None, state)
 
 
 def summary(fields: Fields) -> Fields:

@@ -18,6 +18,7 @@ from sihd.algorithms.default.partition import agreement
 from sihd.algorithms.default.reservoir import UNFAMILIAR, Reservoir
 from sihd.algorithms.default.scaling import Scale, frozen, moments, patched, quantiles, robust_scale
 from sihd.algorithms.default.voids import Voids
+from sihd.algorithms.impute.donors import FADE
 
 
 @pytest.fixture
@@ -99,7 +100,7 @@ def test_a_frame_has_the_moments_of_its_faded_past_and_its_new_rows(rng):
     past, new, columns = rng.random((70, 4), np.float32), 3 + 2 * rng.random((30, 4), np.float32), tuple("abcd")
     new[:, 3] = np.nan
     frame = source_frame.updated(source_frame.updated(None, columns, past, past), columns, new, new)
-    rows, weights = np.ma.masked_invalid(np.vstack((past, new))), np.repeat((t.HISTORY_FADE, 1), (70, 30))
+    rows, weights = np.ma.masked_invalid(np.vstack((past, new))), np.repeat((FADE, 1), (70, 30))
     mean = np.ma.average(rows, 0, weights)
     assert frame.rows == pytest.approx(weights.sum())
     np.testing.assert_allclose(frame.mean, mean, rtol=1e-5)
@@ -126,24 +127,6 @@ def test_nearest_rows_match_a_full_sort(rng):
     near = neighbours.nearest(neighbours.squares(points, points), 7)
     np.testing.assert_array_equal(near.index, square.argsort(1)[:, :7])
     np.testing.assert_allclose(near.square, np.sort(square)[:, :7], atol=1e-4)
-
-
-def test_partial_distance_uses_common_columns_and_needs_one():
-    points = np.array([[0, 1, np.nan], [3, 5, 7], [np.nan, np.nan, 2]], np.float32)
-    square = neighbours.partial_squares(points)
-    assert square[0, 1] == pytest.approx((9 + 16) / 2)
-    assert square[2, 1] == pytest.approx(25)
-    assert square[0, 2] == np.inf
-
-
-def test_a_fill_is_the_mean_of_the_nearest_rows_that_have_the_cell(rng):
-    values = holed(rng)
-    near = neighbours.nearest(neighbours.distances(values), 9)
-    expected = values.copy()
-    for row, column in np.argwhere(np.isnan(values)):
-        cells = values[near.index[row], column]
-        expected[row, column] = cells[~np.isnan(cells)][: t.DONORS].mean()
-    np.testing.assert_allclose(neighbours.fill(values, near), expected, atol=1e-6)
 
 
 def partitions(nodes):
