@@ -18,6 +18,7 @@ from .monitor.alerts import Alert, Excused, FleetWatch, excused_places, shares_k
 from .monitor.reports import Report
 from .monitor.scores import RowScores
 from .monitor.source import SourceWatch
+from .numeric.precision import compact
 from .offsets import centred, coarse_columns, is_far, moved, shift, stream_offsets, taken_out, unwrapped, wrapped
 from .papers.entropy import EntropyFeatures
 from .sample import BUDGET_BYTES, Sample
@@ -109,7 +110,8 @@ class Model:
 
     def watch(self, state: SourceWatch | None, rows: Rows) -> tuple[SourceWatch, RowScores, Report]:
         """The same window against the source's past: its new state, its rows' scores, and its report."""
-        return self.monitor.watch(state, self._mapped(rows))
+        rows = self._mapped(rows)
+        return self.monitor.watch(state, replace(rows, values=compact(rows.values)))
 
     def sample(self, summary: Summary, *reports: Report) -> Sample:
         sample = Sample.of(summary, self._method.brief(summary), keep_extremes=self.algorithm.SAMPLES_ROWS)

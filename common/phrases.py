@@ -15,3 +15,8 @@ def suggestion(word: str, known: Iterable[str], show: Callable[[str], str] = str
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shortened(text: str, length: int) -> str:
+    """Names that are alike tend to differ at their ends, so the middle goes."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[len(text) - (length - 1) // 2 :]}"

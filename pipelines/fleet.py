@@ -16,6 +16,10 @@ BORN, BORN_AT = "bearing_wear", 1 / 3
 DRIFTING, DRIFTS_FROM, DRIFTS_UNTIL = "heavy_load", 1 / 2, 3 / 4
 PAUSED, ENDS_AT, RETURNS_AT = "cleaning", 5 / 12, 5 / 6
 
+# The incident: its sensors, its start as a fraction of the run, its length, and its step in standard deviations.
+INCIDENT_COLUMNS = ("vibration_01_mm_s", "vibration_02_mm_s", "vibration_03_mm_s")
+_INCIDENT_AT, _INCIDENT_MS, _INCIDENT_STEP = 0.55, 720_000, 8
+
 _FAMILIES = (  # name, unit, usual value, standard deviation
     ("temperature", "c", 65.0, 6.0),
     ("pressure", "kpa", 420.0, 35.0),
@@ -40,10 +44,12 @@ def fleet(
     columns: int = 120,
     missing: float = 0.15,
     drift: bool = True,
+    incident: bool = False,
 ) -> pa.Table:
     """`rows` readings from each device in each ten-minute window, in time order, with the true `mode`.
 
     Each mode holds a few sensors near set points of its own. The others wander, those of a family together.
+    With `incident`, three vibration sensors of the second device read 8 standard deviations high for 12 minutes.
     """
     if min(sources, windows, rows, columns) < 1 or not 0 <= missing < 1:
         raise SihdError("a fleet needs at least one source, window, row and column, and a missing rate in [0, 1)")
@@ -63,10 +69,14 @@ def fleet(
         share = (progress + 1 / windows - DRIFTS_FROM) / (DRIFTS_UNTIL - DRIFTS_FROM)
         moved += _DRIFT * share.clip(0, 1) * (mode == MODES.index(DRIFTING))
 
+    elapsed = tick * _WINDOW_MS // rows
+    since = elapsed - round(_INCIDENT_AT * windows * _WINDOW_MS)
+    is_faulty = incident & (device == min(1, sources - 1)) & (since >= 0) & (since < _INCIDENT_MS)
+
     table = {
         "id": np.arange(len(mode)),
         "device": pa.array([f"pump-{index + 1:0{len(str(sources))}}" for index in range(sources)]).take(device),
-        "at": pa.array(_START_MS + tick * _WINDOW_MS // rows, pa.timestamp("ms", "UTC")),
+        "at": pa.array(_START_MS + elapsed, pa.timestamp("ms", "UTC")),
         "mode": pa.array([*MODES, OUTLIER]).take(mode),
     }
     shared = np.zeros(len(mode), np.float32)  # by the sensors of one family
@@ -82,10 +92,12 @@ def fleet(
             level[holding] = set_point[index, place] + moved[holding] + _HELD_SPREAD * own[holding]
         level[members[-1]] = rng.uniform(-5, 5, len(members[-1]))
         level += np.tile(calibration[sensor], windows * rows)
+        if (column := f"{name}_{number:02}_{unit}") in INCIDENT_COLUMNS:
+            level[is_faulty] += _INCIDENT_STEP
         holes = rng.random(len(mode), np.float32) < missing
         if missing and sources > 1 and family == len(_FAMILIES) - 1:
             holes[sources - 1 :: sources] = True  # the last device has no tachometers
-        table[f"{name}_{number:02}_{unit}"] = pa.array(usual + deviation * level, mask=holes)
+        table[column] = pa.array(usual + deviation * level, mask=holes)
     return pa.table(table)
 
 

@@ -21,7 +21,7 @@ from ..transforms.io.folder import EMPTY, NEXT, PRIVATE, SCRATCH, Folder, parque
 from ..transforms.io.receipt import Receipt
 from ..transforms.io.storage import absolute
 from ..transforms.io.tables import SCHEMAS, conformed, widest
-from ..transforms.settings.job import Settings
+from ..transforms.settings.job import EXTRAS, Settings
 from ..transforms.state.checkpoint import STATE, Checkpoint
 from ..transforms.state.codec import FORMAT, pack, unpack
 from .swap import swap_tables, table_files
@@ -185,18 +185,17 @@ class Ledger:
         self.commit()
         if afresh:
             self.folder.delete([*table_files(self.folder), *filter(self.folder.exists, [PAGE])])
-        for table in ("assignments", "clusters", "events", "alerts", "rejected", "diagnostics", *settings.emit):
-            if not self.folder.exists(name := f"{table}/{EMPTY}.parquet"):
-                self.folder.write_table(name, SCHEMAS[table].empty_table())
         self.upgrade_tables()
 
     def upgrade_tables(self) -> None:
-        """Give the files of an earlier release the columns that they lack, as nulls."""
+        """Make the tables that the folder lacks, and give the files of an earlier release new columns, as nulls."""
         for table, schema in SCHEMAS.items():
             if self.folder.exists(marker := f"{table}/{EMPTY}.parquet"):
                 known = self.folder.read_schema(marker)
                 if new := [column for column in schema if column.name not in known.names]:
                     self._conform(self.folder.list(table), pa.schema([*known, *new]))
+            elif table not in EXTRAS or table in self.settings.emit:
+                self.folder.write_table(marker, schema.empty_table())
 
     def table(self, name: str) -> pa.Table:
         return pa.concat_tables(self.folder.read_table(file) for file in self.folder.list(name) if window_of(file))

@@ -14,11 +14,14 @@ from ..common.errors import TooManyRejected
 from ..common.phrases import counted
 from ..runners.terminal import display
 from ..transforms.io.folder import UNDATED, Folder, window_of
+from ..transforms.io.notices import notices
+from ..transforms.streaming.counters import ALERTS
 from .ledger import Ledger, Span
 
-_COUNTS = ("rows_in", "assigned", "rejected", "joined", "noise", "missing_cells", "windows")
+_COUNTS = ("rows_in", "assigned", "rejected", "joined", "noise", "missing_cells", "windows", *ALERTS)
 _SAMPLED_FILES, _NOTED_REASONS = 10, 3  # of `rejected`
 _THIN_WINDOW = 100
+_NOTICES = 5
 
 
 @dataclass
@@ -29,10 +32,11 @@ class JobSummary:
     seconds: float
     notes: list[str]
     scores: dict[str, float] | None  # with --label_column
+    latest_alerts: list[str]
     rejects: str | None = None  # where they are, if there were so many that the earlier output was left in place
 
     def as_json(self) -> dict[str, object]:
-        always = {name: getattr(self, name) for name in ("clusters", "output", "seconds", "notes")}
+        always = {name: getattr(self, name) for name in ("clusters", "output", "seconds", "notes", "latest_alerts")}
         optional = {name: value for name in ("scores", "rejects") if (value := getattr(self, name)) is not None}
         return self.counts | always | optional
 
@@ -48,6 +52,7 @@ class JobSummary:
             + (f", {counts['joined']:,} joined to other rows" if counts["joined"] else ""),
             f"{counted(counts['windows'], 'window')} in {self.seconds:.1f} s"
             + ("" if self.clusters is None else f"; {counted(self.clusters, 'cluster')} in the last"),
+            *self._alerts(),
             *(f"note: {note}" for note in self.notes),
             *(f"hint: {hint}" for hint in hints),
         ]
@@ -55,6 +60,13 @@ class JobSummary:
             figures = (f"{name} {round(value, 4):,}" for name, value in self.scores.items())
             lines.append(f"against the labels: {', '.join(figures)}")
         return "\n".join([*lines, f"output: {self.output}"])
+
+    def _alerts(self) -> Iterator[str]:
+        opened, closed = (self.counts[name] for name in ALERTS)
+        if opened or closed:
+            line = f"{counted(opened, 'alert')} opened and {closed:,} closed"
+            yield f"{line}; the latest:" if self.latest_alerts else line
+            yield from (f"  {line}" for line in self.latest_alerts)
 
     def clustering_hints(self) -> Iterator[str]:
         rows, windows = self.counts["assigned"], self.counts["windows"]
@@ -81,7 +93,14 @@ def summarise(ledger: Ledger, span: Span, seconds: float) -> JobSummary:
             notes.append(f"among the rejects: {'; '.join(reasons)}")
     clusters = last_clusters(ledger, span) if ledger.checkpoint(span).stream else None
     scores = _scores(ledger, span) if ledger.options["label_column"] else None
-    return JobSummary(counts, clusters, ledger.folder.root, round(seconds, 2), notes, scores)
+    alerts = alert_lines(ledger, span, _NOTICES)
+    return JobSummary(counts, clusters, ledger.folder.root, round(seconds, 2), notes, scores, alerts)
+
+
+def alert_lines(ledger: Ledger, span: Span, last: int = 0) -> list[str]:
+    """One for each of the span's notices, or for the last few."""
+    tables = map(ledger.folder.read_table, ledger.files_of("alerts", span)[-last:])
+    return [str(notice) for table in tables for notice in notices(table)][-last:]
 
 
 def _scores(ledger: Ledger, span: Span) -> dict[str, float]:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from ..common.errors import SihdError
 from ..transforms.io.folder import Folder
+from ..transforms.io.notices import notices
 from ..transforms.io.outbox import PUBLISHED
 from ..transforms.rows.windows import duration
 from ..transforms.settings.flags import flag
 from ..transforms.settings.job import Settings
 from ..transforms.state.checkpoint import Checkpoint
 from ..transforms.streaming.watermark import Watermark
+from .terminal import say
 
 Broker = Literal["pubsub", "kafka"]
-CHANGEABLE = ("allowed_lateness", "ignore_columns", "feature_columns")  # from one run of a stream to the next
+# From one run of a stream to the next.
+CHANGEABLE = ("allowed_lateness", "ignore_columns", "feature_columns", "sensitivity", "usual_after")
 
 
 def broker_of(address: str) -> Broker | None:
@@ -27,12 +31,20 @@ def broker_of(address: str) -> Broker | None:
     return "pubsub" if re.fullmatch(r"projects/[^/]+/(subscriptions|topics)/[^/]+", address) else None
 
 
+def say_alerts(folder: Folder, files: Iterable[str]) -> None:
+    """Those among these files of the folder."""
+    for file in sorted(file for file in files if file.startswith("alerts/")):
+        for notice in notices(folder.read_table(file)):
+            say(f"alert: {notice}")
+
+
 @dataclass(frozen=True)
 class LiveOptions:
     state: str | None = flag(None, "start from the clusters saved in this output folder of a backfill", "FOLDER")
     quiet_after: str = flag("30s", "the silence after which a source's time goes on without it", "LENGTH")
     stop_when_quiet: bool = flag(False, "once the whole stream is that silent, close every window and exit")
     events_topic: str | None = flag(None, "also publish events to this topic of the input's broker", "TOPIC")
+    alerts_topic: str | None = flag(None, "also publish alerts to this topic", "TOPIC")
     assignments_topic: str | None = flag(None, "also publish assignments to this topic", "TOPIC")
     bigquery_dataset: str | None = flag(None, "from Pub/Sub: also write the tables to BigQuery", "PROJECT.DATASET")
     timestamp_attribute: str | None = flag(None, "on Dataflow: the attribute with a message's earliest time", "NAME")

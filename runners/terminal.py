@@ -45,7 +45,8 @@ class Status:
             return
         self.looked, counts = time.monotonic(), self.counts()
         rows = (f"{counts.get(name, 0):,} {name}" for name in _ROWS)
-        line = ", ".join([counted(counts.get("windows", 0), "window"), *rows, *filter(None, [self.holdup()])])
+        alerts = counted(opened, "alert") if (opened := counts.get("alerts_opened")) else ""
+        line = ", ".join([counted(counts.get("windows", 0), "window"), *rows, *filter(None, [alerts, self.holdup()])])
         if line != self.line:
             self.line = line
             say(line)

@@ -5,10 +5,11 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-from support import FLEET_FLAGS, files, run, saved
+from support import FLEET_FLAGS, check_incidents, files, read, run, saved
 
-WINDOW_TABLES = ("assignments", "clusters", "events", "diagnostics")
+WINDOW_TABLES = ("assignments", "clusters", "events", "alerts", "diagnostics")
 BAD = [b"{not json", b"\xff\xfe\x00", b"[1, 2]", b'{"device": "pump-1", "at": "never", "x": 1}']
 # For a graph that is only validated. Without any one of these flags, Beam would call Google.
 OFFLINE = [
@@ -66,6 +67,14 @@ def from_files(table, folder, *flags):
     """What a run on a file writes for each window."""
     run(saved(table, folder / "in.parquet"), folder / "from-files", *(flags or FLEET_FLAGS))
     return files(folder / "from-files", WINDOW_TABLES)
+
+
+def check_published_alerts(messages, output):
+    """A topic has a message for each row of the table, and so for each of `troubled_fleet`'s incidents."""
+    published, keys = pd.DataFrame(map(json.loads, messages)), ["time", "source", "kind", "state"]
+    published["time"] = pd.to_datetime(published["time"])
+    check_incidents(published)
+    assert sorted(published[keys].to_numpy().tolist()) == sorted(read(output, "alerts")[keys].to_numpy().tolist())
 
 
 class BigQueryMock(ThreadingHTTPServer):

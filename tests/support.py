@@ -18,7 +18,8 @@ LAYERS = ("common", "algorithms", "transforms", "runners", "pipelines")  # each 
 FIXTURES = ROOT / "tests/fixtures"
 KEYS = ["--source_column", "device", "--time_column", "at", "--id_column", "id", "--ignore_columns", "mode"]
 FLEET_FLAGS = [*KEYS, "--window", "10m"]
-TABLES = ("assignments", "clusters", "events", "imputed", "intervals", "rejected", "diagnostics")
+TABLES = ("assignments", "clusters", "events", "alerts", "imputed", "intervals", "rejected", "diagnostics")
+INCIDENTS = [("pump-1", "silent", 22, 43), ("pump-2", "unusual", 33, 45), ("pump-3", "column_lost", 25, 44)]
 
 
 class Outcome(NamedTuple):
@@ -46,6 +47,31 @@ def run(source, output, *flags):
 
 def small_fleet(seed=0, windows=6):
     return fleet(seed, sources=3, windows=windows, rows=60, columns=24)
+
+
+def troubled_fleet(windows=6):
+    """`small_fleet`, with one incident of each kind. Each is plain to see, and spans the edge of a window."""
+    rows = (calm := small_fleet(windows=windows)).to_pandas()
+    minute = (rows["at"] - rows["at"][0]).dt.total_seconds() / 60
+
+    def during(device, start, end):
+        return (rows["device"] == device) & (minute >= start) & (minute < end)
+
+    rows.loc[during("pump-2", 33, 45), ["flow_01_l_min", "flow_02_l_min", "flow_03_l_min"]] += 500
+    rows.loc[during("pump-3", 25, 44), "current_01_a"] = None
+    kept = ~during("pump-1", 22, 43)
+    return pa.Table.from_pandas(rows[kept], calm.schema, preserve_index=False)
+
+
+def check_incidents(alerts):
+    """Each of `troubled_fleet`'s opens once and closes once, on time."""
+    minute = (alerts["time"] - pd.Timestamp("2026-01-01", tz="UTC")).dt.total_seconds() / 60
+    alerts = alerts.assign(minute=minute).sort_values("minute")
+    for source, kind, start, end in INCIDENTS:
+        own = alerts[(alerts["source"] == source) & (alerts["kind"] == kind)]
+        own = own[own["minute"].between(start - 3, end + 5)]
+        assert own["state"].tolist() == ["opened", "closed"], alerts.to_string()
+        assert own["minute"].iloc[0] < start + 2 and own["minute"].iloc[1] > end - 2, alerts.to_string()
 
 
 def saved(table, path, **options):

@@ -19,6 +19,7 @@ from .decoding import DecodeFn
 from .graph import ClusterParts, SplitBlocks, WriteFn
 from .io import bigquery
 from .io.folder import Folder
+from .io.notices import log_alerts
 from .io.outbox import window_messages
 from .io.readers.messages import Message
 from .io.tables import WindowOutput
@@ -50,6 +51,7 @@ class ClusterMessages(beam.PTransform):
         # A file of rejects is named for its content, which must then be the same if its bundle is tried again.
         rejects = (unreadable, outputs.rejects) | "AllRejects" >> beam.Flatten() | "Settle" >> beam.Reshuffle()
         _ = outputs.windows | "WriteWindows" >> beam.ParDo(WriteFn(self.folder, settings.windows))
+        _ = outputs.windows | "LogAlerts" >> beam.Map(log_alerts)
         _ = rejects | "WriteRejects" >> beam.ParDo(WriteFn(self.folder, settings.windows))
         return outputs.windows, rejects
 

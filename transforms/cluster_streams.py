@@ -45,6 +45,7 @@ class Clustered(NamedTuple):
     imputed: PCollection
     intervals: PCollection
     rejected: PCollection
+    alerts: PCollection
 
     @staticmethod
     def schema(table: str) -> pa.Schema:
@@ -106,7 +107,7 @@ class ClusterStreams(beam.PTransform):
         names = [name for name in Clustered._fields if name != "rejected"]
         tables = outputs.windows | "Tables" >> beam.FlatMap(_tables, self.as_tables).with_outputs(*names)
         rejected = rejects | "Rejected" >> beam.FlatMap(_rejected, self.as_tables)
-        return Clustered(*(tables[name] for name in names), rejected=rejected)
+        return Clustered(**{name: tables[name] for name in names}, rejected=rejected)
 
 
 # The other arguments are the command's flags, described where they are defined.

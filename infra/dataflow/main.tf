@@ -78,7 +78,7 @@ resource "google_pubsub_subscription_iam_member" "read" {
 }
 
 resource "google_pubsub_topic" "output" {
-  for_each = toset(["events", "assignments"])
+  for_each = toset(["events", "alerts", "assignments"])
   name     = "${var.name}-${each.key}"
 }
 

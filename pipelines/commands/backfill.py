@@ -19,10 +19,12 @@ from datetime import datetime
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
+from ...algorithms.base import stable_hash
 from ...common.errors import SihdError, UsageError
 from ...runners.engine import Reader
 from ...runners.terminal import display
 from ...transforms.io.folder import UNDATED, window_of, write_rejects
+from ...transforms.io.readers.files import InputFile
 from ...transforms.io.storage import absolute
 from ...transforms.rows.block import Block, Rejects
 from ...transforms.rows.windows import micros, moment
@@ -108,7 +110,7 @@ class Backfill(FileJob):
     def plan(self, start: int, end: int, pattern: str, *, allow_gap: bool) -> Span:
         """Lay the range over the spans that the folder has."""
         old = self.spans = list(self.ledger.spans)
-        new = Span(start, end, absolute(pattern), fingerprint(input_files(pattern, self.ledger.folder)))
+        new = Span(start, end, absolute(pattern), self._fingerprint(input_files(pattern, self.ledger.folder)))
         if same := [s for s in old if (s.start, s.end, s.fingerprint) == (start, end, new.fingerprint)]:
             return same[0]
         # A span that is cut short has no state of its own yet.
@@ -168,6 +170,11 @@ class Backfill(FileJob):
         step = self.settings.windows.step
         return {"start": moment(start * step).isoformat(), "end": moment(end * step).isoformat()}
 
+    def _fingerprint(self, files: list[InputFile]) -> int:
+        """A range is done again if its files have changed, or the settings of its alerts."""
+        own, usual = ((float(each.sensitivity), each.usual_after) for each in (self.settings, Settings()))
+        return fingerprint(files) if own == usual else stable_hash(fingerprint(files), *own)
+
     def _basis(self, index: int) -> int | None:
         return self.spans[index - 1].digest if index else Checkpoint().digest()
 
@@ -206,9 +213,9 @@ class Backfill(FileJob):
     def _redo(self, index: int, *, is_asked: bool) -> None:
         span = self.spans[index]
         files = input_files(span.input, self.ledger.folder, self.settings.layout)
-        if span.reached is None or (span.basis, span.fingerprint) != (self._basis(index), fingerprint(files)):
+        if span.reached is None or (span.basis, span.fingerprint) != (self._basis(index), self._fingerprint(files)):
             span.reached, span.digest, span.checkpoint = None, None, None
-            span.basis, span.fingerprint = self._basis(index), fingerprint(files)
+            span.basis, span.fingerprint = self._basis(index), self._fingerprint(files)
             span.counts, span.notes, span.undated = {}, [], []
         self.cluster(index, files, may_be_empty=not is_asked)
 

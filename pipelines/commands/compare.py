@@ -123,7 +123,8 @@ def _windows(
 
     A source is new again once its state has expired.
     """
-    stage, states = SourceStage(decoded.settings, decoded.task.reader.graph_options().repeats), {}
+    options = decoded.task.reader.graph_options()
+    stage, states = SourceStage(decoded.settings, options.repeats, options.timed), {}
     new_sources: set[str] = set()
     for windows in slices:
         for window, parts in by_window(decoded.spool.parts(windows)).items():

@@ -1,4 +1,4 @@
-"""Generate a fleet of sensors with holes and drift, cluster it, and show what was found.
+"""Generate a fleet of sensors with holes, drift and one incident, cluster it, and show what was found.
 
   sihd demo --output sihd-demo
 
@@ -24,6 +24,7 @@ from ..fleet import FLEET_WINDOW, fleet
 from ..ledger import Ledger
 from ..progress import Progress
 from ..report.wording import quantity
+from ..summary import alert_lines
 from .report import write_report
 from .run import run_files
 
@@ -44,11 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    readings = fleet(args.seed)
+    readings = fleet(args.seed, incident=True)
     devices = len(readings["device"].unique())
-    display(
-        f"{len(readings):,} readings of {readings.num_columns - 4} sensors from {devices} devices, with holes and drift"
-    )
+    size = f"{len(readings):,} readings of {readings.num_columns - 4} sensors from {devices} devices"
+    display(f"{size}, with holes, drift and one incident")
     with tempfile.TemporaryDirectory() as scratch, Progress() as progress:
         path = args.save_input or os.path.join(scratch, "fleet.parquet")
         _save(readings, Path(path))
@@ -57,6 +57,8 @@ def main(args: argparse.Namespace) -> None:
     summary.scores = summary.scores and {name: summary.scores[name] for name in ("accuracy", "adjusted_rand")}
     ledger = Ledger(args.output)
     lines = ["", *_clusters(ledger.table("clusters")), "", *_changes(ledger.table("events")), ""]
+    lines += [*alert_lines(ledger, ledger.spans[0]), ""]
+    summary.latest_alerts = []  # since all are shown
     display("\n".join([*lines, summary.describe(summary.clustering_hints())]))
     display(f"report: {write_report(args.output)}")
 

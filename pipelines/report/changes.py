@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...common.phrases import shortened
 from .charts import INK, Chart, chart, named_axis, numbers, tooltip
 from .drift import Move, moves, shifted
 from .run import Run
-from .wording import listed, natural, shortened, source_name
+from .wording import listed, natural, source_name
 
 
 class _Kind(NamedTuple):

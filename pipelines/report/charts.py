@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...algorithms.base import NOISE
-from .wording import cluster_name, shortened
+from ...common.phrases import shortened
+from .wording import cluster_name
 
 Chart = dict[str, object]
 

@@ -11,11 +11,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from plotly.offline import get_plotlyjs
 
 from ...common.errors import SihdError
-from ...common.phrases import counted
+from ...common.phrases import counted, shortened
 from ...transforms.io.folder import NEXT
 from ...transforms.settings.job import Settings
 from ..ledger import Ledger
-from . import changes, clusters, comparison, trust, wording
+from . import alerts, changes, clusters, comparison, trust, wording
 from .run import Run
 from .snapshot import Snapshot
 from .timeline import clock
@@ -37,7 +37,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    words = counted, wording.listed, wording.percent, wording.quantity, wording.shortened, clock
+    words = counted, wording.listed, wording.percent, wording.quantity, shortened, clock
     templates.filters |= {word.__name__: word for word in words} | {"whole": "{:,.0f}".format}
     scripts = [get_plotlyjs(), templates.get_template("page.js").render()]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
@@ -83,6 +83,7 @@ def contents(root: str, last: int | None = None) -> dict[str, object]:
         "run": run,
         "clusters": run and clusters.section(run),
         "changes": run and changes.section(run),
+        "alerts": run and alerts.section(snapshot),
         "trust": run and trust.section(run),
         "rejects": trust.rejects(snapshot) if has_run else None,
         "comparison": None if compared is None else comparison.sections(compared),

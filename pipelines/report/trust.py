@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 
 from ...algorithms.base import NOISE
+from ...common.phrases import shortened
 from .charts import INK, Chart, chart, numbers, tooltip
 from .holdout import HIDDEN, holdout
 from .profiles import standardised
@@ -14,7 +15,7 @@ from .run import Run
 from .separation import FEWEST, balanced, flat_map, separation
 from .snapshot import Snapshot
 from .timeline import clock
-from .wording import cluster_name, percent, shortened, source_name
+from .wording import cluster_name, percent, source_name
 
 _WORST, _REASONS = 8, 12
 _TAG = {"showarrow": False, "bgcolor": "#fff", "borderpad": 2, "font": {"color": INK}}

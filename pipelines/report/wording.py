@@ -35,11 +35,6 @@ def quantity(value: float, spread: float = 0) -> str:
     return re.sub("^-", "−", text)
 
 
-def shortened(text: str, length: int) -> str:
-    """Names that are alike tend to differ at their ends, so the middle goes."""
-    return text if len(text) <= length else f"{text[: length // 2]}…{text[len(text) - (length - 1) // 2 :]}"
-
-
 def listed(items: Iterable[object]) -> str:
     *most, last = map(str, items)
     return f"{', '.join(most)} and {last}" if most else last

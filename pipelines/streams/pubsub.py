@@ -7,7 +7,7 @@ from contextlib import closing
 
 from apache_beam.io.filesystems import FileSystems
 
-from ...runners.live import LiveOptions
+from ...runners.live import LiveOptions, say_alerts
 from ...runners.local.pubsub.client import PubSubTopic, Subscription
 from ...runners.local.pubsub.journal import JOURNAL
 from ...runners.local.pubsub.processor import StreamProcessor
@@ -49,7 +49,7 @@ def _may_begin_again(ledger: Ledger, options: LiveOptions) -> bool:
 
 
 class _Copies:
-    """What else gets a slice's files: topics, BigQuery, and the terminal, which is told each new reason to reject."""
+    """What else gets a slice's files: topics, BigQuery, and the terminal, for alerts and new reasons to reject."""
 
     def __init__(self, options: LiveOptions, folder: Folder) -> None:
         self.topics = {table: PubSubTopic(name) for table, name in options.topics.items()}
@@ -65,6 +65,7 @@ class _Copies:
         for file in files:
             if self.dataset and (table := file.partition("/")[0]) in bigquery.TABLES:
                 self.dataset.insert(table, self.folder.read_table(file))
+        say_alerts(self.folder, files)
         rejected = [file for file in files if file.startswith("rejected/")]
         for reason in self.reasons.new(reasons_in(self.folder, rejected)):
             say(f"rejected: {reason}")

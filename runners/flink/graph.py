@@ -13,6 +13,7 @@ from ...algorithms.base import Record
 from ...algorithms.model import WindowClusters
 from ...algorithms.sample import Sample
 from ...transforms.io.folder import Folder
+from ...transforms.io.notices import log_alerts
 from ...transforms.io.outbox import window_messages
 from ...transforms.io.receipt import Receipt
 from ...transforms.io.tables import WindowOutput
@@ -105,7 +106,7 @@ class WriteRecords(ProcessFunction):
     folder: Folder
     windows: Windows
     topics: dict[str, KafkaTopic] = field(default_factory=dict)  # by table
-    durable: bool = False  # a batch's files are synced together when it is committed
+    live: bool = False  # a batch's files are synced together when it is committed, and its alerts are old news
 
     def open(self, context: RuntimeContext) -> None:
         metrics = context.get_metrics_group().add_group(counters.NAMESPACE)
@@ -121,8 +122,10 @@ class WriteRecords(ProcessFunction):
             self.clusters.update(counters.clusters(record))
             for table, topic in self.topics.items():
                 topic.publish(window_messages(record, table))
+            if self.live:
+                log_alerts(record)
         receipts = [record] if isinstance(record, Receipt) else self.writer.write(record)
-        if self.durable:
+        if self.live:
             self.folder.sync(name for receipt in receipts for name in receipt.files)
         for name, count in (record.counts if isinstance(record, Receipt) else counters.counts(record)).items():
             self.counters[name].inc(count)

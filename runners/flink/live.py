@@ -8,7 +8,8 @@ from ...common.errors import SihdError
 from ...transforms.io.folder import Folder
 from ...transforms.io.receipt import Receipt, outstanding
 from ...transforms.state.codec import pack, unpack
-from ..live import StreamTask
+from ...transforms.streaming.counters import ALERTS
+from ..live import StreamTask, say_alerts
 from ..terminal import Status, say, stop_signal
 from .kafka import KafkaTopic
 from .rounds import HOLDUP, HOME, QUIET, TOTALS
@@ -52,13 +53,14 @@ def run_stream(session: Session, task: StreamTask, topic: KafkaTopic, outputs: d
     environment = session.environment(_REQUIRED, _DEFAULTS | places)
     savepoints = (places | session.cluster | options.settings)["execution.checkpointing.savepoint-dir"]
     build_stream(environment, task, topic, outputs)
+    progress = _Progress(folder)
     with stop_signal() as asked:
         job = session.submit(environment, folder, needs_slots=environment.get_parallelism())
         where = f"job {job.id}" + ("" if in_application() else f" at http://{session.rest.master}")
         say(f"reading {topic} in {where}" + (f", from {start}" if start else ""))
         if options.detach:
             return None
-        status = Status(lambda: _totals(folder).counts, lambda: unpack(folder.read_if_any(HOLDUP) or pack("")))
+        status = Status(lambda: progress.look().counts, lambda: unpack(folder.read_if_any(HOLDUP) or pack("")))
 
         def is_over() -> bool:
             status()
@@ -72,7 +74,23 @@ def run_stream(session: Session, task: StreamTask, topic: KafkaTopic, outputs: d
                 raise SihdError(
                     f"stopped with no savepoint, so the next run resumes from a checkpoint: {error}"
                 ) from None
-    return _totals(folder)
+    return progress.look()
+
+
+class _Progress:
+    """What the job has written, as the command that follows it sees that in the folder."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.told, self.alerts = folder, set(folder.list("alerts")), list[int | None]()
+
+    def look(self) -> Receipt:
+        """Says the new alerts, and gives the totals. A long stream's files are listed only if those show any."""
+        totals = _totals(self.folder)
+        if (alerts := list(map(totals.counts.get, ALERTS))) != self.alerts:
+            files = set(self.folder.list("alerts"))
+            say_alerts(self.folder, files - self.told)
+            self.told, self.alerts = files, alerts
+        return totals
 
 
 def _totals(folder: Folder) -> Receipt:

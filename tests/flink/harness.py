@@ -13,7 +13,7 @@ from support import FLEET_FLAGS, files, saved, sihd, small_fleet
 from sihd.transforms.io.outbox import json_lines
 
 PASSWORD = "made-up-for-this-test"
-RESULTS = ("assignments", "clusters", "events")
+RESULTS = ("assignments", "clusters", "events", "alerts")
 UNREADABLE = (b"\xff\xfe not a record", b'{"id": 1, "dev', b"")
 
 
@@ -85,10 +85,14 @@ def refused(tmp_path, *flags, source=None):
     return outcome.err
 
 
-def drain(flink, url, output, *flags, parallelism=1):
-    """Runs the stream until it is quiet, and gives its summary."""
+def drained(flink, url, output, *flags, parallelism=1):
+    """Runs the stream until it is quiet."""
     argv = ["--input", url, "--output", output, *on(flink, parallelism), "--quiet_after", "1s", "--stop_when_quiet"]
-    return sihd("run", "--json", *argv, *flags).summary
+    return sihd("run", "--json", *argv, *flags)
+
+
+def drain(*args, **options):
+    return drained(*args, **options).summary
 
 
 class Stream:

@@ -20,13 +20,14 @@ from flink.harness import (
     consume,
     deny,
     drain,
+    drained,
     endure,
     new_topic,
     on,
     publish,
     untidy,
 )
-from messaging import as_arrow
+from messaging import as_arrow, check_published_alerts
 from pubsub_emulator import SIHD
 from support import (
     FIXTURES,
@@ -39,6 +40,7 @@ from support import (
     share_with_old_numbers,
     sihd,
     small_fleet,
+    troubled_fleet,
 )
 
 from sihd.pipelines.fleet import fleet
@@ -58,16 +60,21 @@ def dated(line, id_, at):
 
 @pytest.mark.parametrize("parallelism", [1, 2])
 def test_an_untidy_backlog_gives_the_same_output_as_the_files(flink, kafka, tmp_path, parallelism):
-    table, url, events, assignments = small_fleet(), new_topic(kafka), new_topic(kafka, 1), new_topic(kafka, 2)
+    table, url, events, assignments = troubled_fleet(), new_topic(kafka), new_topic(kafka, 1), new_topic(kafka, 2)
     messages, repeats = untidy(table, "at", 300)
     publish(url, messages)
-    topics = ["--events_topic", events, "--assignments_topic", assignments]
-    summary = drain(flink, url, tmp_path / "out", *FLAGS, *topics, parallelism=parallelism)
+    alerts = new_topic(kafka, 1)
+    topics = ["--alerts_topic", alerts, "--events_topic", events, "--assignments_topic", assignments]
+    outcome = drained(flink, url, tmp_path / "out", *FLAGS, *topics, parallelism=parallelism)
+    summary = outcome.summary
+    assert outcome.err.count("alert: 2026-01-01 00:21:50  pump-1 fell silent") == 1
     assert files(tmp_path / "out", RESULTS) == expected(table, tmp_path)
     assert (summary["assigned"], summary["rejected"]) == (len(table), len(UNREADABLE))
     assert summary["rows_in"] == len(table) + repeats + len(UNREADABLE)
     assert (summary["redelivered"], summary["waiting"]) == (repeats, 0)
     assert any(note.startswith("among the rejects") for note in summary["notes"])
+    check_published_alerts([message.value() for message in consume(alerts)], tmp_path / "out")
+    assert summary["alerts_opened"] + summary["alerts_closed"] == len(read(tmp_path / "out", "alerts"))
     for name, topic, key in (("events", events, "kind"), ("assignments", assignments, "id")):
         published = [json.loads(line) for message in consume(topic) for line in message.value().splitlines()]
         written = read(tmp_path / "out", name)[["window", "cluster", key]].to_numpy().tolist()
@@ -113,7 +120,7 @@ def test_large_records_leave_nothing_behind(flink, kafka, tmp_path):
 
 
 def test_kills_a_broker_restart_and_a_rescale_change_nothing(flink, kafka, tmp_path):
-    table = small_fleet(windows=21)
+    table = troubled_fleet(windows=21)
     messages, repeats = untidy(table, "at", 300)
     summary = endure(flink, kafka, messages, tmp_path / "out", *FLAGS)
     assert files(tmp_path / "out", RESULTS) == expected(table, tmp_path)
@@ -174,7 +181,7 @@ def test_a_savepoint_moves_a_stream_to_another_folder(flink, kafka, tmp_path):
     table, url = small_fleet(), new_topic(kafka, 1)
     messages = [(0, line) for line in json_lines(table)]
     publish(url, messages[:500])
-    job = Stream(flink, url, tmp_path / "old", *FLAGS)
+    job = Stream(flink, url, tmp_path / "old", *FLAGS, "--usual_after", "1d")  # which may change
     job.await_window(1)
     savepoint = job.stop()
     publish(url, messages[500:])
@@ -192,7 +199,7 @@ def test_a_savepoint_of_format_1_goes_on(flink, kafka, tmp_path):
     table, url, before = pq.read_table(stored / "readings.parquet"), kafka.create_topic("stored", 1), files(output)
     publish(url, [(0, as_arrow(table[row : row + 40])) for row in range(0, len(table), 40)])
     summary = drain(flink, url, output, *FLAGS, parallelism=2)
-    assert as_released(output, before) and "shifts" in read(output, "events")
+    assert as_released(output, before) and "shifts" in read(output, "events") and "together" in read(output, "alerts")
     rows = read(output, "assignments")
     assert share_with_old_numbers(rows, stored, rows["window"].min() + 1) > 0.9
     assert (summary["rows_in"], len(rows), rows["id"].nunique(), len(read(output, "rejected"))) == (360, 359, 359, 1)

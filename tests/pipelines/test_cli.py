@@ -129,8 +129,10 @@ def test_the_demo_replaces_no_other_file(tmp_path):
     assert (outcome.code, mine.read_text()) == (2, "mine")
 
 
-def test_the_demo_finds_the_fleets_modes(tmp_path):
-    outcome = sihd("demo", "--output", tmp_path / "out", "--save_input", saved(fleet(), tmp_path / "earlier.parquet"))
+def test_the_demo_finds_the_fleets_modes_and_its_incident(tmp_path):
+    earlier = saved(fleet(incident=True), tmp_path / "earlier.parquet")
+    outcome = sihd("demo", "--output", tmp_path / "out", "--save_input", earlier)
     rows = read(tmp_path / "out", "assignments")
     assert str(tmp_path / "out") in outcome.out
     assert adjusted_rand_score(rows["label"], rows["cluster"]) > 0.9
+    assert "pump-02 became unusual: vibration_0" in outcome.out and "pump-02 recovered" in outcome.out

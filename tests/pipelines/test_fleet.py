@@ -5,12 +5,20 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 from sihd.common.errors import SihdError
-from sihd.pipelines.fleet import fleet
+from sihd.pipelines.fleet import INCIDENT_COLUMNS, fleet
 
 
 def frame(**settings):
     table = fleet(**settings).to_pandas()
     return table, table.iloc[:, 4:], (table["at"] - pd.Timestamp("2026-01-01", tz="UTC")) // pd.Timedelta("10min")
+
+
+def test_the_incident_changes_three_columns_of_one_device_for_twelve_minutes():
+    calm, faulty = (fleet(sources=3, rows=20, columns=24, incident=on).to_pandas() for on in (False, True))
+    changes = faulty.compare(calm)
+    rows = calm.loc[changes.index]
+    assert set(changes.columns.get_level_values(0)) == set(INCIDENT_COLUMNS) and set(rows["device"]) == {"pump-2"}
+    assert pd.Timedelta("11min") <= rows["at"].max() - rows["at"].min() < pd.Timedelta("12min")
 
 
 def test_shape_holes_and_outliers():

@@ -24,6 +24,9 @@ def test_the_tables_of_an_earlier_release_gain_the_new_columns(monkeypatch):
     service, own = BigQueryMock(), {"name": "seen_by", "type": "STRING", "mode": "NULLABLE"}
     monkeypatch.setenv(*service.env.popitem())
     service.schemas |= {"events": [*schema("events")[:5], own], "clusters": schema("clusters")[:-1]}
+    service.schemas["assignments"] = [column for column in schema("assignments") if column["name"] != "outlier_columns"]
     Dataset("p.d")
+    assert service.schemas["assignments"][-1] == {"name": "outlier_columns", "type": "STRING", "mode": "REPEATED"}
+    assert service.schemas["alerts"] == schema("alerts")
     assert service.schemas["clusters"] == schema("clusters")
     assert service.schemas["events"] == [*schema("events")[:5], own, *schema("events")[5:]]

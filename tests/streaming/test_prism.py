@@ -18,12 +18,13 @@ from messaging import (
     BigQueryMock,
     as_arrow,
     as_json,
+    check_published_alerts,
     from_files,
     micros,
     pieces,
     shuffled,
 )
-from support import FLEET_FLAGS, KEYS, files, read, run, sihd, small_fleet
+from support import FLEET_FLAGS, KEYS, files, read, run, sihd, small_fleet, troubled_fleet
 
 from sihd.pipelines.ledger import Ledger
 from sihd.pipelines.streams.folder import open_stream
@@ -65,23 +66,29 @@ def run_stream(prism, monkeypatch, stream, out, **live):
     return {metric.key.metric.name: metric.committed for kind in found.values() for metric in kind}
 
 
-def test_the_streaming_graph_gives_what_a_file_gives(prism, tmp_path, monkeypatch):
+def test_the_streaming_graph_gives_what_a_file_gives(prism, tmp_path, monkeypatch, caplog):
     pytest.importorskip("google.cloud.bigquery", reason="needs sihd[gcp]")
-    table, out, bigquery = small_fleet(), tmp_path / "out", BigQueryMock()
+    table, out, bigquery = troubled_fleet(), tmp_path / "out", BigQueryMock()
     monkeypatch.setenv(*bigquery.env.popitem())
     row = {"id": -1, "device": "pump-1", "x": 1}
     odd = [row | {"at": at} for at in ("2026-01-01T00:01Z", "1750-01-01T00:00Z", "2027-01-01T00:00Z")]
     odd.append(row | {"device": "new", "at": "2026-01-01T00:01Z"})
     stream = events(table, [json.dumps(row).encode() for row in odd])
-    metrics = run_stream(prism, monkeypatch, stream, out, events_topic="projects/p/topics/e", bigquery_dataset="p.d")
+    topics = {"events_topic": "projects/p/topics/e", "alerts_topic": "projects/p/topics/a"}
+    metrics = run_stream(prism, monkeypatch, stream, out, **topics, bigquery_dataset="p.d")
 
     assert files(out, WINDOW_TABLES) == from_files(table, tmp_path)
     reasons, assigned = read(out, "rejected").reason, read(out, "assignments")
     assert (len(reasons), reasons.str.startswith("late").sum()) == (len(BAD) + len(odd), 3)
     assert (metrics["assigned"], metrics["rejected"], metrics["late"]) == (len(table), len(reasons), 3)
     assert metrics["rows_in"] == len(table) + len(reasons) + metrics["redelivered"]
-    assert (metrics["filled_cells"], metrics["window_ms"].count) == (assigned.missing_cells.sum(), 18)
+    assert (metrics["filled_cells"], metrics["window_ms"].count) == (assigned.missing_cells.sum(), 17)
     assert len(list(tmp_path.glob("events-*"))) == len(read(out, "events")) == len(bigquery.rows["events"])
+    check_published_alerts([path.read_bytes() for path in tmp_path.glob("alerts-*")], out)
+    assert (
+        metrics["alerts_opened"] + metrics["alerts_closed"] == len(bigquery.rows["alerts"]) == len(read(out, "alerts"))
+    )
+    assert "pump-1 fell silent" in caplog.text
     assert len(bigquery.rows["assignments"]) == len(table)
 
 

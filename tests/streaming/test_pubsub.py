@@ -6,9 +6,19 @@ import threading
 import time
 
 import pytest
-from messaging import BAD, WINDOW_TABLES, BigQueryMock, as_arrow, as_json, from_files, pieces, unruly
+from messaging import (
+    BAD,
+    WINDOW_TABLES,
+    BigQueryMock,
+    as_arrow,
+    as_json,
+    check_published_alerts,
+    from_files,
+    pieces,
+    unruly,
+)
 from pubsub_emulator import Job, Link
-from support import FLEET_FLAGS, KEYS, files, read, run, saved, sihd, small_fleet
+from support import FLEET_FLAGS, KEYS, files, read, run, saved, sihd, small_fleet, troubled_fleet
 
 from sihd.pipelines.fleet import fleet
 
@@ -18,12 +28,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:The return_immediately flag")
 
 
 def test_an_unruly_backlog_gives_what_its_file_gives_in_every_output(emulator, channel, tmp_path):
-    table, out = small_fleet(), tmp_path / "out"
-    events, assignments, bigquery = emulator.channel(), emulator.channel(), BigQueryMock()
+    table, out = troubled_fleet(), tmp_path / "out"
+    events, alerts, assignments, bigquery = emulator.channel(), emulator.channel(), emulator.channel(), BigQueryMock()
     messages = unruly(table, 300)
     next_year = table[:1].to_pylist()[0] | {"id": -1, "at": "2026-12-30T00:00:00Z"}
     channel.publish([*messages[:20], json.dumps(next_year).encode(), *messages[20:]])
     copies = ["--events_topic", events.topic, "--assignments_topic", assignments.topic, "--bigquery_dataset", "p.d"]
+    copies += ["--alerts_topic", alerts.topic]
     with Job(channel.subscription, out, *LIVE, "--stop_when_quiet", *copies, env=bigquery.env) as job:
         summary = job.finish()
 
@@ -35,15 +46,17 @@ def test_an_unruly_backlog_gives_what_its_file_gives_in_every_output(emulator, c
         published = [json.loads(line) for message in topic.drain() for line in message.data.splitlines()]
         written = sorted(read(out, name)[["window", "cluster"]].to_numpy().tolist())
         assert sorted([row["window"], row["cluster"]] for row in published) == written
+    check_published_alerts([message.data for message in alerts.drain()], out)
+    assert job.log.count("alert: 2026-01-01 00:21:50  pump-1 fell silent") == 1
     assert {name: len(rows) for name, rows in bigquery.rows.items()} == {
-        name: len(read(out, name)) for name in ("assignments", "clusters", "events", "rejected")
+        name: len(read(out, name)) for name in ("assignments", "clusters", "events", "alerts", "rejected")
     }
     labelled = sihd("assign", "--json", "--state", out, "--input", tmp_path / "in.parquet", "--output", tmp_path / "a")
     assert labelled.summary["assigned"] == len(table)
 
 
 def test_five_kills_lose_and_repeat_nothing(channel, tmp_path):
-    table, out = small_fleet(windows=30), tmp_path / "out"
+    table, out = troubled_fleet(windows=30), tmp_path / "out"
     expected, messages = from_files(table, tmp_path), unruly(table, 300)
     share = len(messages) // 6
     for kill in range(5):

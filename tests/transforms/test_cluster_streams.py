@@ -8,7 +8,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.utils.timestamp import Timestamp
 from messaging import micros
-from support import KEYS, ROOT, read, run, saved, small_fleet
+from support import KEYS, ROOT, read, run, saved, small_fleet, troubled_fleet
 
 from sihd.transforms import Clustered, ClusterStreams
 from sihd.transforms import cluster_streams as streams
@@ -31,7 +31,7 @@ FORMS = {
     ("form", "window"), [("dicts", "10m"), ("rows", "10m"), ("batches", "10m"), ("batches", "200rows")]
 )
 def test_the_transform_gives_what_the_command_gives(tmp_path, form, window):
-    table = small_fleet(windows=3)
+    table = troubled_fleet() if form == "batches" else small_fleet(windows=3)
     run(saved(table, tmp_path / "in.parquet"), tmp_path / "out", *KEYS, "--window", window)
     options = {"source_column": "device", "time_column": "at", "id_column": "id", "ignore_columns": ["mode"]}
     with beam.Pipeline(FnApiRunner()) as pipeline:
@@ -40,11 +40,21 @@ def test_the_transform_gives_what_the_command_gives(tmp_path, form, window):
         for name, columns in (
             ("assignments", ["id", "window", "cluster"]),
             ("clusters", ["window", "cluster", "size"]),
+            ("alerts", ["time", "source", "kind", "state", "together"]),
         ):
             picked = getattr(found, name) | name >> beam.Map(lambda row, columns: [row[c] for c in columns], columns)
             assert_that(
                 picked, equal_to(read(tmp_path / "out", name)[columns].to_numpy().tolist()), label=f"Check {name}"
             )
+
+
+def test_alerts_have_no_time_if_the_elements_have_none():
+    def check(alerts):
+        assert [(row["kind"], row["time"]) for row in alerts if row["columns"] == ["y"]] == [("column_lost", None)]
+
+    rows = [{"id": row, "x": row % 7 / 3, "y": row % 5 / 3 if row < 100 else None} for row in range(150)]
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        assert_that((pipeline | beam.Create(rows) | ClusterStreams(id_column="id")).alerts, check)
 
 
 def test_element_timestamps_serve_as_times_and_bad_elements_are_rejected(caplog, monkeypatch):

@@ -18,7 +18,7 @@ from .outbox import Json, json_rows
 from .tables import SCHEMAS
 
 # `imputed` is not among them: its columns are the user's, and may change or have names that BigQuery refuses.
-TABLES = ("assignments", "clusters", "events", "rejected")
+TABLES = ("assignments", "clusters", "events", "alerts", "rejected")
 _REQUEST_ROWS, _REQUEST_BYTES = 5000, 4 << 20  # a request, and so a row, may have 10 MB
 _CELL_CHARACTERS = 200_000  # of a rejected record, which is whole in the folder
 _LASTING = ("invalid", "invalidQuery", "notImplemented", "accessDenied")  # other reasons for a row's failure pass

@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from ..rows.arrow import pc
 from .chunking import chunks
+from .notices import NOTICES, Notice, notices
 from .tables import WindowOutput
 
-PUBLISHED = ("events", "assignments")
+PUBLISHED = ("events", "alerts", "assignments")
 MESSAGE_BYTES = 900_000  # Kafka takes a megabyte by default, and Pub/Sub more
-_NAMED_SOURCES = 1000  # of an event, so that it fits in a message
+_NAMED = 1000  # sources of an event, or columns of an alert, so that it fits in a message
 Json = str | float | bool | list["Json"] | None
 
 
@@ -32,13 +33,25 @@ class OutgoingMessage:
 
 
 def messages(name: str, table: pa.Table) -> Iterator[OutgoingMessage]:
-    """One window's table, as JSON Lines. An event is a message of its own, and assignments share as few as they can."""
+    """One window's table, as JSON Lines. Assignments share messages, and any other line has one of its own."""
     if (place := table.schema.get_field_index("sources")) >= 0:
-        table = table.set_column(place, "sources", pc.list_slice(table["sources"], 0, _NAMED_SOURCES))
-    lines, window = json_lines(table), table["window"][0].as_py()
-    groups = chunks(lines, lambda line: len(line) + 1, MESSAGE_BYTES, most=1 if name == "events" else None)
+        table = table.set_column(place, "sources", pc.list_slice(table["sources"], 0, _NAMED))
+    lines, window = _notice_lines(table) if name == "alerts" else json_lines(table), table["window"][0].as_py()
+    groups = chunks(lines, lambda line: len(line) + 1, MESSAGE_BYTES, most=None if name == "assignments" else 1)
     for index, group in enumerate(groups):
         yield OutgoingMessage(b"\n".join(group), f"{name}/{window}/{index}")
+
+
+def _notice_lines(alerts: pa.Table) -> Iterator[bytes]:
+    """A notice whose sources do not fit in one message is repeated, with some of them each time."""
+
+    def line(notice: Notice, sources: list[str]) -> bytes:
+        row = vars(notice) | {"columns": notice.columns[:_NAMED], "sources": sources}
+        return json_lines(pa.Table.from_pylist([row], NOTICES))[0]
+
+    for notice in notices(alerts):
+        room = MESSAGE_BYTES - len(line(notice, []))
+        yield from (line(notice, some) for some in chunks(notice.sources, lambda name: len(json.dumps(name)) + 1, room))
 
 
 def window_messages(output: WindowOutput, name: str) -> list[OutgoingMessage]:

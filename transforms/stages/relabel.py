@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -119,6 +120,7 @@ def window_output(
         "missing_cells": int(missing.sum()),
         "windows": 1,
     }
+    counts |= Counter(f"alerts_{alert.state}" for alert in merged.alerts) if merged else {}
     probed = [(c.probe, c.cluster) for c in sources if c.probe is not None and c.cluster is not None]
     if probed and (shape := shape_scores(*zip(*probed, strict=True))):
         counts |= {"silhouette_rows": rows, "silhouette_millionths": round(1e6 * rows * shape["silhouette"])}

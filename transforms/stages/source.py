@@ -128,7 +128,8 @@ class SourceStage:
             counts["joined"] = counts.get("joined", 0) + records - len(block)
         column_types, columns, values, notes = encode(state.column_types, block, self.settings.layout)
         notes += unjoined
-        rows = Rows(source, window, columns, values, block.times if self.timed else None)
+        timed = self.timed and block.times.any()  # a pipeline's elements that have no timestamp are all at 0
+        rows = Rows(source, window, columns, values, block.times if timed else None)
         missing = count_missing(columns, values)
         offered = diagnostic_sample(rows, state.age, missing, not self.settings.layout.has_sources) if columns else None
         source_window = SourceWindow(

@@ -3,7 +3,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from support import FLEET_FLAGS, files, read, saved, sihd, small_fleet
+from support import FLEET_FLAGS, check_incidents, files, read, run, saved, sihd, small_fleet, troubled_fleet
 
 from sihd.common.errors import FolderBusy
 from sihd.pipelines.ledger import Ledger
@@ -80,6 +80,23 @@ def test_redoing_a_range_replaces_it_and_what_follows_from_it(rows, source, thir
     assert backfill(source, tmp_path / "fresh", 0, 60).code == 0
     assert files(thirds) == files(tmp_path / "fresh")
     assert earlier.items() <= stamps(thirds).items()
+
+
+def test_alerts_are_those_of_one_run_through_parts_and_redone_ranges(tmp_path):
+    source, out = saved(troubled_fleet(), tmp_path / "in.parquet"), tmp_path / "out"
+    once, expected = run(source, tmp_path / "run", *FLEET_FLAGS), files(tmp_path / "run", ["alerts"])
+    alerts = read(tmp_path / "run", "alerts")
+    check_incidents(alerts)
+    assert once["alerts_opened"] == (alerts["state"] == "opened").sum()
+    assert "2026-01-01 00:43:00  pump-1 resumed sending" in once["latest_alerts"]
+    parts = [backfill(source, out, *range_).summary for range_ in ((0, 30), (30, 40), (40, 60))]
+    assert files(out, ["alerts"]) == expected
+    assert sum(part["alerts_closed"] for part in parts) == once["alerts_closed"] == len(alerts) - once["alerts_opened"]
+
+    assert backfill(source, out, 30, 40, "--sensitivity", 1e-6).summary["status"] == "done"
+    assert read(out, "alerts").query("kind == 'unusual' and source == 'pump-2'").empty
+    assert backfill(source, out, 30, 40).summary["later_redone"]
+    assert files(out, ["alerts"]) == expected
 
 
 def test_a_redo_stops_before_it_would_lose_later_windows(source, thirds, whole):

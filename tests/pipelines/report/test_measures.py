@@ -4,10 +4,11 @@ from sklearn.metrics import silhouette_samples
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from sihd.algorithms.base import Rows
+from sihd.common.phrases import shortened
 from sihd.pipelines.report.holdout import holdout
 from sihd.pipelines.report.separation import balanced, flat_map, separation
 from sihd.pipelines.report.timeline import MOST_PERIODS, Timeline
-from sihd.pipelines.report.wording import natural, percent, quantity, shortened
+from sihd.pipelines.report.wording import natural, percent, quantity
 
 
 def as_rows(values):

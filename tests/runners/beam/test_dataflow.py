@@ -27,8 +27,10 @@ EXAMPLES = {
     "id_column": "id", "ignore_columns": "mode,site", "feature_columns": "rpm,t*",
     "missing_values": "-200,ERR", "allowed_lateness": "1h30m",
     "timestamp_attribute": "time", "clusters": "5", "algorithm": "sihd", "features": "spectrum",
-    "emit": "imputed,intervals", "seed": "7", "state": "gs://example/past",
-    "events_topic": "projects/example/topics/e", "assignments_topic": "projects/example/topics/a",
+    "emit": "imputed,intervals", "sensitivity": "0.5", "usual_after": "12h", "seed": "7",
+    "state": "gs://example/past",
+    "events_topic": "projects/example/topics/e", "alerts_topic": "projects/example/topics/l",
+    "assignments_topic": "projects/example/topics/a",
     "bigquery_dataset": "example.sihd", "sdk_container_image": "example/sihd:1",
 }  # fmt: skip
 

@@ -34,7 +34,8 @@ def test_a_stored_folder_is_read_and_continued(stored, tmp_path):
     )
     assert go_on(stored, output).summary["assigned"] == 120
     assert as_released(output, before)
-    for table in ("clusters", "events", "diagnostics"):
+    assert list(read(output, "alerts")) == SCHEMAS["alerts"].names
+    for table in ("assignments", "clusters", "events", "diagnostics"):
         found, by_duckdb = read(output, table), duckdb.connect().execute(f"from '{output}/{table}/*.parquet'").df()
         assert list(found) == list(by_duckdb) == pq.read_table(output / table).column_names == SCHEMAS[table].names
         assert len(found) == len(by_duckdb) > 0

@@ -10,7 +10,18 @@ import pyarrow.parquet as pq
 import pytest
 from change_events import envelope
 from messaging import BAD, FLEET_OPTIONS, WINDOW_TABLES, as_arrow, as_json, from_files, pieces, unruly
-from support import FIXTURES, KEYS, as_released, files, read, share_with_old_numbers, sihd, small_fleet
+from support import (
+    FIXTURES,
+    KEYS,
+    as_released,
+    check_incidents,
+    files,
+    read,
+    share_with_old_numbers,
+    sihd,
+    small_fleet,
+    troubled_fleet,
+)
 
 from sihd.common.errors import UsageError
 from sihd.pipelines.ledger import Ledger
@@ -51,7 +62,7 @@ class Crash(BaseException):
 
 @pytest.mark.parametrize(("window", "lives"), [("10m", (3, 5, 7, 11, 13, 17, 40)), ("200rows", (9, 12, 30))])
 def test_a_crash_at_any_write_loses_and_repeats_nothing(tmp_path, monkeypatch, window, lives):
-    table, out, write = small_fleet(), tmp_path / "out", Folder.write
+    table, out, write = troubled_fleet(), tmp_path / "out", Folder.write
     expected = from_files(table, tmp_path, *KEYS, "--window", window)
     messages = unruly(table, 300) if window == "10m" else [*BAD, *map(as_json, pieces(table))]
     unacknowledged, crashes = published(messages), 0
@@ -77,6 +88,8 @@ def test_a_crash_at_any_write_loses_and_repeats_nothing(tmp_path, monkeypatch, w
         assert seen.items() <= files(out, ["assignments"]).items()
     assert crashes >= 5
     assert files(out, WINDOW_TABLES) == expected
+    check_incidents(read(out, "alerts"))
+    assert Ledger(str(out)).spans[0].counts["alerts_opened"] == (read(out, "alerts")["state"] == "opened").sum()
     assert len(read(out, "rejected")) == Ledger(str(out)).spans[0].counts["rejected"] == len(BAD)
 
 
@@ -98,7 +111,7 @@ def test_a_stream_that_a_release_left_with_open_windows_goes_on(tmp_path):
     messages = published(as_arrow(table[row : row + 40]) for row in range(0, len(table), 40))
     assert processor.store(messages[5:]) == messages[6:]
     settle(processor, MINUTE)
-    assert as_released(out, before) and "shifts" in read(out, "events")
+    assert as_released(out, before) and "shifts" in read(out, "events") and "together" in read(out, "alerts")
     rows = read(out, "assignments")
     assert (len(rows), rows["id"].nunique(), len(read(out, "rejected"))) == (359, 359, 1)
     assert share_with_old_numbers(rows, stored, rows["window"].min() + 1) > 0.9
