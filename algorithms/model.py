@@ -98,7 +98,7 @@ class Model:
     features: str = "raw"
     span: int = 1  # steps in a sliding window
     half_life: float | None = None  # of a damped window, in steps
-    monitor: Monitor = Monitor()
+    monitor: Monitor = field(default_factory=Monitor)
 
     def learn(self, state: Learnt, rows: Rows) -> tuple[Learnt, Summary, Record]:
         """One window of one source: its new state, its summary, and what `label` needs."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import streams_in_memory
 from sklearn.base import clone
@@ -17,7 +18,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
-from support import FIXTURES, KEYS, read, run, saved, small_fleet
+from support import FIXTURES, KEYS, check_incidents, read, run, saved, sihd, troubled_fleet
 
 from sihd import algorithms
 from sihd.algorithms import SIHD, DenStream
@@ -55,17 +56,51 @@ def test_misuse_is_named(blobs):
         SIHD().fit(blobs[0]).predict(blobs[0][:, :5])
     with pytest.raises(ValueError, match="2 sources for 900 rows"):
         SIHD().fit(blobs[0], sources=["a", "b"])
+    for times, cause in (([1, 2], "2 times for 900 rows"), (["2026-01-01"] * 899 + ["soon"], r"times\[899\] is soon")):
+        with pytest.raises(ValueError, match=cause):
+            SIHD().fit(blobs[0], times=times)
+    with pytest.raises(ValueError, match="sensitivity must be a number above 0"):
+        SIHD(sensitivity=0).fit(blobs[0])
 
 
 def test_it_gives_what_the_job_gives(tmp_path):
-    rows = small_fleet().to_pandas().sort_values(["at", "id"])
-    run(saved(rows, tmp_path / "in.parquet"), tmp_path / "out", *KEYS, "--window", "360rows")
-    job = read(tmp_path / "out", "assignments").set_index("id")["cluster"]
-    model = SIHD()
-    for start in range(0, len(rows), 360):
-        window = rows[start : start + 360]
-        model.partial_fit(window.drop(columns=["id", "device", "at", "mode"]), sources=window["device"])
-        assert model.labels_.tolist() == job[window["id"].astype(str)].tolist()
+    rows, out = troubled_fleet().to_pandas(), tmp_path / "out"
+    run(saved(rows, tmp_path / "in.parquet"), out, *KEYS, "--window", "200rows", "--sensitivity", 1.5)
+    job, model, alerts = read(out, "assignments").set_index("id"), SIHD(sensitivity=1.5), []
+    for start in range(0, len(rows), 200):
+        window = rows[start : start + 200].sample(frac=1, random_state=0)
+        model.partial_fit(window.iloc[:, 4:], sources=window["device"], times=window["at"])
+        expected = job.loc[window["id"].astype(str)]
+        assert model.labels_.tolist() == expected["cluster"].tolist()
+        assert model.outlier_scores_.tolist() == expected["outlier_score"].tolist()
+        assert model.outlier_columns_.tolist() == list(map(tuple, expected["outlier_columns"]))
+        alerts += model.alerts_
+    assert [vars(alert) for alert in alerts] == [
+        row | {"sources": [row["source"]]} for row in pq.read_table(out / "alerts").to_pylist()
+    ]
+    check_incidents(pd.DataFrame(alerts))
+
+
+def test_it_scores_new_rows_as_assign_does_and_keeps_nothing_of_them(tmp_path):
+    rows = troubled_fleet().to_pandas()
+    past, new = rows[:400], rows[400:]
+    run(saved(past, tmp_path / "past.parquet"), tmp_path / "past", *KEYS)
+    places = ["--state", tmp_path / "past", "--input", saved(new, tmp_path / "new.parquet")]
+    assert sihd("assign", *places, "--output", tmp_path / "new").code == 0
+    model = SIHD().fit(past.iloc[:, 4:], sources=past["device"], times=past["at"].astype(str))
+    before = pickle.dumps(model)
+    scores = model.outlier_score(new.iloc[:, 4:], new["device"], new["at"].tolist())
+    job = read(tmp_path / "new", "assignments").set_index("id")["outlier_score"]
+    assert scores.tolist() == job[new["id"].astype(str)].tolist() and pickle.dumps(model) == before
+    assert np.median(scores[new["flow_01_l_min"] > 400]) > 0.5 > np.median(scores)
+
+
+def test_a_source_is_forgotten_after_a_thousand_silent_windows(pumps):
+    model = SIHD().fit(pumps[0][:40], sources=["gone", "stays"] * 20)
+    model.source_watches_["gone"] = -998, model.source_watches_["gone"][1]  # as if last heard that long ago
+    for is_kept in (True, False):
+        model.partial_fit(pumps[0][:20], sources=["stays"] * 20)
+        assert ["gone" in own for own in (model.source_states_, model.reader_.types)] == [is_kept] * 2
 
 
 def test_it_passes_scikit_learns_own_checks():

@@ -69,10 +69,13 @@ class Notice:
         return f"{self.when}  {self.sentence()}"
 
 
+def one_by_one(alerts: pa.Table) -> list[Notice]:
+    return [Notice(**row, sources=[row["source"]]) for row in alerts.to_pylist()]
+
+
 def notices(alerts: pa.Table) -> list[Notice]:
     """Of one window, in the table's order. A digest stands where its first alert does."""
-    rows = [Notice(**row, sources=[row["source"]]) for row in alerts.to_pylist()]
-    groups = grouped(rows, lambda row: (row.kind, row.state) if row.together > MOST_APART else id(row))
+    groups = grouped(one_by_one(alerts), lambda row: (row.kind, row.state) if row.together > MOST_APART else id(row))
     return [_digest(group) if len(group) > 1 else group[0] for group in groups.values()]
 
 

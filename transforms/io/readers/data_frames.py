@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
 from ....algorithms.base import Rows
@@ -24,6 +25,7 @@ from ...settings.layout import Layout
 from . import columnar
 from .batch import RowOrigins, decode, placed
 from .cells import as_text, escaped
+from .times import NO_TIME, read_times
 
 Group = tuple[Rows, np.ndarray]  # a source's rows, and their places in X
 _Cells = np.ndarray | list[pa.Array]  # an array of numbers, or else columns
@@ -62,6 +64,9 @@ class FrameReader:
         table = pa.record_batch(list(map(_column, cells.T)) if isinstance(cells, np.ndarray) else cells, names=names)
         # The few rows of a prediction may not show which columns are text, so a new source goes by another's.
         return reader._encoded(table, places, window, None if learning else next(iter(self.types.values()), None))
+
+    def keeping(self, sources: Container[str]) -> FrameReader:
+        return replace(self, types={source: own for source, own in self.types.items() if source in sources})
 
     def _naming(self, given: list[object] | None, width: int) -> FrameReader:
         """Named columns may come and go. Where X or the fit has no names, columns are matched by place."""
@@ -106,6 +111,24 @@ class FrameReader:
         empty = set(table.schema.names) - held - {name.partition(".")[0] for name in held}
         reader = replace(self, features=union((self.features, features)), types=types)
         return Frame(groups, tuple(sorted({*features, *empty})), notes, reader)
+
+
+def in_time_order(groups: list[Group], times: ArrayLike | None) -> list[Group]:
+    """With these times of X's rows, which are read as a file's are. Rows of one time stay in their order."""
+    if times is None:
+        return groups
+    column = _column(times)
+    if len(column) != (count := sum(len(places) for _, places in groups)):
+        raise SihdError(f"there are {len(column)} times for {count} rows")
+    micros = read_times(column, Layout())
+    if len(unread := np.flatnonzero(micros == NO_TIME)):
+        raise SihdError(f"times[{unread[0]}] is {column[unread[0]]}, which is no time: give datetimes, or Unix times")
+
+    def ordered(rows: Rows, places: np.ndarray) -> Group:
+        order = np.argsort(micros[places], kind="stable")
+        return replace(rows, values=rows.values[order], times=micros[places[order]]), places[order]
+
+    return [ordered(*group) for group in groups]
 
 
 def _as_table(X: Any) -> tuple[list[object] | None, _Cells]:
