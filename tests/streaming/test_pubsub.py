@@ -37,6 +37,7 @@ def test_an_unruly_backlog_gives_what_its_file_gives_in_every_output(emulator, c
     copies += ["--alerts_topic", alerts.topic]
     with Job(channel.subscription, out, *LIVE, "--stop_when_quiet", *copies, env=bigquery.env) as job:
         summary = job.finish()
+        assert job.log.count("alert: 2026-01-01 00:21:50  pump-1 fell silent") == 1
 
     assert files(out, WINDOW_TABLES) == from_files(table, tmp_path)
     assert (summary["assigned"], summary["rejected"]) == (len(table), len(BAD) + 1)
@@ -47,7 +48,6 @@ def test_an_unruly_backlog_gives_what_its_file_gives_in_every_output(emulator, c
         written = sorted(read(out, name)[["window", "cluster"]].to_numpy().tolist())
         assert sorted([row["window"], row["cluster"]] for row in published) == written
     check_published_alerts([message.data for message in alerts.drain()], out)
-    assert job.log.count("alert: 2026-01-01 00:21:50  pump-1 fell silent") == 1
     assert {name: len(rows) for name, rows in bigquery.rows.items()} == {
         name: len(read(out, name)) for name in ("assignments", "clusters", "events", "alerts", "rejected")
     }
