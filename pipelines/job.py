@@ -54,7 +54,7 @@ class FileJob:
         ledger, settings, span = self.ledger, self.settings, self.spans[index]
         windows, resumed = settings.windows, span.reached is not None
         since = span.reached if resumed else span.start
-        start, end = (None if window is None else window * windows.step for window in (since, span.end))
+        start, end = (None if window is None else windows.grid.start(window) for window in (since, span.end))
         checkpoint = ledger.checkpoint(span if resumed else self.spans[index - 1] if index else None)
         reader = Reader(settings, start, end, resumed)
         work = self.engine(BatchTask(reader, files, ledger.folder, checkpoint, may_be_empty or resumed))

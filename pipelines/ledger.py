@@ -9,7 +9,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..transforms.io.folder import EMPTY, NEXT, PRIVATE, SCRATCH, Folder, parque
 from ..transforms.io.receipt import Receipt
 from ..transforms.io.storage import absolute
 from ..transforms.io.tables import SCHEMAS, conformed, widest
+from ..transforms.rows.grid import FROM_EPOCH
 from ..transforms.settings.job import EXTRAS, Settings
 from ..transforms.state.checkpoint import STATE, Checkpoint
 from ..transforms.state.codec import FORMAT, pack, unpack
@@ -61,6 +62,8 @@ class Ledger:
             raise SihdError(f"{root} has format {manifest['format']}, and this sihd reads up to {FORMAT}: upgrade sihd")
         self.job: str | None = manifest.get("job")
         self.options: dict[str, Any] = manifest.get("options", {})
+        if self.options:
+            self.options.setdefault("window_zone", FROM_EPOCH)  # as all were before there was a choice
         self.spans = [Span(**span) for span in manifest.get("spans", [])]
         self.replacement: str | None = manifest.get("replacement")  # a finished run that is being swapped in
         self._checkpoint_files: dict[str, set[str]] = {}
@@ -157,6 +160,10 @@ class Ledger:
     @property
     def settings(self) -> Settings:
         return Settings.of(**self.options)
+
+    def continued_with(self, settings: Settings) -> Settings:
+        """A folder whose windows follow no zone keeps them, although the command that made it does not say so."""
+        return replace(settings, window_zone=FROM_EPOCH) if self.options.get("window_zone") == FROM_EPOCH else settings
 
     def check_job(self, job: str, advice: str = "") -> None:
         if self.job not in (None, job):

@@ -12,7 +12,7 @@ from ..transforms.io.folder import SCRATCH, Folder
 from ..transforms.io.readers.files import InputFile, read_file
 from ..transforms.io.receipt import Receipt
 from ..transforms.rows.block import Block, Rejects
-from ..transforms.rows.windows import moment
+from ..transforms.rows.grid import moment
 from ..transforms.settings.job import Settings
 from ..transforms.stages.options import GraphOptions
 from ..transforms.state.checkpoint import Checkpoint
@@ -94,7 +94,8 @@ def no_usable_row(task: BatchTask, rejects: Rejects | None = None) -> SihdError:
     files, start, end = task.files, task.reader.start, task.reader.end
     message = f"no usable row in {files[0].path}" + (f" and {len(files) - 1} more files" if len(files) > 1 else "")
     if start is not None and end is not None:
-        message += f" from {moment(start).isoformat()} to {moment(end).isoformat()}"
+        zone = task.reader.settings.windows.grid.zone
+        message += f" from {moment(start, zone).isoformat()} to {moment(end, zone).isoformat()}"
     if rejects is not None:
         message += ": {origin} was refused: {reason}".format(**rejects.table[:1].to_pylist()[0])
     return SihdError(message)

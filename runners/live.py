@@ -74,4 +74,4 @@ class StreamTask:
     until: int | None = None
 
     def watermark(self) -> Watermark:
-        return Watermark(self.settings.windows.step, self.settings.lateness, self.options.quiet, self.until)
+        return Watermark(self.settings.windows.grid, self.settings.lateness, self.options.quiet, self.until)

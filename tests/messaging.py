@@ -21,7 +21,12 @@ OFFLINE = [
     "--no_auth",
     "--dry_run=True",
 ]
+LOCAL_DAYS = {"window": "1d", "time_zone": "Europe/Berlin"}
 FLEET_OPTIONS = {"source_column": "device", "time_column": "at", "id_column": "id", "ignore_columns": "mode"}
+
+
+def as_flags(options):
+    return [f"--{name}={value}" for name, value in options.items()]
 
 
 def as_json(table):
@@ -39,6 +44,12 @@ def as_arrow(table):
 
 def micros(table, column="at"):
     return table[column].cast(pa.timestamp("us", "UTC")).cast(pa.int64()).to_numpy()
+
+
+def over_a_clock_change(table):
+    """A fleet's hour stretched to six days from midnight in Berlin, of which the third has 23 hours."""
+    times = (micros(table) - micros(table).min()) * 144 + np.datetime64("2025-03-27T23:00", "us").astype(np.int64)
+    return table.set_column(table.column_names.index("at"), "at", pa.array(times, pa.timestamp("us", "UTC")))
 
 
 def shuffled(table, seconds, seed=0, column="at"):

@@ -30,7 +30,7 @@ def AwaitWindows(
     parts: PCollection[Part], clock: WindowClock, options: GraphOptions
 ) -> tuple[PCollection[Part], PCollection[Rejects]]:
     """A stateful DoFn cannot read the watermark, but a pane knows whether it is late."""
-    since = _YEAR_1900 // clock.tick if options.since is None else options.since
+    since = clock.grid.number(_YEAR_1900) if options.since is None else options.since
 
     @no_annotations
     def keyed(part: Part) -> TimestampedValue:
@@ -44,7 +44,7 @@ def AwaitWindows(
             yield from map(tagged, late or [part])
 
     late_panes = beam.WindowInto(
-        clock.fixed_windows(),
+        clock.window_fn(),
         trigger.AfterWatermark(late=trigger.AfterCount(1)),
         trigger.AccumulationMode.DISCARDING,
         allowed_lateness=_LONGEST_LATENESS,

@@ -25,7 +25,7 @@ from .io.readers.messages import Message
 from .io.tables import WindowOutput
 from .metrics import count_deletes
 from .rows.block import Block, Rejects
-from .rows.windows import micros
+from .rows.grid import micros
 from .settings.job import Settings
 from .stages.options import GraphOptions
 from .state.checkpoint import StateRef

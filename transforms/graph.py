@@ -55,7 +55,7 @@ def ClusterParts(inputs: tuple[PCollection, ...], settings: Settings, options: G
     if options.streaming and settings.windows.by_count:
         raise SihdError("this runner cuts a live stream by time, not by rows: give a window such as 10m")
     parts, *saved = inputs
-    clock = WindowClock(settings.windows.tick, settings.lateness if options.streaming else 0)
+    clock = WindowClock(settings.windows.grid, settings.lateness if options.streaming else 0)
     source_states = [states | "SourceStates" >> _keyed_states(of_sources=True) for states in saved]
     merge_state = [states | "MergeState" >> _keyed_states(of_sources=False) for states in saved]
     late = None
@@ -67,7 +67,7 @@ def ClusterParts(inputs: tuple[PCollection, ...], settings: Settings, options: G
     sources = (by_source, *source_states) | "WithSourceStates" >> beam.Flatten() | "ImputeAndCluster" >> source_stage
     samples = (
         output(sources, Sample)
-        | "WindowSummaries" >> beam.WindowInto(clock.fixed_windows())
+        | "WindowSummaries" >> beam.WindowInto(clock.window_fn())
         | "CombineSummaries" >> beam.CombineGlobally(SampleSummaries()).without_defaults()
         | "DropEmpty" >> beam.Filter(lambda sample: sample.summaries)
         | "LeaveWindow" >> beam.WindowInto(GlobalWindows())
@@ -116,7 +116,7 @@ def _Relabel(
     return (
         (rows, clusters)
         | "Join" >> beam.Flatten()
-        | "Window" >> beam.WindowInto(clock.fixed_windows())
+        | "Window" >> beam.WindowInto(clock.window_fn())
         | "GroupByShard" >> group()
         | "Label" >> beam.FlatMap(lambda shard: [(r.window, r) for r in stage.label(*shard)]).with_output_types(pairs)
         | "GroupByWindow" >> group()

@@ -15,12 +15,19 @@ from dataclasses import dataclass
 from typing import cast
 
 import apache_beam as beam
-from apache_beam.coders.coders import VarIntCoder
+from apache_beam.coders.coders import IntervalWindowCoder, VarIntCoder
 from apache_beam.pvalue import AsSingleton, DoOutputsTuple, PCollection, TaggedOutput
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms import userstate
 from apache_beam.transforms.timeutil import TimeDomain
-from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
+from apache_beam.transforms.window import (
+    FixedWindows,
+    GlobalWindows,
+    IntervalWindow,
+    NonMergingWindowFn,
+    TimestampedValue,
+    WindowFn,
+)
 from apache_beam.typehints.decorators import no_annotations
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Duration, Timestamp
 
@@ -28,6 +35,7 @@ from ..algorithms.base import Record
 from .coders import RecordCoder, tagged, with_tags
 from .direct_runner import hold_for_timers
 from .metrics import WINDOW_MS
+from .rows.grid import Grid
 from .rows.windows import Part
 from .stages.base import Stage, close
 from .stages.options import GraphOptions
@@ -47,14 +55,31 @@ Closing = Generator[TaggedOutput, None, tuple[Windowed | None, list[Windowed]]]
 class WindowClock:
     """Where windows lie on Beam's clock. They end `delay` after their event time, and so wait for rows."""
 
-    tick: int
+    grid: Grid
     delay: int = 0
 
     def last_instant(self, window: int) -> Timestamp:
-        return Timestamp(micros=(window + 1) * self.tick + self.delay - 1000)
+        return Timestamp(micros=self.grid.start(window + 1) + self.delay - 1000)
 
-    def fixed_windows(self) -> FixedWindows:
-        return FixedWindows(Duration(micros=self.tick), Timestamp(micros=self.delay % self.tick))
+    def window_fn(self) -> WindowFn:
+        """Equal steps take Beam's own kind, which a runner evaluates without calling Python."""
+        if self.grid.zone:
+            return _LocalWindows(self)
+        step = self.grid.step
+        return FixedWindows(Duration(micros=step), Timestamp(micros=(self.grid.origin + self.delay) % step))
+
+
+@dataclass(frozen=True)
+class _LocalWindows(NonMergingWindowFn):
+    clock: WindowClock
+
+    def assign(self, assign_context: WindowFn.AssignContext) -> list[IntervalWindow]:
+        grid, delay = self.clock.grid, self.clock.delay
+        window = grid.number(assign_context.timestamp.micros - delay)
+        return [IntervalWindow(*(Timestamp(micros=grid.start(edge) + delay) for edge in (window, window + 1)))]
+
+    def get_window_coder(self) -> IntervalWindowCoder:
+        return IntervalWindowCoder()
 
 
 @beam.ptransform_fn

@@ -27,7 +27,7 @@ from ...transforms.io.folder import UNDATED, window_of, write_rejects
 from ...transforms.io.readers.files import InputFile
 from ...transforms.io.storage import absolute
 from ...transforms.rows.block import Block, Rejects
-from ...transforms.rows.windows import micros, moment
+from ...transforms.rows.grid import FROM_EPOCH, micros, moment
 from ...transforms.settings.job import Settings
 from ...transforms.state.checkpoint import Checkpoint
 from ..engines import engine_from
@@ -38,6 +38,10 @@ from ..progress import Progress
 from ..summary import rejected_share, summarise, too_many_rejected
 
 _WHEN = "from {start} to {end}"
+_EPOCH_RULE = (
+    "this folder's windows are counted from midnight UTC on Thursday 1 January 1970; "
+    f"those of a new folder follow --time_zone, unless you give --window_zone {FROM_EPOCH}"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,15 +60,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    started, settings = time.perf_counter(), settings_from(args)
-    if settings.windows.by_count or not settings.layout.time_column:
+    started, asked = time.perf_counter(), settings_from(args)
+    if asked.windows.by_count or not asked.layout.time_column:
         raise UsageError("a backfill needs --time_column, and a length of time as --window")
-    start, end = (_window_at(getattr(args, name), name, settings) for name in ("start", "end"))
-    if end <= start:
-        raise UsageError("--end must be after --start")
     with Progress() as progress, Ledger.writing(args.output) as ledger:
         ledger.check_job("backfill")
-        ledger.check_settings(settings)
+        ledger.check_settings(settings := ledger.continued_with(asked))
+        start, end = (_window_at(getattr(args, name), name, settings) for name in ("start", "end"))
+        if end <= start:
+            raise UsageError("--end must be after --start")
         backfill = Backfill("backfill", ledger, settings, engine_from(args, progress), progress)
         span = backfill.plan(start, end, args.input, allow_gap=args.allow_gap)
         backfill.check_replacement(span, args.max_rejected)
@@ -74,6 +78,8 @@ def main(args: argparse.Namespace) -> None:
         summary = summarise(ledger, span, time.perf_counter() - started)
     later = backfill.spans[backfill.spans.index(span) + 1 :]
     redone = [other for other in later if other in done]
+    if settings.windows.grid.start(start) != asked.windows.grid.start(start):
+        summary.notes.append(_EPOCH_RULE)
     if not done:
         summary.notes.append("this range was already done, from the same files")
     elif redone:
@@ -93,15 +99,20 @@ def _window_at(text: str, flag: str, settings: Settings) -> int:
         when = datetime.fromisoformat(text)
     except ValueError:
         raise UsageError(f"--{flag} {text!r} is not a time such as 2026-03-01 or 2026-03-01T06:00+01:00") from None
-    zone, step = settings.layout.time_zone, settings.windows.step
-    window, rest = divmod(micros(when.replace(tzinfo=ZoneInfo(zone)) if zone and not when.tzinfo else when), step)
-    if rest:
-        before, after = (moment(edge * step).isoformat() for edge in (window, window + 1))
-        raise UsageError(
-            f"--{flag} {text} would cut a window in two: use {before} or {after}\n"
-            "Windows are counted from midnight UTC on Thursday 1 January 1970."
-        )
+    windows = settings.windows
+    zone = settings.layout.time_zone if windows.zone == FROM_EPOCH else windows.zone
+    instant = micros(when.replace(tzinfo=ZoneInfo(zone)) if zone and not when.tzinfo else when)
+    window = windows.grid.number(instant)
+    if windows.grid.start(window) != instant:
+        before, after = _edge(window, settings), _edge(window + 1, settings)
+        local_rule = f"windows follow the clock of {zone}, and weeks start on Monday"
+        rule = _EPOCH_RULE if windows.zone == FROM_EPOCH else local_rule
+        raise UsageError(f"--{flag} {text} would cut a window in two: use {before} or {after}\nnote: {rule}")
     return window
+
+
+def _edge(window: int, settings: Settings) -> str:
+    return moment(settings.windows.grid.start(window), settings.windows.grid.zone).isoformat()
 
 
 class Backfill(FileJob):
@@ -167,8 +178,7 @@ class Backfill(FileJob):
         ledger.collect_garbage()
 
     def times(self, start: int, end: int) -> dict[str, str]:
-        step = self.settings.windows.step
-        return {"start": moment(start * step).isoformat(), "end": moment(end * step).isoformat()}
+        return {"start": _edge(start, self.settings), "end": _edge(end, self.settings)}
 
     def _fingerprint(self, files: list[InputFile]) -> int:
         """A range is done again if its files have changed, or the settings of its alerts."""
@@ -206,7 +216,7 @@ class Backfill(FileJob):
         return sum(self.ledger.folder.read_metadata(n).num_rows for n in self.ledger.files_of("assignments", span))
 
     def decoded(self, span: Span) -> Iterator[Block | Rejects]:
-        start, end = (window * self.settings.windows.step for window in _bounds(span))
+        start, end = map(self.settings.windows.grid.start, _bounds(span))
         for file in input_files(span.input, self.ledger.folder, self.settings.layout):
             yield from Reader(self.settings, start, end)(file)
 

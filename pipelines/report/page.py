@@ -18,7 +18,6 @@ from ..ledger import Ledger
 from . import alerts, changes, clusters, comparison, trust, wording
 from .run import Run
 from .snapshot import Snapshot
-from .timeline import clock
 
 _COMPARISON = "comparison/comparison.parquet"
 
@@ -37,7 +36,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    words = counted, wording.listed, wording.percent, wording.quantity, shortened, clock
+    words = counted, wording.listed, wording.percent, wording.quantity, shortened
     templates.filters |= {word.__name__: word for word in words} | {"whole": "{:,.0f}".format}
     scripts = [get_plotlyjs(), templates.get_template("page.js").render()]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]

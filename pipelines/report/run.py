@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...transforms.settings.job import Settings
 from .charts import Palette
 from .evidence import Evidence
 from .profiles import Profiles
@@ -16,7 +17,8 @@ class Run:
     def __init__(self, snapshot: Snapshot, options: dict[str, object]) -> None:
         self.snapshot = snapshot
         self.spectrum = options.get("features") == "spectrum"
-        self.timeline = Timeline(snapshot.windows, snapshot.last_number())
+        windows = Settings.of(**options).windows if options else None
+        self.timeline = Timeline(snapshot.windows, snapshot.last_number(), windows)
         self.tally = Tally(snapshot, self.timeline)
         self.has_sources = list(self.tally.sources) != [""]
         self.evidence = Evidence(snapshot, self.timeline, self.tally.rows, self.spectrum)

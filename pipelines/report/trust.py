@@ -14,7 +14,6 @@ from .profiles import standardised
 from .run import Run
 from .separation import FEWEST, balanced, flat_map, separation
 from .snapshot import Snapshot
-from .timeline import clock
 from .wording import cluster_name, percent, source_name
 
 _WORST, _REASONS = 8, 12
@@ -24,7 +23,8 @@ _MISSING_COLOUR, _UNSENT_COLOUR = "#4b5b78", "#a9b6cf"
 
 def section(run: Run) -> dict[str, object]:
     outliers = [
-        row | {"when": run.timeline.window_name(row["window"]) if row["time"] is None else clock(row["time"])}
+        row
+        | {"when": run.timeline.window_name(row["window"]) if row["time"] is None else run.timeline.clock(row["time"])}
         for row in run.tally.outliers
     ]
     return {

@@ -31,6 +31,7 @@ def open_stream(
     """Begin the folder, with the states of --state, or check that this job may continue it."""
     ledger.check_job(job, f"\nTo go on from its clusters, add --state {ledger.folder.root}")
     if ledger.job and not afresh:
+        settings = ledger.continued_with(settings)
         kept = {name: value for name, value in ledger.settings.options().items() if name in CHANGEABLE}
         ledger.check_settings(Settings.of(**settings.options() | kept))
         ledger.options = settings.options()  # stored with the next commit

@@ -25,7 +25,7 @@ from ...common.errors import SihdError
 from ...transforms.cluster_messages import ClusterMessages, InsertTables, to_pubsub
 from ...transforms.io.folder import PRIVATE
 from ...transforms.io.readers.messages import Message
-from ...transforms.rows.windows import SECOND
+from ...transforms.rows.grid import SECOND
 from ...transforms.streaming.arrivals import receive, unusable
 from ..live import StreamTask
 

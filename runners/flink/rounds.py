@@ -18,7 +18,8 @@ from ...transforms.io.folder import PRIVATE, Folder
 from ...transforms.io.readers.messages import Message
 from ...transforms.io.receipt import Receipt
 from ...transforms.rows.block import REJECTED, Block, Rejects
-from ...transforms.rows.windows import SECOND, Part
+from ...transforms.rows.grid import FROM_EPOCH, SECOND
+from ...transforms.rows.windows import Part
 from ...transforms.settings.job import Settings
 from ...transforms.state.codec import pack, unpack
 from ...transforms.streaming.arrivals import receive
@@ -96,6 +97,8 @@ class TopicPosition(Record):
         for name, was in self.basis.items():
             if was != (now := job.basis.get(name, was)):
                 raise SihdError(f"the savepoint was made with --{name} {was}, not {now}: use the same settings")
+        if self.watermark.grid != job.watermark.grid:  # those of 0.2.0 have no zone in their basis
+            raise SihdError(f"the savepoint was made with --window_zone {FROM_EPOCH}: use the same settings")
         watermark = replace(self.watermark, lateness=job.watermark.lateness, quiet=job.watermark.quiet)
         return replace(self, watermark=watermark)
 
@@ -225,7 +228,7 @@ class Planner:
         if unknown := [name for name in self._busy() if name not in progress]:
             return [name for name in unread if name in unknown]
         slowest = min(progress[name] for name in self._busy())
-        return [name for name in unread if progress[name] <= slowest + self.position.watermark.step]
+        return [name for name in unread if progress[name] <= slowest + self.position.watermark.grid.step]
 
     def _take(self, name: str) -> tuple[int, int, int]:
         share = ROUND_BYTES * min(self.tasks, len(self.backlog)) // len(self.backlog)

@@ -76,7 +76,7 @@ class DecodedInput:
             table = unpack(self._rejects.read(size)).table
             if not windows.by_count:
                 dated = table["time"].is_valid().to_numpy()
-                index = table["time"].cast(pa.int64()).fill_null(0).to_numpy() // windows.step
+                index = windows.grid.number(table["time"].cast(pa.int64()).fill_null(0).to_numpy())
                 inside = (since is None or index >= since) & (until is None or index < until)
                 table = table.filter(np.where(dated, inside, since is None))
             if len(table):

@@ -93,7 +93,7 @@ class Spool:
 
     def _times(self, windows: range) -> tuple[int, int]:
         if self.edges is None:
-            return windows.start * self.windows.step, windows.stop * self.windows.step - 1
+            return self.windows.grid.start(windows.start), self.windows.grid.start(windows.stop) - 1
         bounds = [-(1 << 63), *(edge[0] for edge in self.edges), (1 << 63) - 1]
         return bounds[windows.start], bounds[windows.stop]
 

@@ -8,7 +8,8 @@ from sihd.algorithms.base import Algorithm, Clustering, Summary
 from sihd.algorithms.model import Model
 from sihd.algorithms.sample import Sample
 from sihd.common.errors import SihdError
-from sihd.transforms.rows.windows import SECOND, Windows, duration
+from sihd.transforms.rows.grid import SECOND
+from sihd.transforms.rows.windows import Windows, duration
 
 ONE = np.ones((1, 1), np.float32)
 

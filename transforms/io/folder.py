@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from apache_beam.io.filesystem import CompressionTypes
@@ -207,7 +208,8 @@ def write_window(folder: Folder, windows: Windows, output: WindowOutput) -> Rece
 def write_rejects(folder: Folder, windows: Windows, rejects: Rejects) -> Receipt:
     """Files are named for their window, where the rows have one, and for their content."""
     times = [None] * len(rejects) if windows.by_count else rejects.table["time"].cast(pa.int64()).to_pylist()
-    stems = [UNDATED if time is None else windows.name(time // windows.step) for time in times]
+    numbers = windows.grid.number(np.array([time or 0 for time in times], np.int64)).tolist()
+    stems = [UNDATED if time is None else windows.name(window) for time, window in zip(times, numbers, strict=True)]
     files = []
     for stem, rows in sorted(grouped(range(len(stems)), stems.__getitem__).items()):
         data = parquet_bytes(rejects.table.take(rows))

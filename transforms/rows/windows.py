@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -16,11 +16,10 @@ from ...algorithms.base import Record
 from ...common.errors import SihdError
 from ..io.chunking import grouped
 from .block import Block
+from .grid import DAY, FROM_EPOCH, HOUR, SECOND, WEEK, Grid
 
 JOINED = "joined"
-SECOND = 1_000_000
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": 86400 * SECOND, "w": 604800 * SECOND}
+_UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|msec|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)(?![a-z])\s*"
 
 Rank = tuple[int, int, str, str]  # time, then the id as a number would sort, then the source
@@ -33,14 +32,6 @@ def duration(text: str, flag: str) -> int:
         raise SihdError(f"--{flag} {text!r} is not a length of time such as 30s, 10m, 1h or 1d{rows}")
     parts = (float(number) * _UNITS.get(unit[:2], _UNITS[unit[0]]) for number, unit in re.findall(_PART, text))
     return 1000 * round(sum(parts) / 1000)
-
-
-def moment(micros: int) -> datetime:
-    return EPOCH + timedelta(microseconds=micros)
-
-
-def micros(when: datetime) -> int:
-    return (when.replace(tzinfo=when.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -60,29 +51,30 @@ class Windows:
     span: int = 1
     by_count: bool = False
     joined: bool = False  # all sources are one, named JOINED
+    zone: str = FROM_EPOCH
 
-    @property
-    def tick(self) -> int:
-        """A step on the engine's clock. Counted windows have no time of their own, and get a second each."""
-        return SECOND if self.by_count else self.step
+    @cached_property
+    def grid(self) -> Grid:
+        """The steps on the engine's clock. Counted windows have no time of their own, and get a second each."""
+        return Grid(SECOND) if self.by_count else Grid.of(self.step, self.zone)
 
     def start(self, window: int) -> int:
-        return (window + 1 - self.span) * self.tick
+        return self.grid.start(window + 1 - self.span)
 
     def end(self, window: int) -> int:
-        return (window + 1) * self.tick
+        return self.grid.start(window + 1)
 
     def name(self, window: int) -> str:
-        """A file name that sorts in window order."""
+        """A file name that sorts in window order. It is in UTC, since a local time can come twice."""
         if self.by_count:
             return f"{window:010d}"
         unit = "ms" if self.step % SECOND else "s"
-        return re.sub("[-:]", "", np.datetime_as_string(np.datetime64(window * self.step, "us"), unit)) + "Z"
+        return re.sub("[-:]", "", np.datetime_as_string(np.datetime64(self.grid.start(window), "us"), unit)) + "Z"
 
     def index(self, block: Block, edges: list[Rank] | None = None) -> np.ndarray:
         """Each row's window. Counted windows need the `edges` of the whole input."""
         if not self.by_count:
-            return block.times // self.step
+            return self.grid.number(block.times)
         assert edges is not None
         edge_times = np.array([edge[0] for edge in edges], np.int64)
         windows = np.searchsorted(edge_times, block.times)

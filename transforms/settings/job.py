@@ -14,6 +14,7 @@ from ...algorithms.monitor import Monitor
 from ...algorithms.registry import make_algorithm
 from ...common.errors import SihdError
 from ...common.phrases import suggestion
+from ..rows.grid import FROM_EPOCH, check_zone
 from ..rows.windows import Windows, duration
 from .flags import flag
 from .layout import Layout
@@ -26,6 +27,9 @@ class Settings:
     layout: Layout = field(default_factory=Layout)
     window: str = flag("50000rows", "a length of time, or a number of rows: 10m, 1h, 1000rows", "LENGTH")
     slide: str | None = flag(None, "start a new window this often; it must divide --window", "LENGTH")
+    window_zone: str | None = flag(
+        None, f"the zone that windows follow, or {FROM_EPOCH} for equal steps from 1970 (default: --time_zone)", "ZONE"
+    )
     half_life: str | None = flag(None, "halve the weight of earlier windows this often", "LENGTH")
     allowed_lateness: str = flag("1m", "how far out of order a live stream may be", "LENGTH")
     expire_after: int = flag(1000, "forget a source that has been silent for this many windows", "N")
@@ -76,6 +80,10 @@ class Settings:
             raise SihdError("a window slides or is damped: give --slide or --half_life, not both")
         if self.join_sources and not (self.layout.id_column and self.layout.has_sources):
             raise SihdError("--join_sources needs --id_column and --source_column or --source_from_file")
+        # Settled here, so that a job which takes its options from a folder keeps the windows under another --time_zone.
+        object.__setattr__(self, "window_zone", zone := self.window_zone or self.layout.time_zone or "UTC")
+        if zone != FROM_EPOCH:
+            check_zone(zone, "window_zone")
         _ = self.model, self.lateness  # so that a wrong call fails before any work is done
 
     @cached_property
@@ -84,7 +92,7 @@ class Settings:
         step = self._length("slide") if self.slide else length
         if length % step:
             raise SihdError(f"--slide {self.slide} does not divide --window {self.window}")
-        return Windows(step, length // step, _counts_rows(self.window), self.join_sources)
+        return Windows(step, length // step, _counts_rows(self.window), self.join_sources, str(self.window_zone))
 
     @cached_property
     def lateness(self) -> int:

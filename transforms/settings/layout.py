@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import codecs
 from dataclasses import dataclass
-from zoneinfo import ZoneInfo
 
 from ...common.errors import SihdError
 from ..rows.column_names import fold, tidy, within
+from ..rows.grid import check_zone
 from .flags import flag
 
 MAX_RECORD = 10_000_000  # characters in a line; also the most that Pub/Sub takes in a message
@@ -28,7 +28,7 @@ class Layout:
     time_format: str | None = flag(
         None, f"how times are written, if they do not show it: {', '.join(TIME_FORMATS)} or a strptime pattern", "FORM"
     )
-    time_zone: str | None = flag(None, "the zone of times that name none, such as Europe/Rome (default: UTC)", "ZONE")
+    time_zone: str | None = flag(None, "the zone of windows, and of times that name none (default: UTC)", "ZONE")
     input_format: str | None = flag(None, "the files' format (default: from their name and start)", None, FORMATS)
     delimiter: str | None = flag(None, "what separates CSV fields: a character, or tab (default: found)", "CHAR")
     header: str | None = flag(None, "the number of the CSV line that names the columns, or none (default: found)", "N")
@@ -74,11 +74,8 @@ class Layout:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise SihdError(f"--encoding {self.encoding} is not known; try cp1252 or utf-16") from None
-        try:
-            if self.time_zone:
-                ZoneInfo(self.time_zone)
-        except (KeyError, ValueError, OSError):
-            raise SihdError(f"--time_zone {self.time_zone} is not known; give a name such as Europe/Rome") from None
+        if self.time_zone:
+            check_zone(self.time_zone, "time_zone")
 
     def check_without_files(self) -> None:
         if self.source_from_file:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from ..rows.grid import Grid
 from . import first_catalogue
 from .first_catalogue import Fields
 from .stored_names import record_class
@@ -19,7 +20,8 @@ def _renamed(fields: Fields, **new_names: str) -> Fields:
 def _frontier(fields: Fields) -> tuple[str, Fields]:
     """It knew no sources, so its open windows wait until some have been heard."""
     waiting = {window: rows for window, (rows, _) in fields["waiting"].items()}
-    return "Watermark", {name: fields[name] for name in ("step", "lateness", "quiet", "until")} | {"waiting": waiting}
+    kept = {name: fields[name] for name in ("lateness", "quiet", "until")}
+    return "Watermark", kept | {"grid": Grid(fields["step"]), "waiting": waiting}
 
 
 def _sighting(fields: Fields) -> tuple[str, Fields]:

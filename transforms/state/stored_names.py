@@ -82,6 +82,7 @@ CLASSES = {
     "Piece": "transforms.pieces:Piece",
     "Block": "transforms.rows.block:Block",
     "Rejects": "transforms.rows.block:Rejects",
+    "Grid": "transforms.rows.grid:Grid",
     "Part": "transforms.rows.windows:Part",
     "Filling": "transforms.stages.filled_tables:Filling",
     "SourceState": "transforms.stages.source:SourceState",

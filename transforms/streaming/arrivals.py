@@ -13,11 +13,11 @@ from ..io.readers.batch import rejects as as_rejects
 from ..io.readers.messages import Message, decode_messages
 from ..io.readers.times import NO_TIME
 from ..rows.block import Block, Rejects
+from ..rows.grid import DAY, Grid
 from ..settings.job import Settings
 from ..stages.options import Repeats
 from .lateness import refuse, refuse_late
 from .time_summary import TimeSummary, summarise_times
-from .watermark import DAY
 
 FUTURE = "early: dated more than a day after it was published"
 FAR_AHEAD = "early: dated far ahead of the rest of the stream"
@@ -40,10 +40,10 @@ class Arrivals:
 
 
 def receive(
-    messages: Sequence[Message], settings: Settings, first_open: int | None = None, step: int | None = None
+    messages: Sequence[Message], settings: Settings, first_open: int | None = None, grid: Grid | None = None
 ) -> Arrivals:
-    """Each record of the messages, once. `step` is the watermark's, if that is not the windows'."""
-    published, step = {message.origin: message.time for message in messages}, step or settings.windows.tick
+    """Each record of the messages, once. `grid` is the watermark's, if that is not the windows'."""
+    published, grid = {message.origin: message.time for message in messages}, grid or settings.windows.grid
     dated, blocks, rejects, counts = [], [], [], Counter[str]()
     for decoded in _decoded(messages, settings, counts):
         if isinstance(decoded, Rejects):
@@ -54,10 +54,10 @@ def receive(
             decoded, future = refuse(decoded, decoded.times > when + DAY, FUTURE)
             rejects += future
         dated.append(decoded)  # a late row still shows its source's time
-        block, late = refuse_late(decoded, decoded.times // step, first_open)
+        block, late = refuse_late(decoded, grid.number(decoded.times), first_open)
         blocks += [block] if len(block) else []
         rejects += late
-    return Arrivals(blocks, rejects, summarise_times(dated, published, step, settings.lateness), counts["deletes"])
+    return Arrivals(blocks, rejects, summarise_times(dated, published, grid, settings.lateness), counts["deletes"])
 
 
 def unusable(messages: Sequence[Message], settings: Settings, address: str) -> str | None:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ...algorithms.base import Record
 from ..rows.block import Block
+from ..rows.grid import Grid
 
 MESSAGE = 1000  # a run's share is in thousandths of its source's rows in the message
 
@@ -30,7 +31,7 @@ def leap(step: int, lateness: int) -> int:
 
 
 def summarise_times(
-    blocks: Sequence[Block], published: Mapping[str, int], step: int, lateness: int
+    blocks: Sequence[Block], published: Mapping[str, int], grid: Grid, lateness: int
 ) -> TimeSummary | None:
     """`published` is by the rows' origin. None if there is no row."""
     times = np.concatenate([np.empty(0, np.int64), *(block.times for block in blocks)])
@@ -42,14 +43,14 @@ def summarise_times(
     order = np.lexsort((times, source, message))
     times, message, source = times[order], message[order], source[order]
     is_first = (np.diff(message, prepend=-1) != 0) | (np.diff(source, prepend=-1) != 0)
-    starts = np.flatnonzero(is_first | (np.diff(times, prepend=0) > leap(step, lateness)))
+    starts = np.flatnonzero(is_first | (np.diff(times, prepend=0) > leap(grid.step, lateness)))
     rows, group = np.diff(starts, append=len(times)), is_first.cumsum()
     shares = -(-MESSAGE * rows // np.bincount(group)[group[starts]])
     when = np.array([published[origin] for origin in origins.dictionary.to_pylist()])[message[starts]]
-    windows, counts = np.unique(times // step, return_counts=True)
+    windows, counts = np.unique(grid.floor(times), return_counts=True)
     return TimeSummary(
         max(published.values()),
-        np.column_stack([windows * step, counts]),
+        np.column_stack([windows, counts]),
         sources.dictionary.to_pylist(),
         np.column_stack([when, times[starts], times[starts + rows - 1], shares, source[starts]]),
     )

@@ -13,11 +13,10 @@ from itertools import compress, pairwise
 import numpy as np
 
 from ...algorithms.base import Record
-from ..rows.windows import SECOND
+from ..rows.grid import DAY, HOUR, Grid
+from .lateness import is_late
 from .time_summary import MESSAGE, TimeSummary, leap
 
-HOUR = 3600 * SECOND
-DAY = 24 * HOUR
 _FAR, _FAR_WINDOWS = 30 * DAY, 100  # a gap longer than both comes from a wrong clock
 _FEW_ROWS = 8
 _MOST_SUPPORT = 32 * MESSAGE
@@ -75,7 +74,7 @@ _FIELDS = [item.name for item in fields(SourceClock)]
 class Watermark(Record):
     """Call `hear` with the messages that have come, then `wait` with the time that has passed, then `advance`."""
 
-    step: int
+    grid: Grid
     lateness: int
     quiet: int  # no shorter silence moves a source's time
     until: int | None = None  # the first window that is still open
@@ -95,16 +94,15 @@ class Watermark(Record):
         for summary in summaries:
             self.published = max(self.published, summary.published)
             for time, rows in summary.rows.tolist():
-                if self.until is None or time // self.step >= self.until:
-                    window = str(time // self.step)
-                    self.waiting[window] = self.waiting.get(window, 0) + rows
+                if not is_late(window := self.grid.number(time), self.until):
+                    self.waiting[str(window)] = self.waiting.get(str(window), 0) + rows
             # A Kafka producer stamps its own messages, but none was published before the one ahead of it.
             arrivals = np.maximum.accumulate(summary.runs[:, 0]).tolist()
             for arrival, (*run, source) in zip(arrivals, summary.runs.tolist(), strict=True):
                 runs.append((arrival, *run, summary.sources[source]))
         if not runs:
             return
-        places, longest = self._add(sorted({run[-1] for run in runs})), leap(self.step, self.lateness)
+        places, longest = self._add(sorted({run[-1] for run in runs})), leap(self.grid.step, self.lateness)
         clocks = {self.sources[place]: SourceClock(*self.clocks[place].tolist()) for place in places}
         for arrival, published, earliest, latest, share, source in sorted(runs):
             clocks[source].hear(arrival)
@@ -135,14 +133,14 @@ class Watermark(Record):
             vars(self).pop("_places", None)
         times, is_awaited = self._times(must_listen)
         if is_awaited.any():
-            first_open = (min(now, int(times[is_awaited].min()), *holds) - self.lateness) // self.step
+            first_open = self.grid.number(min(now, int(times[is_awaited].min()), *holds) - self.lateness)
             self._close([window for window in map(int, self.waiting) if window < first_open])
 
     def finish(self) -> tuple[int, ...]:
         """Close every window. Returns the last ones instead if they hold a few rows, far ahead of the rest."""
         windows, far_ahead = sorted(map(int, self.waiting)), []
         for place, (before, after) in enumerate(pairwise(windows), 1):
-            if (after - before) * self.step > self._far:
+            if (after - before) * self.grid.step > self._far:
                 rows = sum(self.waiting[str(window)] for window in windows[place:])
                 if rows < _FEW_ROWS and (self.until is not None or 2 * rows < sum(self.waiting.values())):
                     windows, far_ahead = windows[:place], windows[place:]
@@ -159,7 +157,7 @@ class Watermark(Record):
         slowest = np.flatnonzero(is_awaited)[times[is_awaited].argmin()]
         if times[slowest] - self._clock > max(self.lateness, self.quiet):
             return "every source is ahead of this machine's clock, which windows are waiting for"
-        if min(self._column("time").max(), self._clock) - times[slowest] > leap(self.step, self.lateness):
+        if min(self._column("time").max(), self._clock) - times[slowest] > leap(self.grid.step, self.lateness):
             return f"windows are waiting for source {self.sources[slowest]!r}, whose rows are far behind the newest"
         return ""
 
@@ -178,7 +176,7 @@ class Watermark(Record):
         times = self._column("time") + idle
         is_awaited = times >= self._usual(times) - self._far
         if self.until is not None:  # a source that is late already is waited for only while it may soon catch up
-            is_awaited &= times >= self.until * self.step - DAY * (idle == 0)
+            is_awaited &= times >= self.grid.start(self.until) - DAY * (idle == 0)
         return times, is_awaited
 
     def _absence(self, must_listen: bool) -> np.ndarray:
@@ -217,7 +215,7 @@ class Watermark(Record):
 
     @property
     def _far(self) -> int:
-        return max(_FAR, _FAR_WINDOWS * self.step)
+        return max(_FAR, _FAR_WINDOWS * self.grid.step)
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -14,7 +14,7 @@ from typing import TypeVar
 from ....common.errors import SihdError
 from ....transforms.io.outbox import OutgoingMessage
 from ....transforms.io.readers.messages import Message
-from ....transforms.rows.windows import micros
+from ....transforms.rows.grid import micros
 
 try:
     import grpc

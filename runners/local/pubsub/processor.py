@@ -15,8 +15,9 @@ from ....transforms.io.folder import write_rejects
 from ....transforms.io.readers.messages import Message
 from ....transforms.io.receipt import Receipt
 from ....transforms.rows.block import Block, Rejects
+from ....transforms.rows.grid import SECOND, Grid
 from ....transforms.rows.rejects import reject
-from ....transforms.rows.windows import SECOND, Part
+from ....transforms.rows.windows import Part
 from ....transforms.stages.options import GraphOptions
 from ....transforms.state.checkpoint import Checkpoint
 from ....transforms.streaming.arrivals import FAR_AHEAD, REPEATS, receive
@@ -41,7 +42,7 @@ class StreamProcessor:
         self.settings, self.windows, self.checkpoint = task.settings, task.settings.windows, task.checkpoint
         watermark = task.watermark()
         if self.windows.by_count:  # the watermark then says only which rows can be put in order
-            watermark = Watermark(max(watermark.lateness // 4, SECOND), watermark.lateness, watermark.quiet)
+            watermark = Watermark(Grid(max(watermark.lateness // 4, SECOND)), watermark.lateness, watermark.quiet)
         self.journal = Journal(task.folder, saved, JournalPosition(watermark, task.until))
         self.position = self.journal.position
         self.position.watermark = replace(self.position.watermark, lateness=watermark.lateness, quiet=watermark.quiet)
@@ -60,7 +61,7 @@ class StreamProcessor:
             return []
         ordered = sorted(new.values(), key=lambda message: message.time)
         first_open = None if self.windows.by_count else self.position.watermark.until
-        arrivals = receive(ordered, self.settings, first_open, self.position.watermark.step)
+        arrivals = receive(ordered, self.settings, first_open, self.position.watermark.grid)
         block = Block.concat(arrivals.blocks) if arrivals.blocks else None
         if block and block.times.min() < self.position.ripe:  # a counted window takes rows of any age
             self._stalled = False
@@ -98,7 +99,7 @@ class StreamProcessor:
         if finish:
             position.far_ahead += watermark.finish()
         if watermark.until is not None:
-            position.ripe = max(position.ripe, watermark.until * watermark.step)
+            position.ripe = max(position.ripe, watermark.grid.start(watermark.until))
         self._stalled &= before == (position.ripe, position.flush)
         picks, parts = self._next_slice() if self._is_due() and not self._stalled else ([], [])
         self._stalled = not picks
@@ -128,7 +129,8 @@ class StreamProcessor:
             return [], []
         ripe, step, budget = self.position.ripe, self.windows.step, self.position.budget
         if not self.windows.by_count:
-            picks = self.journal.pick(EARLIEST, -(-self.journal.time_holding(budget, ripe) // step) * step)
+            last = self.windows.grid.number(self.journal.time_holding(budget, ripe) - 1)
+            picks = self.journal.pick(EARLIEST, self.windows.end(last))
             return picks, list(self._split(picks))
         while True:
             end = self.journal.time_holding(budget, ripe)
@@ -153,9 +155,9 @@ class StreamProcessor:
         (picks, parts), journal, position, folder = due, self.journal, self.position, self.task.folder
         journal.plan()
         journal.drop(picks)
-        refused, step = [rejects.table for rejects in journal.rejects()], position.watermark.step
+        refused, grid = [rejects.table for rejects in journal.rejects()], position.watermark.grid
         for far_window in position.far_ahead:
-            far_ahead = journal.pick(far_window * step, (far_window + 1) * step)
+            far_ahead = journal.pick(grid.start(far_window), grid.start(far_window + 1))
             refused += [reject(pick.block, FAR_AHEAD).table for pick in far_ahead]
             journal.drop(far_ahead)
         position.far_ahead, position.refused = (), []

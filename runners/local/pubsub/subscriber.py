@@ -8,7 +8,7 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from ....common.errors import SihdError
-from ....transforms.rows.windows import SECOND
+from ....transforms.rows.grid import SECOND
 from ....transforms.settings.job import Settings
 from ....transforms.streaming.arrivals import receive, unusable
 from ...terminal import say

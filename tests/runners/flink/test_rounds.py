@@ -11,7 +11,8 @@ from sihd.runners.flink import rounds
 from sihd.runners.flink.rounds import DELETED, Planner, RangeResult, Round, RoundLog, TopicPosition, read_range
 from sihd.transforms.io.folder import Folder
 from sihd.transforms.rows.block import Rejects
-from sihd.transforms.rows.windows import SECOND, Part
+from sihd.transforms.rows.grid import DAY, SECOND, Grid
+from sihd.transforms.rows.windows import Part
 from sihd.transforms.settings.job import Settings
 from sihd.transforms.state.codec import pack, unpack
 from sihd.transforms.streaming.watermark import Watermark
@@ -36,7 +37,7 @@ class Job:
     """Takes a second for each round."""
 
     def __init__(self, folder, partitions, position=None, finish=False):
-        position = position or TopicPosition(Watermark(SETTINGS.windows.step, SETTINGS.lateness, QUIET * SECOND))
+        position = position or TopicPosition(Watermark(SETTINGS.windows.grid, SETTINGS.lateness, QUIET * SECOND))
         self.planner = Planner(position, RoundLog(Folder(str(folder))), self.look, 1, finish=finish)
         self.partitions, self.is_down, self.now = partitions, False, NOW
         self.open, self.refused, self.most_held = Counter(), [], 0
@@ -171,3 +172,10 @@ def test_deleted_offsets_are_a_reject_and_a_tombstone_is_a_delete():
     rejects, receipt = found
     assert rejects.table["origin"].to_pylist() == ["topic/3@5-8"]
     assert (rejects.table["reason"][0].as_py(), receipt.counts) == (DELETED, {"rows_in": 1, "deletes": 1})
+
+
+def test_a_position_is_refused_by_a_job_whose_windows_lie_elsewhere():
+    released, local = (TopicPosition(Watermark(Grid(DAY, zone), 0, 1)) for zone in (None, "Europe/Berlin"))
+    assert released.under(released).watermark.grid == Grid(DAY)
+    with pytest.raises(SihdError, match="--window_zone epoch"):
+        released.under(local)

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from sihd.transforms.rows.block import KEYS, Block
+from sihd.transforms.rows.grid import Grid
 from sihd.transforms.state.codec import pack, unpack
 from sihd.transforms.streaming.time_summary import summarise_times
 from sihd.transforms.streaming.watermark import Watermark
@@ -18,7 +19,7 @@ class Stream:
     """It is saved and loaded at every step, as by a restart."""
 
     def __init__(self):
-        self.watermark, self.late, self.now = Watermark(60 * S, 30 * S, 20 * S), [], NOW
+        self.watermark, self.late, self.now = Watermark(Grid(60 * S), 30 * S, 20 * S), [], NOW
 
     def send(self, *messages, source="a"):
         for times in messages:
@@ -32,7 +33,7 @@ class Stream:
         self.late += [time for time in times if self.until is not None and time // 60 < self.until]
         keys = pa.table([list(map(str, published)) if n == "origin" else sources for n in KEYS.names], schema=KEYS)
         block = Block(keys, np.array(times, np.int64) * S, (), np.empty((len(times), 0)), pa.table({}))
-        summary = summarise_times([block], {str(at): at * S for at in published}, 60 * S, 30 * S)
+        summary = summarise_times([block], {str(at): at * S for at in published}, Grid(60 * S), 30 * S)
         self.watermark.hear([summary])
         return summary
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from dateutil import parser
 
 from ...rows.arrow import pc
-from ...rows.windows import micros
+from ...rows.grid import micros
 from ...settings.layout import TIME_FORMATS, Layout
 from .cells import clean, is_number, number, strings
 

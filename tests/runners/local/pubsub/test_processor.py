@@ -32,7 +32,7 @@ from sihd.runners.local.pubsub.delivery import DeliveryTracker
 from sihd.runners.local.pubsub.processor import StreamProcessor
 from sihd.transforms.io.folder import Folder
 from sihd.transforms.io.readers.messages import Message, decode_messages
-from sihd.transforms.rows.windows import SECOND
+from sihd.transforms.rows.grid import SECOND
 from sihd.transforms.settings.job import Settings
 from sihd.transforms.streaming import arrivals
 
