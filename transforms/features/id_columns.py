@@ -135,7 +135,7 @@ def reason_to_leave_out(name: str, texts: Collection[str], cells: int, different
     """Why a text column is no feature, going by some of its texts and how many of all its cells differ."""
     if sum(_DATE_OR_TIME.fullmatch(text) is not None for text in texts) > len(texts) / 2:
         return CLOCK
-    numbered = cells > 2 and all(re.search(r"\d", text) for text in texts)
+    numbered = cells > 2 and 2 * sum(re.search(r"\d", text) is not None for text in texts) > len(texts)
     looks_so = numbered or _COUNTER_NAME.fullmatch(_words(name)) or all(map(_RANDOM_ID.fullmatch, texts))
     stays = past == UNIQUE and 2 * different > cells
     return UNIQUE if stays or is_certain_id(cells, different) or (looks_so and different >= _ONCE * cells) else None
