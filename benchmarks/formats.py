@@ -2,6 +2,7 @@
 
 python benchmarks/formats.py [--rows 5000] [--columns 561] [--formats parquet,csv]
 python benchmarks/formats.py --in_memory    # Kafka's messages and the estimators' frames, at 1x
+python benchmarks/formats.py --exports      # layouts of text and of nested data, as far as the features
 """
 
 import argparse
@@ -176,6 +177,54 @@ def in_memory(table):
         row(name, partial(from_frame, frame), partial(check_array, frame, order="C", ensure_all_finite=False))
 
 
+def exports(table):
+    """For each layout: its file's name, its text or table, and its flags. Numbers have three decimals."""
+    frame = table.to_pandas().astype({"at": str})
+    sensors = frame.columns[2:]
+    frame[sensors] = frame[sensors].astype(float).round(3)
+    plain, timed = frame.to_csv(index=False), {"time_column": "at"}
+    yield "CSV", "a.csv", plain, timed
+    yield "CSV, `--source_from_file`", "a.csv", plain, timed | {"source_from_file": True}
+    yield "CSV, padded", "a.dat", frame.to_csv(index=False, sep="|", na_rep="NaN").replace("|", "   "), timed
+    sections = (frame.iloc[row : row + 1000, :: (-1) ** (row // 1000)] for row in range(0, len(frame), 1000))
+    yield "CSV, a new header every 1,000 rows", "a.csv", "".join(part.to_csv(index=False) for part in sections), timed
+    parts = {name: getattr(table["at"].to_pandas().dt, name) for name in ("year", "month", "day", "hour", "minute")}
+    apart = frame.drop(columns="at").join(pa.table(parts).to_pandas())
+    yield "CSV, time in five columns", "a.csv", apart.to_csv(index=False), {"time_column": tuple(parts)}
+    yield "CSV, a unit in every cell", "a.csv", frame.to_csv(index=False, float_format="%.3f bar"), timed
+    lines = frame.to_json(orient="records", lines=True)
+    yield "JSON Lines", "a.json", lines, timed
+    yield "JSON, no line breaks", "a.json", lines.replace("\n", ""), timed
+    records = [
+        {"at": row["at"], "metrics": [{"name": name, "value": row[name]} for name in sensors if row[name] is not None]}
+        for row in map(orjson.loads, lines.splitlines())
+    ]
+    yield "JSON Lines, named readings", "a.json", b"\n".join(map(orjson.dumps, records)).decode(), timed
+    yield "Parquet, named readings", "a.parquet", pa.Table.from_pylist(records), timed
+
+
+def as_features(path, flags):
+    from sihd.transforms.features.encoding import encode
+    from sihd.transforms.io.readers.files import find_files, read_file
+    from sihd.transforms.rows.block import Block
+    from sihd.transforms.settings.layout import Layout
+
+    layout = Layout(**flags)
+    block = Block.concat([block for file in find_files(str(path), layout) for block in read_file(file, layout)])
+    return encode(None, block.without({"device"}), layout)[2]
+
+
+def time_exports(table):
+    print("| layout | µs/row |\n|---|--:|")
+    for layout, name, content, flags in exports(table):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, name)
+            path.write_text(content) if isinstance(content, str) else write(content, path)
+            assert as_features(path, flags).shape == (len(table), table.num_columns - 2)
+            seconds = least_seconds(partial(as_features, path, flags))
+            print(f"| {layout} | {seconds / len(table) * 1e6:,.0f} |", flush=True)
+
+
 def least_seconds(call):
     """The best of three, since the kernel's time for fresh pages varies widely."""
     return min(
@@ -202,10 +251,13 @@ def main():
     parser.add_argument("--columns", type=int, default=561)
     parser.add_argument("--formats", default=",".join(FORMATS))
     parser.add_argument("--in_memory", action="store_true")
+    parser.add_argument("--exports", action="store_true")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
         return measure(args.measure[0], Path(args.measure[1]))
+    if args.exports:
+        return time_exports(readings(args.rows, args.columns, 1))
     if args.in_memory:
         return in_memory(readings(args.rows, args.columns, 1))
     print("| format | rows | file MB | sihd µs/row | alone µs/row | ratio | sihd peak MB | alone peak MB |")
