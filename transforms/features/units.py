@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,6 +20,7 @@ from .categories import are_measured
 
 _GLANCE = 32  # different texts, of which one must have a unit
 _AGREEING = 0.9  # of the cells that have a unit
+_LABEL = re.compile(r"\d+[A-Za-z]")  # such as 12A, which is as often a seat or a rack
 
 
 def with_units_read(
@@ -38,9 +40,9 @@ def with_units_read(
         if unit is None and not any(map(quantity, coded.dictionary[:_GLANCE].to_pylist())):
             continue
         codes = coded.indices.fill_null(-1).to_numpy()
-        figures, written = _parsed(coded.dictionary.to_pylist())
+        figures, written = _parsed(spelt := coded.dictionary.to_pylist())
         plain = np.full(len(block), np.nan) if plain is None else plain.astype(np.float64)
-        if unit is None and (unit := _unit(figures, written, codes, plain)) is None:
+        if unit is None and (unit := _unit(spelt, figures, written, codes, plain)) is None:
             continue
         units[name], (base, size) = unit, scale(unit)
         factors = {own: scale(own)[1] / size if scale(own)[0] == base else np.nan for own in set(written)}
@@ -79,7 +81,9 @@ def _parsed(texts: list[str]) -> tuple[np.ndarray, list[str]]:
     return figures, units
 
 
-def _unit(figures: np.ndarray, written: list[str], codes: np.ndarray, plain: np.ndarray) -> str | None:
+def _unit(
+    texts: list[str], figures: np.ndarray, written: list[str], codes: np.ndarray, plain: np.ndarray
+) -> str | None:
     """The one unit that a column has, which is without a prefix if its prefixes differ."""
     cells: Counter[str] = Counter()
     for unit, count in zip(written, np.bincount(codes[codes >= 0], minlength=len(written)).tolist(), strict=True):
@@ -90,6 +94,7 @@ def _unit(figures: np.ndarray, written: list[str], codes: np.ndarray, plain: np.
     alike = [unit for unit in cells if scale(unit)[0] == base]
     if sum(map(cells.__getitem__, alike)) < _AGREEING * cells.total() or (base != NO_UNIT and bare > cells.total()):
         return None
-    if not (is_unit(alike[0]) or are_measured(figures, 1)):  # so that 1st and 12B stay categories
+    is_plain = is_unit(alike[0]) and 2 * cells.total() >= (codes >= 0).sum() and not all(map(_LABEL.fullmatch, texts))
+    if not (is_plain or are_measured(figures, written.count(" "))):
         return None
     return base if len(alike) > 1 or (bare and base == NO_UNIT) else alike[0]

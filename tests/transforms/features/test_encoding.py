@@ -119,7 +119,9 @@ def test_numbers_with_a_unit_are_numbers(cells, expected):
     np.testing.assert_allclose(values[:, 0], expected)
 
 
-@pytest.mark.parametrize("cells", [["1st", "2nd", "3rd"], ["4G", "5G"], ["20 °C", "70 °F"], ["pump1", "pump2"]])
+@pytest.mark.parametrize(
+    "cells", [["1st", "2nd", "3rd"], ["12A", "3A"], ["5 min", "auto", "off"], ["20 °C", "70 °F"], ["pump1", "pump2"]]
+)
 def test_categories_that_start_or_end_with_a_number_stay_so(cells):
     assert windows(block(a=cells * 10))[0] == [f"a={cell}" for cell in cells]
 

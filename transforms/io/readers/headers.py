@@ -150,6 +150,7 @@ def first_section(sample: list[Line], rows: list[list[str]], separator: Separato
         for (i, first), (j, second) in combinations(enumerate(words), 2)
         if second - first > j - i  # figures lie between them
         and rows[first] != rows[second]
+        and (len(names := _folded(rows[first])) > 2 or {*names} <= {*_folded(rows[second])})  # not a key and its value
         and _has_keys(rows[first], layout)
         and _replaces(rows[second], rows[first], layout)
     )

@@ -46,6 +46,7 @@ TEXTS = {
     + TOA5.format(2, ",".join(BACKWARDS))
     + table(BACKWARDS[6:], header=False),
     "a title of words": "Site,North,Logger,Delta\n" + table(),
+    "keys and values": "time,local\nrate,10\n" + table(),
     "a title of numbers": "North,48.1,11.5,520\n" + table(),
     "groups and units": f"info,motor,motor,motor\n{HEADER}\n[s],[A],[l/min],[K]\n{ROWS}",
     "one unit": f"{HEADER}\n,,,°C\n{ROWS}",
