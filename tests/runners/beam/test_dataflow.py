@@ -83,7 +83,7 @@ def test_the_template_has_only_real_options_and_launches_with_them(jobs, monkeyp
     with pytest.raises(SystemExit) as exit_:
         runpy.run_path(str(INFRA / "launch.py"), run_name="__main__")
     assert exit_.value.code == 0
-    assert urns(jobs[0]).count(common_urns.composites.PUBSUB_WRITE.urn) == 2 and b".whl" not in staged(jobs[0])
+    assert urns(jobs[0]).count(common_urns.composites.PUBSUB_WRITE.urn) == 3 and b".whl" not in staged(jobs[0])
 
 
 @pytest.mark.parametrize(
