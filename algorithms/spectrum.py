@@ -1,8 +1,9 @@
-"""Rows that are waveforms, as log spectra."""
+"""Waveforms as log spectra: those that are a row, and those that run down a column."""
 
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache
 
@@ -11,6 +12,7 @@ import numpy as np
 from ..common.errors import SihdError
 from .base import Rows
 from .columns import Columns, is_indicator
+from .numeric.jit import kernel
 from .numeric.precision import bounded, narrowed
 from .offsets import own_offsets
 
@@ -27,7 +29,10 @@ def log_spectrum(rows: Rows) -> Rows:
     A band is named for its middle frequency, in cycles a sample. A row with too few samples has no spectrum.
     """
     samples = _samples(rows.columns)
-    names, bands, tapers = _analyser(len(samples))
+    # Counted down from the highest frequency, so that any length has the same bands on top.
+    below = np.arange(0.5, np.log2(len(samples) / 2 / _LOWEST_CYCLES) * _BANDS_AN_OCTAVE)[::-1] / _BANDS_AN_OCTAVE
+    names = (*(f"band_{0.5 ** (1 + octave):.6f}" for octave in below), "level")
+    octaves = tuple(np.log2(len(samples) / 2) - below)
     features = np.full((len(rows.values), len(names)), np.nan, np.float32)
     usable = np.flatnonzero((~np.isnan(rows.values))[:, samples].sum(axis=1) >= _LEAST_SAMPLES // 2)
     size = max(1, _BATCH_CELLS // len(samples))
@@ -36,14 +41,71 @@ def log_spectrum(rows: Rows) -> Rows:
         waves = rows.values[batch].take(samples, axis=1)
         if waves.dtype != np.float32:  # a waveform's offset is its own, and no part of its spectrum
             waves = narrowed(bounded(waves) - own_offsets(waves.T)[:, None])
-        waves = _interpolated(waves.astype(float))
-        waves -= waves.mean(axis=1, keepdims=True)
-        spectra = (np.fft.rfft(waves * taper) for taper in tapers)
-        power = sum(spectrum.real**2 + spectrum.imag**2 for spectrum in spectra) @ bands
-        decibels = 10 * np.log10(power + 1e-10 * power.max(axis=1, keepdims=True) + 1e-30)
-        level = decibels.mean(axis=1, keepdims=True)
-        features[batch] = np.hstack((decibels - level, level))
+        features[batch] = _bands_and_level(waves.astype(float), octaves)
     return replace(rows, columns=names, values=features)
+
+
+def interval_spectra(
+    samples: np.ndarray, phases: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, dict[float, np.ndarray]]:
+    """As `log_spectrum`, of runs of samples that each lie in one interval, at `phases` from 0 to 1.
+
+    Gives the runs' levels, and their bands by cycles an interval, which are the same at any rate of sampling.
+    A run that is constant, short or over half holes has none.
+    """
+    lengths, places = _on_even_steps(samples, phases, np.append(starts, len(samples)))
+    counts, levels = np.diff(starts, append=len(samples)), np.full(len(starts), np.nan)
+    bands: dict[float, np.ndarray] = defaultdict(lambda: np.full(len(starts), np.nan))
+    for length in np.unique(lengths[lengths > 0]).tolist():
+        runs = np.flatnonzero(lengths == length)
+        wave = np.arange(len(runs)).repeat(counts[runs])
+        own = np.arange(len(wave)) + (starts[runs] - counts[runs].cumsum() + counts[runs])[wave]
+        waves = np.full((len(runs), length), np.nan)
+        waves[wave, places[own]] = samples[own]
+        octaves = np.arange(0.5, np.log2(length / 2) * _BANDS_AN_OCTAVE) / _BANDS_AN_OCTAVE
+        octaves = tuple(octaves[2**octaves > _LOWEST_CYCLES].tolist())
+        *decibels, levels[runs] = _bands_and_level(waves, octaves).astype(np.float32).T
+        for octave, band in zip(octaves, decibels, strict=True):
+            bands[2**octave][runs] = band
+    return levels, bands
+
+
+@kernel
+def _on_even_steps(samples: np.ndarray, phases: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The steps that each run's interval has at its rate, or 0 if it has no spectrum; and each sample's step."""
+    lengths, places = np.zeros(len(edges) - 1, np.int64), np.zeros(len(samples), np.int64)
+    for run in range(len(lengths)):
+        first, stop = edges[run], edges[run + 1]
+        count = stop - first
+        if count < _LEAST_SAMPLES or samples[first:stop].min() == samples[first:stop].max():
+            continue
+        gaps = phases[first + 1 : stop] - phases[first : stop - 1]
+        usual, span = np.median(gaps), phases[stop - 1] - phases[first]
+        if 2 * count * usual >= 1:
+            for place in range(first + 1, stop):
+                places[place] = places[place - 1] + max(1, round(gaps[place - first - 1] / usual))
+            steps = places[stop - 1]
+            lengths[run] = max(round(steps / span), steps + 1)
+            lead = min(round(phases[first] * lengths[run]), lengths[run] - steps - 1)
+            for place in range(first, stop):
+                places[place] += lead
+        elif usual == 0 or (span >= 0.5 and gaps.max() <= 0.25):  # stamped coarsely, or as they came in bursts
+            lengths[run] = count
+            for place in range(first, stop):
+                places[place] = place - first
+    return lengths, places
+
+
+def _bands_and_level(waves: np.ndarray, octaves: tuple[float, ...]) -> np.ndarray:
+    """In decibels, for bands whose middles are these octaves above one cycle a wave. It overwrites `waves`."""
+    bands, tapers = _analyser(waves.shape[1], octaves)
+    waves = _interpolated(waves)
+    waves -= waves.mean(axis=1, keepdims=True)
+    spectra = (np.fft.rfft(waves * taper) for taper in tapers)
+    power = sum(spectrum.real**2 + spectrum.imag**2 for spectrum in spectra) @ bands
+    decibels = 10 * np.log10(power + 1e-10 * power.max(axis=1, keepdims=True) + 1e-30)
+    level = decibels.mean(axis=1, keepdims=True)
+    return np.hstack((decibels - level, level))
 
 
 @lru_cache(maxsize=16)
@@ -63,15 +125,13 @@ def _samples(columns: Columns) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
-def _analyser(length: int) -> tuple[Columns, np.ndarray, np.ndarray]:
-    """Names, overlapping triangular bands [frequency, band] and sine tapers. Any length has the same bands on top."""
-    octaves = np.arange(0.5, np.log2(length / 2 / _LOWEST_CYCLES) * _BANDS_AN_OCTAVE)[::-1] / _BANDS_AN_OCTAVE
-    below_nyquist = -np.log2(2 * np.fft.rfftfreq(length).clip(min=1e-12))
-    bands = (1 - np.abs(below_nyquist[:, None] - octaves) * _BANDS_AN_OCTAVE).clip(min=0)
+def _analyser(length: int, octaves: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Overlapping triangular bands [frequency, band], and sine tapers."""
+    frequencies = np.log2(np.arange(length // 2 + 1.0).clip(min=1e-12))
+    bands = (1 - np.abs(frequencies[:, None] - octaves) * _BANDS_AN_OCTAVE).clip(min=0)
     orders = np.arange(1, min(_TAPERS, length // _LEAST_SAMPLES) + 1)
     tapers = np.sin(np.pi * orders[:, None] * np.arange(1, length + 1) / (length + 1))
-    names = (*(f"band_{0.5 ** (1 + octave):.6f}" for octave in octaves), "level")
-    return names, bands / bands.sum(axis=0), tapers / np.linalg.norm(tapers)
+    return bands / bands.sum(axis=0), tapers / np.linalg.norm(tapers)
 
 
 def _interpolated(waves: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ from ..algorithms.registry import algorithm_class, make_algorithm
 from ..common.errors import SihdError
 from ..transforms.io.notices import one_by_one
 from ..transforms.io.readers.data_frames import FrameReader, Group, in_time_order
-from ..transforms.rows.windows import SECOND
+from ..transforms.rows.grid import SECOND
 from ..transforms.stages.alerts_table import alerts_table
 
 _COMMON = {"n_clusters": None, "features": "raw", "half_life": None, "random_state": 0}

@@ -93,6 +93,8 @@ def settings_from(args: argparse.Namespace, **base: object) -> Settings:
 
 
 def check_file_windows(settings: Settings) -> None:
+    if settings.resample and not settings.layout.time_column:
+        raise UsageError("--resample needs --time_column. A count of samples will do, with a --time_format such as ms")
     if not settings.windows.by_count and not settings.layout.time_column:
         raise UsageError(
             f"--window {settings.window} needs --time_column; without one, give rows, as in --window 1000rows"

@@ -22,6 +22,7 @@ OFFLINE = [
     "--dry_run=True",
 ]
 LOCAL_DAYS = {"window": "1d", "time_zone": "Europe/Berlin"}
+RESAMPLED_DAYS = LOCAL_DAYS | {"resample": "2h", "summaries": "mean,max"}
 FLEET_OPTIONS = {"source_column": "device", "time_column": "at", "id_column": "id", "ignore_columns": "mode"}
 
 

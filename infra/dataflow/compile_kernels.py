@@ -14,6 +14,7 @@ if __name__ == "__main__":
         (large.to_batches(), {}),
         (small.to_batches(), {"emit": "imputed,intervals", "clusters": 5}),
         (small.to_pylist(), {"features": "spectrum"}),
+        (large.to_batches(), {"resample": "5s", "summaries": "bands"}),
     ):
         with beam.Pipeline(FnApiRunner()) as pipeline:
             _ = pipeline | beam.Create(elements) | ClusterStreams(**LAYOUT, **options, as_tables=True)

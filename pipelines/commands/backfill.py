@@ -14,7 +14,7 @@ import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import pairwise
 from zoneinfo import ZoneInfo
@@ -23,6 +23,7 @@ from ...algorithms.base import stable_hash
 from ...common.errors import SihdError, UsageError
 from ...runners.engine import Reader
 from ...runners.terminal import display
+from ...transforms.features.resampling import resampled_rows
 from ...transforms.io.folder import UNDATED, window_of, write_rejects
 from ...transforms.io.readers.files import InputFile
 from ...transforms.io.storage import absolute
@@ -146,8 +147,8 @@ class Backfill(FileJob):
         for decoded in self.decoded(span):
             counts.update(rows_in=len(decoded), rejected=len(decoded) * isinstance(decoded, Rejects))
         usable = counts["rows_in"] - counts["rejected"]
-        # In long form several records make a row, so that the two numbers cannot be compared.
-        if usable and rejected_share(counts) > max_rejected and (usable < had or settings.layout.long_form):
+        are_joined = settings.layout.long_form or settings.resample  # so that records cannot be compared with rows
+        if usable and rejected_share(counts) > max_rejected and (usable < had or are_joined):
             for rejects in (decoded for decoded in self.decoded(span) if isinstance(decoded, Rejects)):
                 write_rejects(failed, settings.windows, rejects)
             raise too_many_rejected(counts, max_rejected, failed.path("rejected"), output_kept=True)
@@ -201,7 +202,7 @@ class Backfill(FileJob):
         """Windows that nobody asked to redo must not be replaced by less than they hold."""
         had = self._assigned(span)
         try:
-            has = sum(len(decoded) for decoded in self.decoded(span) if isinstance(decoded, Block))
+            has = self._rows(decoded for decoded in self.decoded(span) if isinstance(decoded, Block))
             fault = f"they hold {had:,} rows and {span.input} now has {has:,}" if has < had else None
         except SihdError as error:
             fault = str(error)
@@ -211,6 +212,10 @@ class Backfill(FileJob):
                 f"the windows {when} may have to be clustered again, but {fault}\n"
                 "Put that input back, or widen --start and --end to take those windows in."
             )
+
+    def _rows(self, blocks: Iterable[Block]) -> int:
+        resampling = self.settings.resampling
+        return resampled_rows(blocks, resampling) if resampling else sum(map(len, blocks))
 
     def _assigned(self, span: Span) -> int:
         return sum(self.ledger.folder.read_metadata(n).num_rows for n in self.ledger.files_of("assignments", span))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, deque
+from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 from markupsafe import Markup, escape
 
@@ -14,12 +16,12 @@ from .snapshot import Snapshot
 _LISTED = 100
 
 
-def section(snapshot: Snapshot) -> dict[str, object] | None:
+def section(snapshot: Snapshot, zone: str) -> dict[str, object] | None:
     opened, latest, count = Counter[str](), deque[Notice](maxlen=_LISTED), 0
     for _, table in snapshot.tables("alerts"):
         for notice in notices(table):
             opened[notice.kind] += len(notice.sources) * (notice.state == OPENED)
-            latest.append(notice)
+            latest.append(replace(notice, time=notice.time and notice.time.astimezone(ZoneInfo(zone))))
             count += 1
     # A sentence's own words hold no markup, and `_name` escapes the user's.
     lines = [(notice.when, Markup(notice.sentence(_name))) for notice in reversed(latest)]

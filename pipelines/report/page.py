@@ -82,7 +82,7 @@ def contents(root: str, last: int | None = None) -> dict[str, object]:
         "run": run,
         "clusters": run and clusters.section(run),
         "changes": run and changes.section(run),
-        "alerts": run and alerts.section(snapshot),
+        "alerts": run and alerts.section(snapshot, run.timeline.zone),
         "trust": run and trust.section(run),
         "rejects": trust.rejects(snapshot) if has_run else None,
         "comparison": None if compared is None else comparison.sections(compared),

@@ -12,6 +12,8 @@ from ...algorithms.model import StreamState
 from ...algorithms.monitor.source import SourceWatch
 from ...algorithms.numeric.threads import one_blas_thread
 from ...common.errors import SihdError
+from ...transforms.features.encoding import ColumnTypes
+from ...transforms.features.raw_columns import RawColumns
 from ...transforms.io.receipt import Receipt
 from ...transforms.rows.block import Rejects
 from ...transforms.rows.windows import Part
@@ -30,6 +32,7 @@ class LabellingEngine(LocalEngine):
     stream: StreamState
     sources: dict[str | None, StateRef]
     watches: dict[str, SourceWatch] = field(default_factory=dict)  # each row is scored against those before it too
+    raws: dict[str, RawColumns | None] = field(default_factory=dict)  # so that a reading holds into the next window
 
     def _slices(self, task: BatchTask, decoded: DecodedInput) -> Generator[Slice]:
         settings, timed = task.reader.settings, task.reader.graph_options().timed
@@ -52,7 +55,10 @@ class LabellingEngine(LocalEngine):
         stored, settings = self.sources.get(parts[0].source), stage.settings
         state, known = stored.load() if stored else SourceState(0), set(self.stream.latest.clustering.columns)
         for age, group in enumerate(by_window(parts).values()):
-            _, _, rows, source_window, rejects = stage.prepare(replace(state, age=age), group)
+            types = state.column_types or ColumnTypes()
+            types = replace(types, raw=self.raws.get(parts[0].source, types.raw))
+            _, types, rows, source_window, rejects = stage.prepare(replace(state, column_types=types, age=age), group)
+            self.raws[rows.source] = types.raw
             yield from rejects
             shared = [name in known or settings.features == "spectrum" for name in rows.columns]
             if any(shared):

@@ -27,11 +27,12 @@ from flink.harness import (
     publish,
     untidy,
 )
-from messaging import as_arrow, check_published_alerts
+from messaging import RESAMPLED_DAYS, as_arrow, as_flags, check_published_alerts, over_a_clock_change
 from pubsub_emulator import SIHD
 from support import (
     FIXTURES,
     FLEET_FLAGS,
+    KEYS,
     as_released,
     files,
     read,
@@ -203,6 +204,19 @@ def test_a_savepoint_of_format_1_goes_on(flink, kafka, tmp_path):
     rows = read(output, "assignments")
     assert share_with_old_numbers(rows, stored, rows["window"].min() + 1) > 0.9
     assert (summary["rows_in"], len(rows), rows["id"].nunique(), len(read(output, "rejected"))) == (360, 359, 359, 1)
+
+
+def test_local_days_are_resampled_as_on_one_machine(flink, kafka, tmp_path):
+    table, url, flags = over_a_clock_change(small_fleet()), new_topic(kafka, 1), [*KEYS, *as_flags(RESAMPLED_DAYS)]
+    source = saved(table, tmp_path / "in.parquet")
+    run(source, tmp_path / "local", *flags)
+    publish(url, [(0, as_arrow(table[row : row + 7])) for row in range(0, len(table), 7)])
+    summary = drain(flink, url, tmp_path / "stream", *flags, parallelism=2)
+    assert summary["rows_in"] == summary["assigned"] + summary["joined"] == len(table)
+    run(source, tmp_path / "batch", *flags, *on(flink, 2))
+    assert (
+        files(tmp_path / "stream", RESULTS) == files(tmp_path / "batch", RESULTS) == files(tmp_path / "local", RESULTS)
+    )
 
 
 def test_a_fast_clock_makes_nobody_late_through_a_restart(flink, kafka, tmp_path):

@@ -36,6 +36,14 @@ def test_an_export_has_three_clusters_of_numbers(tmp_path, name, flags, assigned
         assert imputed.loc["r0239", "amps"] == 11.66
 
 
+def test_sensors_with_their_own_stamps_are_joined_by_resampling(tmp_path):
+    flags = "--time_column=last_changed", "--sensor_column=entity_id", "--value_column=state", "--window=1d"
+    summary = run(EXPORTS / "ha_history.csv.gz", tmp_path, *flags, "--resample=10s", "--emit=imputed")
+    assert (summary["assigned"], summary["joined"], summary["rejected"]) == (200, summary["rows_in"] - 200, 0)
+    assert set(read(tmp_path, "assignments")["cluster"]) == {0, 1, 2}
+    assert list(read(tmp_path, "imputed").select_dtypes("number")) == [f"sensor.{name}" for name in SENSORS]
+
+
 def test_a_body_in_base64_is_no_usable_feature(tmp_path):
     flags = "--source_column=SystemProperties.connectionDeviceId", "--time_column=EnqueuedTimeUtc", "--window=1d"
     outcome = sihd("run", "--input", EXPORTS / "az_base64.json.gz", "--output", tmp_path, *flags)

@@ -14,13 +14,16 @@ from apache_beam.testing import test_stream
 from messaging import (
     BAD,
     FLEET_OPTIONS,
+    RESAMPLED_DAYS,
     WINDOW_TABLES,
     BigQueryMock,
     as_arrow,
+    as_flags,
     as_json,
     check_published_alerts,
     from_files,
     micros,
+    over_a_clock_change,
     pieces,
     shuffled,
 )
@@ -47,7 +50,7 @@ def events(table, extra=()):
     return stream.advance_watermark_to_infinity()
 
 
-def run_stream(prism, monkeypatch, stream, out, **live):
+def run_stream(prism, monkeypatch, stream, out, options=None, **live):
     """Only the two ends that are native to Dataflow are replaced."""
 
     def message(data):
@@ -58,7 +61,7 @@ def run_stream(prism, monkeypatch, stream, out, **live):
 
     monkeypatch.setattr(dataflow, "ReadFromPubSub", lambda **_: stream | beam.Map(message))
     monkeypatch.setattr(dataflow, "WriteToPubSub", lambda *_, **__: beam.Map(keep))
-    settings = Settings.of(**FLEET_OPTIONS, window="10m", allowed_lateness="5m")
+    settings = Settings.of(**FLEET_OPTIONS, **options or {"window": "10m"}, allowed_lateness="5m")
     task = open_stream(Ledger(str(out)), "projects/p/subscriptions/s", settings, LiveOptions(**live))
     dataflow.build_stream(pipeline := beam.Pipeline(options=PipelineOptions([*prism, "--streaming"])), task)
     (result := pipeline.run()).wait_until_finish()
@@ -102,6 +105,17 @@ def test_the_streaming_graph_goes_on_from_a_backfill_and_past_a_silent_source(pr
     metrics = run_stream(prism, monkeypatch, events(table[539:]), out, state=str(past))
     assert files(past, WINDOW_TABLES) | files(out, WINDOW_TABLES) == expected
     assert metrics["late"] >= 1
+
+
+def test_local_days_are_resampled_as_from_a_file(prism, tmp_path, monkeypatch):
+    table, out, flags = over_a_clock_change(small_fleet()), tmp_path / "out", [*KEYS, *as_flags(RESAMPLED_DAYS)]
+    expected = from_files(table, tmp_path, *flags)
+    late = json.dumps({"id": -1, "device": "pump-1", "x": 1, "at": "2025-04-01T21:59Z"}).encode()
+    metrics = run_stream(prism, monkeypatch, events(table, [late]), out, RESAMPLED_DAYS)
+    assert (files(out, WINDOW_TABLES), metrics["late"]) == (expected, 1)
+    assert metrics["assigned"] + metrics["joined"] == len(table)
+    run(tmp_path / "in.parquet", tmp_path / "batch", *flags, *prism)
+    assert files(tmp_path / "batch", WINDOW_TABLES) == expected
 
 
 @pytest.mark.parametrize("window", ["10m", "250rows"])

@@ -21,6 +21,7 @@ from ..settings.layout import Layout
 from .categories import Coded, TextColumnState, affordable, as_words, read_words
 from .id_columns import ENOUGH, IdColumnEvidence, examine, may_count
 from .rare_columns import Usage, too_rare
+from .raw_columns import RawColumns
 from .spellings import clashing, respelt
 from .units import with_units_read
 
@@ -38,6 +39,7 @@ class ColumnTypes(Record):
     text_columns: dict[str, TextColumnState] = field(default_factory=dict)  # that are, or may yet become, text
     usage: Usage | None = None
     units: dict[str, str] = field(default_factory=dict)  # of the columns whose cells spell one out
+    raw: RawColumns | None = None  # with --resample
 
     @property
     def known(self) -> Columns:
@@ -62,7 +64,7 @@ def encode(
     """
     notes: list[str] = []
     joined = len(block) > 0 and block.keys["source"][0].as_py() == JOINED
-    is_wanted = partial(_is_wanted, layout, joined)
+    is_wanted = partial(is_named, layout.feature_columns, joined)
     types, block = _without_ignored(types or ColumnTypes(), block, layout, joined)
     usage = types.usage or Usage.in_every_row(types.known, types.rows)
     spare = _SPARE_CELLS // max(len(block), _OTHERS_ROWS if layout.has_sources and not joined else 1)
@@ -120,8 +122,8 @@ def _as_in_flags(name: str, joined: bool) -> str:
     return name.partition(".")[2] if joined else name
 
 
-def _is_wanted(layout: Layout, joined: bool, name: str) -> bool:
-    return any(matches(name, flag) or matches(_as_in_flags(name, joined), flag) for flag in layout.feature_columns)
+def is_named(flags: Columns, joined: bool, name: str) -> bool:
+    return any(matches(name, flag) or matches(_as_in_flags(name, joined), flag) for flag in flags)
 
 
 def _without_ignored(types: ColumnTypes, block: Block, layout: Layout, joined: bool) -> tuple[ColumnTypes, Block]:

@@ -106,9 +106,14 @@ def _least(texts: pa.ChunkedArray, starts: np.ndarray) -> pa.ChunkedArray:
     return texts.take(np.minimum.reduceat(ranked, starts) % len(texts))
 
 
+def row_ids(sources: pa.ChunkedArray, times: np.ndarray) -> pa.ChunkedArray:
+    """For rows that are made from several records."""
+    stamps = pa.array(times, pa.timestamp("us")).cast(pa.string())
+    return pc.binary_join_element_wise(sources, pc.replace_substring(stamps, " ", "T"), "@")
+
+
 def _keys(block: Block, starts: np.ndarray) -> pa.Table:
     sources = block.keys["source"].take(starts)
-    stamps = pa.array(block.times[starts], pa.timestamp("us")).cast(pa.string())
-    ids = pc.binary_join_element_wise(sources, pc.replace_substring(stamps, " ", "T"), "@")
+    ids = row_ids(sources, block.times[starts])
     labels, origins = (_least(block.keys[name], starts) for name in ("label", "origin"))
     return pa.Table.from_arrays([ids, sources, labels, origins], schema=KEYS)

@@ -34,6 +34,11 @@ def duration(text: str, flag: str) -> int:
     return 1000 * round(sum(parts) / 1000)
 
 
+def spelt(length: int) -> str:
+    """A length of time as `duration` reads it."""
+    return next(f"{length // size}{unit}" for unit, size in reversed(_UNITS.items()) if not length % size)
+
+
 @dataclass(frozen=True)
 class Part(Record):
     """Some rows of one source in one window."""

@@ -18,6 +18,7 @@ from ..rows.grid import FROM_EPOCH, check_zone
 from ..rows.windows import Windows, duration
 from .flags import flag
 from .layout import Layout
+from .resampling import SUMMARIES, Resampling, fitting_window, interval_of
 
 EXTRAS = ("imputed", "intervals")
 
@@ -31,6 +32,9 @@ class Settings:
         None, f"the zone that windows follow, or {FROM_EPOCH} for equal steps from 1970 (default: --time_zone)", "ZONE"
     )
     half_life: str | None = flag(None, "halve the weight of earlier windows this often", "LENGTH")
+    resample: str | None = flag(None, "make one row of each source's records in each interval of this length", "LENGTH")
+    summaries: tuple[str, ...] = flag((), "what --resample makes of each column (default: mean)", choices=SUMMARIES)
+    hold_columns: tuple[str, ...] = flag((), "with --resample: columns that are sent only when they change", "NAMES")
     allowed_lateness: str = flag("1m", "how far out of order a live stream may be", "LENGTH")
     expire_after: int = flag(1000, "forget a source that has been silent for this many windows", "N")
     clusters: int | None = flag(None, "the number of clusters, if you know it", "K")
@@ -58,6 +62,8 @@ class Settings:
                 options[name] = tuple(f"{key}={item}" for key, item in value.items())
             elif isinstance(known[name].default, tuple):
                 options[name] = tuple(value.split(",") if isinstance(value, str) else map(str, value or ()))
+        if options.get("resample") and "window" not in options:
+            options["window"] = fitting_window(options["resample"])
         layout = Layout(**{item.name: options.pop(item.name) for item in fields(Layout) if item.name in options})
         return Settings(layout, **options)
 
@@ -68,7 +74,8 @@ class Settings:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
 
     def __post_init__(self) -> None:
-        for name, allowed, given in (("features", FEATURES, [self.features]), ("emit", EXTRAS, self.emit)):
+        choices = ("features", FEATURES, [self.features]), ("emit", EXTRAS, self.emit)
+        for name, allowed, given in (*choices, ("summaries", SUMMARIES, self.summaries)):
             for value in set(given) - set(allowed):
                 raise SihdError(f"--{name} takes {' or '.join(allowed)}, not {value!r}")
         for name in ("clusters", "expire_after"):
@@ -84,7 +91,7 @@ class Settings:
         object.__setattr__(self, "window_zone", zone := self.window_zone or self.layout.time_zone or "UTC")
         if zone != FROM_EPOCH:
             check_zone(zone, "window_zone")
-        _ = self.model, self.lateness  # so that a wrong call fails before any work is done
+        _ = self.model, self.lateness, self.resampling  # so that a wrong call fails before any work is done
 
     @cached_property
     def windows(self) -> Windows:
@@ -93,6 +100,24 @@ class Settings:
         if length % step:
             raise SihdError(f"--slide {self.slide} does not divide --window {self.window}")
         return Windows(step, length // step, _counts_rows(self.window), self.join_sources, str(self.window_zone))
+
+    @cached_property
+    def resampling(self) -> Resampling | None:
+        if self.resample is None:
+            for name in ("summaries", "hold_columns"):
+                if getattr(self, name):
+                    raise SihdError(f"--{name} needs --resample, as in --resample 10s")
+            return None
+        interval, name = interval_of(self.resample), "slide" if self.slide else "window"
+        if self.windows.by_count or self.windows.step % interval:
+            raise SihdError(
+                f"--resample {self.resample} does not fit --{name} {getattr(self, name)}, which must be a time that "
+                f"holds a whole number of intervals, such as {fitting_window(self.resample)}"
+            )
+        summaries = tuple(summary for summary in SUMMARIES if summary in (self.summaries or ["mean"]))
+        if self.features == "spectrum" and summaries != ("mean",):
+            raise SihdError("--features spectrum is for rows that are waveforms: with --summaries, ask for bands")
+        return Resampling(self.windows, interval, summaries, self.hold_columns)
 
     @cached_property
     def lateness(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
@@ -21,6 +22,8 @@ from ...algorithms.sample import Sample
 from ...algorithms.scores import Probe
 from ..features.encoding import ColumnTypes, count_missing, encode
 from ..features.long_form import is_unjoined, pivot
+from ..features.raw_columns import RawColumns
+from ..features.resampling import pieces, resample
 from ..features.views import join_views
 from ..io.diagnostics import DiagnosticSample, diagnostic_sample
 from ..rows.block import Block, Rejects
@@ -28,12 +31,14 @@ from ..rows.hashing import sort_rows
 from ..rows.rejects import LATE, reject
 from ..rows.windows import Part
 from ..settings.job import Settings
+from ..settings.resampling import Resampling
 from ..state.checkpoint import kept_until
 from .filled_tables import Filling
 from .options import Repeats
 
 _DISPLACED = "displaced: a greater reading has the same source, time and sensor"
-_UNJOINED = "most rows hold one reading, since readings join only where their times are equal: round the times first"
+_DUPLICATE = "duplicate: the same id, source, time and cells as another row"
+_UNJOINED = "most rows hold one reading, since readings join only where their times are equal: give --resample"
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,15 @@ class SourceWindow(Record):
     units: dict[str, str] = field(default_factory=dict)
     scores: RowScores | None = None  # against the source's past, until relabelling adds the fleet's view
     filling: Filling | None = None  # until relabelling turns it into `extras`
+
+
+@dataclass
+class _Account:
+    """What became of a window's records on their way to being rows."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    rejects: list[Rejects] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 class PreparedRows(NamedTuple):
@@ -117,17 +131,16 @@ class SourceStage:
     def prepare(self, state: SourceState, parts: Sequence[Part]) -> PreparedRows:
         """The window's features, before anything is learnt from them."""
         source, window = parts[0].source, parts[0].window
-        block, counts, rejects, unjoined = Block.concat([part.block for part in parts]), {}, [], ()
-        if self.settings.layout.long_form:
-            block, counts, rejects = _pivoted(block)
-            unjoined = (_UNJOINED,) if is_unjoined(block) else ()
-        block, dropped, repeats = self._sorted(block)
-        counts, rejects = counts | dropped, repeats + rejects
-        if self.settings.join_sources:
-            records, (block, unjoined) = len(block), join_views(block)
-            counts["joined"] = counts.get("joined", 0) + records - len(block)
-        column_types, columns, values, notes = encode(state.column_types, block, self.settings.layout)
-        notes += unjoined
+        layout, types, account = self.settings.layout, state.column_types or ColumnTypes(), _Account()
+        blocks, raw = [part.block for part in parts], None
+        if resampling := self.settings.resampling:
+            raw, block = self._resampled(types.raw, blocks, resampling, account)
+            layout = replace(layout, units=())  # they have been read
+        else:
+            block = self._rows(Block.concat(blocks), account)
+        column_types, columns, values, notes = encode(types, block, layout)
+        column_types = replace(column_types, raw=raw) if raw else column_types
+        counts, rejects, notes = dict(account.counts), account.rejects, (*notes, *dict.fromkeys(account.notes))
         timed = self.timed and block.times.any()  # a pipeline's elements that have no timestamp are all at 0
         rows = Rows(source, window, columns, values, block.times if timed else None)
         missing = count_missing(columns, values)
@@ -141,29 +154,48 @@ class SourceStage:
             counts,
             notes,
             diagnostic_sample=offered,
-            units=column_types.units,
+            units=column_types.units | (raw.units if raw else {}),
         )
         return PreparedRows(block, column_types, rows, source_window, rejects)
 
     def late(self, part: Part) -> list[Rejects]:
         return [reject(part.block, LATE)]
 
-    def _sorted(self, block: Block) -> tuple[Block, dict[str, int], list[Rejects]]:
-        """The window's rows in an order that does not depend on how they arrived, and what was taken out."""
+    def _rows(self, block: Block, account: _Account) -> Block:
+        """Records as rows, in an order that does not depend on how they arrived."""
+        if self.settings.layout.long_form:
+            block = _pivoted(block, account)
         block, repeated = sort_rows(block)
-        if self.repeats == "keep" or not repeated.any():
-            return block, {}, []
-        kept, repeats = block.take(np.flatnonzero(~repeated)), block.take(np.flatnonzero(repeated))
-        if self.repeats == "drop":
-            return kept, {"redelivered": len(repeats)}, []
-        return kept, {}, [reject(repeats, "duplicate: the same id, source, time and cells as another row")]
+        if self.repeats != "keep" and repeated.any():
+            block, repeats = block.take(np.flatnonzero(~repeated)), block.take(np.flatnonzero(repeated))
+            if self.repeats == "drop":
+                account.counts["redelivered"] += len(repeats)
+            else:
+                account.rejects.append(reject(repeats, _DUPLICATE))
+        if self.settings.join_sources:
+            records, (block, notes) = len(block), join_views(block)
+            account.counts["joined"] += records - len(block)
+            account.notes += notes
+        return block
+
+    def _resampled(
+        self, raw: RawColumns | None, blocks: list[Block], resampling: Resampling, account: _Account
+    ) -> tuple[RawColumns | None, Block]:
+        layout, resampled = self.settings.layout, []
+        # Views of one object may be stamped apart, so they are joined over the whole window.
+        for block in [Block.concat(blocks)] if self.settings.join_sources else pieces(blocks, resampling):
+            block = block.take(block.times.argsort(kind="stable")) if layout.long_form else self._rows(block, account)
+            raw, rows = resample(raw, block, resampling, layout, account.notes)
+            account.counts["joined"] += len(block) - len(rows)
+            resampled.append(rows)
+        return raw, Block.concat(resampled)
 
 
-def _pivoted(partial: Block) -> tuple[Block, dict[str, int], list[Rejects]]:
+def _pivoted(partial: Block, account: _Account) -> Block:
     block, displaced = pivot(partial)
-    if displaced is None:
-        return block, {"joined": len(partial) - len(block)}, []
     # Readings that came in as one partial row go out one by one, so there may be more of them than were joined.
-    spare = len(partial) - len(block) - len(displaced)
-    counts = {"joined": max(spare, 0), "rows_in": max(-spare, 0)}
-    return block, counts, [reject(sort_rows(displaced)[0], _DISPLACED)]
+    spare = len(partial) - len(block) - len(displaced or ())
+    account.counts["joined" if spare >= 0 else "rows_in"] += abs(spare)
+    account.rejects += [reject(sort_rows(displaced)[0], _DISPLACED)] if displaced else []
+    account.notes += [_UNJOINED] * is_unjoined(block)
+    return block

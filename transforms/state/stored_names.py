@@ -70,6 +70,7 @@ CLASSES = {
     "History": "algorithms.tracking.history:History",
     "Gathering": "transforms.combine:SampleAccumulator",
     "Wording": "transforms.features.categories:TextColumnState",
+    "RawColumns": "transforms.features.raw_columns:RawColumns",
     "Kinds": "transforms.features.encoding:ColumnTypes",
     "Suspect": "transforms.features.id_columns:IdColumnEvidence",
     "Usage": "transforms.features.rare_columns:Usage",

@@ -13,6 +13,7 @@ NAMESPACE = "sihd"
 ROWS_IN = "rows_in"  # counted where records are decoded
 COUNTERS = (ROWS_IN, "assigned", "rejected", "late", "redelivered", "noise", "filled_cells", "windows", "clusters_born")
 COUNTERS += ("deletes",)  # change events that are no rows
+COUNTERS += ("joined",)  # records that became part of another's row
 ALERTS = ("alerts_opened", "alerts_closed")
 COUNTERS += ALERTS
 CLUSTERS = "clusters"  # a gauge: those of the latest window
@@ -40,7 +41,7 @@ def counts(record: Record) -> dict[str, int]:
         return {}
     own = record.receipt.counts
     kinds = record.tables["events"]["kind"].to_pylist() if "events" in record.tables else []
-    added = {name: own.get(name, 0) for name in ("assigned", "redelivered", "noise", "windows", *ALERTS)}
+    added = {name: own.get(name, 0) for name in ("assigned", "joined", "redelivered", "noise", "windows", *ALERTS)}
     return added | {"filled_cells": own.get("missing_cells", 0), "clusters_born": kinds.count("born")}
 
 

@@ -27,6 +27,7 @@ EXAMPLES = {
     "id_column": "id", "ignore_columns": "mode,site", "feature_columns": "rpm,t*",
     "missing_values": "-200,ERR", "allowed_lateness": "1h30m",
     "timestamp_attribute": "time", "clusters": "5", "algorithm": "sihd", "features": "spectrum",
+    "time_zone": "Europe/Rome", "resample": "10s", "summaries": "mean",
     "emit": "imputed,intervals", "sensitivity": "0.5", "usual_after": "12h", "seed": "7",
     "state": "gs://example/past",
     "events_topic": "projects/example/topics/e", "alerts_topic": "projects/example/topics/l",

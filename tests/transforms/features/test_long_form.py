@@ -45,4 +45,4 @@ def test_counts_add_up_when_files_displace_each_others_readings(tmp_path):
 def test_a_note_says_when_times_keep_readings_apart(tmp_path, lag):
     lines = [f"a,{row + lag * sensor},s{sensor},{row % 7}.5" for row in range(20) for sensor in range(3)]
     notes = run(save(tmp_path / "in", lines), tmp_path / "out", *FLAGS)["notes"]
-    assert ["round the times" in note for note in notes] == [True] * bool(lag)
+    assert ["--resample" in note for note in notes] == [True] * bool(lag)

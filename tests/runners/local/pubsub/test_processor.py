@@ -9,7 +9,19 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from change_events import envelope
-from messaging import BAD, FLEET_OPTIONS, WINDOW_TABLES, as_arrow, as_json, from_files, pieces, unruly
+from messaging import (
+    BAD,
+    FLEET_OPTIONS,
+    RESAMPLED_DAYS,
+    WINDOW_TABLES,
+    as_arrow,
+    as_flags,
+    as_json,
+    from_files,
+    over_a_clock_change,
+    pieces,
+    unruly,
+)
 from support import (
     FIXTURES,
     KEYS,
@@ -115,6 +127,17 @@ def test_a_stream_that_a_release_left_with_open_windows_goes_on(tmp_path):
     rows = read(out, "assignments")
     assert (len(rows), rows["id"].nunique(), len(read(out, "rejected"))) == (359, 359, 1)
     assert share_with_old_numbers(rows, stored, rows["window"].min() + 1) > 0.9
+
+
+def test_local_days_are_resampled_across_messages_and_restarts(tmp_path):
+    table, out = over_a_clock_change(small_fleet(windows=4)), tmp_path / "out"
+    for messages in np.array_split(published(unruly(table, 300)), 4):
+        processor = start(out, budget=30_000, **RESAMPLED_DAYS)
+        processor.store(messages)
+        settle(processor)
+    assert len(files(out, ["assignments"])) > 3  # closed by the watermark
+    settle(processor, MINUTE)
+    assert files(out, WINDOW_TABLES) == from_files(table, tmp_path, *KEYS, *as_flags(RESAMPLED_DAYS))
 
 
 def test_a_backlog_in_any_order_is_whole_and_goes_through_in_slices(tmp_path):
