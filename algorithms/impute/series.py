@@ -64,16 +64,17 @@ class Series(Record):
         guess = from_rows(np.where(np.isnan(tried), np.nan, cells))
         np.copyto(guess[first:], estimate, where=holes[first:])
         guess = _compressed(guess, centre, scale)
-        moved = np.isnan(guess)
-        if moved[:, varies].any():
+        empty, is_serial = np.isnan(guess), varies
+        if empty[:, varies].any():  # similar rows said nothing, as of a row with no cell
             level = kriged(values, at)
-            guess = np.where(moved, np.where(hidden, kriged(tried, at), level), guess)
-            moved &= np.nansum(np.abs(values - level), axis=0) < _SERIAL * np.nansum(np.abs(values), axis=0)
+            guess = np.where(empty, np.where(hidden, kriged(tried, at), level), guess)
+            is_serial = np.nansum(np.abs(values - level), axis=0) < _SERIAL * np.nansum(np.abs(values), axis=0)
         changes = (from_time(part[:, varies], guess[:, varies], at)[..., holed[varies]] for part in (tried, values))
         names = tuple(columns[place] for place in np.flatnonzero(holed))
         kind = np.where(hidden, kinds(np.isnan(tried)), kinds(np.isnan(values)))
-        parts = (part.compress(holed, axis=-1) for part in (centre, scale, values, hidden, kind, guess, moved))
-        return Series(source, names, times, *parts)._improved(*changes)
+        parts = (part.compress(holed, axis=-1) for part in (centre, scale, values, hidden, kind, guess, empty))
+        series = Series(source, names, times, *parts)._improved(*changes)
+        return replace(series, moved=np.where(empty[:, holed], is_serial[holed], series.moved))
 
     def with_panel(self, panel: Panel) -> Series:
         """Improved by what the other sources showed."""

@@ -4,7 +4,7 @@ from sklearn.impute import KNNImputer
 
 from sihd.algorithms.base import Rows
 from sihd.algorithms.columns import indicator
-from sihd.algorithms.impute import impute, remember, similar_rows
+from sihd.algorithms.impute import impute, neighbours, remember, similar_rows
 from sihd.algorithms.impute.regression import _conditional_means
 from sihd.transforms.state.codec import pack, unpack
 
@@ -176,3 +176,12 @@ def test_donors_are_bounded_even_if_the_columns_keep_changing(width):
     for window in range(12):
         donors = learn(donors, rows_of(values, tuple(f"{window // 2}_{column:04}" for column in range(width))))
         assert len(pack(donors)) < 5e6
+
+
+def test_lending_to_all_columns_at_once_gives_the_means_of_lending_hole_by_hole():
+    values = holed(factors(200, 20), 0.3).astype(np.float32)
+    values[::50, 3] = 1e9
+    pool, at_once, singly = neighbours.donor_pool(values, subspaces=1), values[None].copy(), np.stack([values] * 4)
+    neighbours.borrow(pool, at_once)
+    neighbours.borrow(pool, singly)
+    assert at_once[0] == pytest.approx(singly[0], abs=1e-5)

@@ -185,3 +185,16 @@ def test_assign_replaces_its_own_labels_but_no_clusters(readings, output, tmp_pa
     codes = [sihd("assign", "--state", output, "--input", source, "--output", folder).code for folder in folders]
     assert codes == [2, 2, 0, 0]
     assert files(tmp_path / "other") == before
+
+
+def test_imputed_fills_an_outage_from_the_other_sources_however_the_run_is_sliced(tmp_path):
+    truth = np.random.default_rng(0).normal(size=(120, 1)) * [1, 2, 3]  # which neither time nor the row predicts
+    at = pd.date_range("2026-01-01", periods=120, freq="1min", tz="UTC").repeat(3)
+    given = pd.DataFrame({"id": range(360), "device": [*"abc"] * 120, "at": at, "x": truth.ravel(), "mode": 1})
+    given["y"] = np.random.default_rng(1).random(360)
+    outage = (given["device"] == "a") & given["id"].between(270, 320)
+    source = saved(pa.Table.from_pandas(given.assign(x=given["x"].mask(outage))), tmp_path / "in.parquet")
+    for name, flags in {"whole": [], "sliced": ["--slice_mb", 0.01]}.items():
+        run(source, tmp_path / name, *KEYS, "--window", "20m", "--emit", "imputed", *flags)
+    assert (by_id(tmp_path / "whole", "imputed")["x"] - given["x"])[outage].abs().mean() < 0.2
+    assert files(tmp_path / "whole", ["imputed"]) == files(tmp_path / "sliced", ["imputed"])
