@@ -28,7 +28,7 @@ def setting(**values):
 
 WITHOUT = {
     "nothing": setting(LOYALTY=thresholds.LOYALTY),
-    "filling in the source": patch.object(history, "_filled", lambda known, points, past: (known[past:], points)),
+    "filling in the source": patch.object(history, "fill", lambda known, count, space: known[:count].copy()),
     "compressing tails": setting(BEND=(1e3, 1e3), SPARSE_BEND=1e3, WILD=1e9),
     "screening columns": setting(RELATED=0, ONE_WAY=2),
     "whitening": setting(SHRINKAGE=1e3),
