@@ -73,7 +73,7 @@ class Series(Record):
         names = tuple(columns[place] for place in np.flatnonzero(holed))
         kind = np.where(hidden, kinds(np.isnan(tried)), kinds(np.isnan(values)))
         parts = (part.compress(holed, axis=-1) for part in (centre, scale, values, hidden, kind, guess, empty))
-        series = Series(source, names, times, *parts)._improved(*changes)
+        series = Series(source, names, times, *parts)._improved(*changes, kinds_alike=False)
         return replace(series, moved=np.where(empty[:, holed], is_serial[holed], series.moved))
 
     def with_panel(self, panel: Panel) -> Series:
@@ -85,7 +85,7 @@ class Series(Record):
             if not np.isnan(seen).all():
                 for out, values in zip(changes, (tried, self.values), strict=True):
                     out[..., block] = from_sources(values[:, block], self.guess[:, block], at, seen)
-        return self._improved(*changes) if changes.any() else self
+        return self._improved(*changes, kinds_alike=True) if changes.any() else self
 
     def estimates(self, row: np.ndarray, column: np.ndarray) -> np.ndarray:
         """[value, low or high, cell], within the range of their column's observed cells."""
@@ -94,9 +94,9 @@ class Series(Record):
         found = found.clip(np.fmin.reduce(self.values)[column], np.fmax.reduce(self.values)[column])
         return self.centre[column] + self.scale[column] * (_BEND * np.sinh(found / _BEND))
 
-    def _improved(self, tried: np.ndarray, whole: np.ndarray) -> Series:
+    def _improved(self, tried: np.ndarray, whole: np.ndarray, *, kinds_alike: bool) -> Series:
         """Given the changes that are suggested without the hidden cells, and with them."""
-        change = stacked(np.where(self.hidden, tried, whole), self._error(), self.kind)
+        change = stacked(np.where(self.hidden, tried, whole), self._error(), self.kind, kinds_alike=kinds_alike)
         return replace(self, guess=self.guess + change, moved=self.moved | (change != 0))
 
     def _error(self) -> np.ndarray:

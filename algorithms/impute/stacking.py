@@ -37,10 +37,11 @@ def kinds(missing: np.ndarray) -> np.ndarray:
     return kind
 
 
-def stacked(changes: np.ndarray, error: np.ndarray, kind: np.ndarray) -> np.ndarray:
+def stacked(changes: np.ndarray, error: np.ndarray, kind: np.ndarray, *, kinds_alike: bool) -> np.ndarray:
     """The mix of `changes` [change, row, column] that best gives `error`, which is NaN but in the hidden cells.
 
-    Each column and kind has its own weights, by Huber's regression. They are drawn towards those of all columns.
+    Each column and kind has its own weights, by Huber's regression. They are drawn towards those of all columns,
+    and those, if `kinds_alike`, start from the weights of all kinds together.
     """
     row, column, group = _groups(error, kind)
     tried, error, count = changes[:, row, column].T.copy(), error[row, column], len(changes)
@@ -59,7 +60,8 @@ def stacked(changes: np.ndarray, error: np.ndarray, kind: np.ndarray) -> np.ndar
             moment.reshape(-1, count),
         )
         whole = gram.sum(axis=1, keepdims=True)
-        common = _beyond_chance(whole + eye, moment.sum(axis=1, keepdims=True))
+        start = _beyond_chance(whole.sum(axis=(0, 1)) + eye, moment.sum(axis=(0, 1))) * kinds_alike
+        common = start + _beyond_chance(whole + eye, moment.sum(axis=1, keepdims=True) - whole @ start)
         own = _beyond_chance(gram + whole * _PRIOR_CELLS / (cells + 1) + eye, moment - gram @ common)
         weights = (common + own).reshape(-1, count).astype(np.float32)
         rest = np.abs(error - np.vecdot(tried, weights[group]))
