@@ -22,6 +22,7 @@ NOTICES = SCHEMAS["alerts"].append(pa.field("sources", pa.list_(pa.string())))
 _LOG = logging.getLogger(__name__)
 MOST_APART = 10  # alerts of one kind and state in a window. Any more make one notice
 _NAMED = 3  # columns of such a notice, and names in a sentence
+_NAMED_SHARE = 0.25  # of the alerts that name its first column, which must name any other
 _WORDS = {  # when it opens, when it has recovered, and when it has lasted
     UNUSUAL: ("became unusual", "recovered", "settled at a new normal"),
     SILENT: ("fell silent", "resumed sending", "stayed silent until forgotten"),
@@ -87,7 +88,8 @@ def log_alerts(window: WindowOutput) -> None:
 
 def _digest(alerts: Sequence[Notice]) -> Notice:
     """The earliest time, the highest score, and the commonest columns with their median deviations."""
-    columns = [name for name, _ in Counter(chain(*(alert.columns for alert in alerts))).most_common(_NAMED)]
+    commonest = Counter(chain(*(alert.columns for alert in alerts))).most_common(_NAMED)
+    columns = [name for name, count in commonest if count >= _NAMED_SHARE * commonest[0][1]]
     pairs = grouped(chain(*(zip(a.columns, a.deviations, strict=False) for a in alerts)), lambda pair: pair[0])
     return replace(
         alerts[0],

@@ -38,7 +38,7 @@ def published(alerts):
 def test_over_ten_of_a_kind_and_state_are_one_message():
     digest, *apart = published(table((1001, {}), (10, {"state": "closed", "ending": "recovered"})))
     assert (digest["source"], digest["sources"]) == (None, [f"pump-{n}" for n in range(1001)])
-    assert (digest["columns"][0], digest["deviations"][0], digest["score"]) == ("heat", 500, 0.5 + 1000 / 4096)
+    assert (digest["columns"], digest["deviations"], digest["score"]) == (["heat"], [500], 0.5 + 1000 / 4096)
     assert (digest["time"], digest["together"]) == ("2026-01-01T00:00:00.000000Z", 1001)
     assert [(one["source"], one["sources"]) for one in apart] == [(f"pump-{n}", [f"pump-{n}"]) for n in range(10)]
     assert all(list(one) == list(digest) for one in apart)
