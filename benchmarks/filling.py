@@ -77,7 +77,7 @@ def main():
     parser.add_argument("file", nargs="?")
     parser.add_argument("--window", default="4h", help="rows with no time come a minute apart")
     parser.add_argument("--rows", type=int, default=2000, help="of each source, at most")
-    parser.add_argument("--sources", type=int, default=2000, help="to generate")
+    parser.add_argument("--sources", type=int, default=1000, help="to generate")
     parser.add_argument("--irregular", action="store_true", help="drop half the rows, and delay each by up to a step")
     args, rng = parser.parse_args(), np.random.default_rng(0)
     table = prepared(pd.read_parquet(args.file) if args.file else generated(args.sources, args.rows, rng), args, rng)
