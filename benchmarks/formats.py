@@ -3,6 +3,7 @@
 python benchmarks/formats.py [--rows 5000] [--columns 561] [--formats parquet,csv]
 python benchmarks/formats.py --in_memory    # Kafka's messages and the estimators' frames, at 1x
 python benchmarks/formats.py --exports      # layouts of text and of nested data, as far as the features
+python benchmarks/formats.py --time         # local windows, --resample and --summaries, beside pandas
 """
 
 import argparse
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import time
 import timeit
+import tracemalloc
 from collections import deque
 from functools import partial
 from pathlib import Path
@@ -225,6 +227,49 @@ def time_exports(table):
             print(f"| {layout} | {seconds / len(table) * 1e6:,.0f} |", flush=True)
 
 
+def in_windows(blocks, settings):
+    return [part for block in blocks for part in settings.windows.split(block)]
+
+
+def resampled(parts, settings):
+    from sihd.transforms.stages.source import SourceStage, SourceState
+
+    return SourceStage(settings, "keep").prepare(SourceState(0), parts).rows.values
+
+
+def time_resampling(rows, columns):
+    """One source's signals at 100 Hz, already decoded, as far as the features of one window."""
+    from sihd.transforms.io.readers.elements import decode_records
+    from sihd.transforms.settings.job import Settings
+
+    frame = readings(rows, columns, 0).drop_columns("device").to_pandas()
+    frame["at"] = frame["at"][0] + np.arange(rows) * np.timedelta64(10, "ms")
+    frame = frame.dropna(thresh=2)
+    long = frame.melt("at", var_name="name").dropna()
+    long["at"] += long["name"].str[1:].astype(int) * np.timedelta64(1, "ms")
+    wide, four = frame.set_index("at"), ["mean", "std", "min", "max"]
+    keys, by_name = {"sensor_column": "name", "value_column": "value"}, long.set_index("at").groupby("name")["value"]
+    print("| step | sihd ns/reading | pandas ns/reading | sihd peak MB |\n|---|--:|--:|--:|")
+    for step, records, flags, alone_call in (
+        ("UTC days", frame, {}, lambda: wide.index.floor("D")),
+        ("local days", frame, {"time_zone": "Europe/Rome"}, wide.index.tz_localize("UTC").tz_convert("CET").normalize),
+        ("`--resample 1s`", frame, {"resample": "1s"}, lambda: wide.resample("1s").mean()),
+        ("in long form", long, {"resample": "1s", **keys}, lambda: by_name.resample("1s").mean().unstack(0)),
+        ("`mean,std,min,max`", frame, {"resample": "1s", "summaries": four}, lambda: wide.resample("1s").agg(four)),
+        ("`bands`", frame, {"resample": "1s", "summaries": "bands"}, None),
+    ):
+        settings = Settings.of(time_column="at", window="1d", **flags)
+        tables = pa.Table.from_pandas(records, preserve_index=False).to_batches(100_000)
+        blocks = [block for table in tables for block in decode_records([table], [0], settings.layout, exact=False)]
+        call = partial(in_windows, blocks, settings)
+        call = partial(resampled, call(), settings) if settings.resample else call
+        ours, theirs = (f"{least_seconds(own) / len(long) * 1e9:.0f}" if own else "" for own in (call, alone_call))
+        tracemalloc.start()
+        call()
+        print(f"| {step} | {ours} | {theirs} | {tracemalloc.get_traced_memory()[1] / 1e6:.0f} |", flush=True)
+        tracemalloc.stop()
+
+
 def least_seconds(call):
     """The best of three, since the kernel's time for fresh pages varies widely."""
     return min(
@@ -252,10 +297,13 @@ def main():
     parser.add_argument("--formats", default=",".join(FORMATS))
     parser.add_argument("--in_memory", action="store_true")
     parser.add_argument("--exports", action="store_true")
+    parser.add_argument("--time", action="store_true")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
         return measure(args.measure[0], Path(args.measure[1]))
+    if args.time:
+        return time_resampling(args.rows, args.columns)
     if args.exports:
         return time_exports(readings(args.rows, args.columns, 1))
     if args.in_memory:

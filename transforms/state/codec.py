@@ -71,7 +71,9 @@ def pack(value: object) -> bytes:
 
     header = json.dumps(describe(value), separators=(",", ":")).encode()
     header += b" " * (-len(header) % _ALIGNMENT)
-    return b"".join((_PREFIX.pack(_MAGIC, FORMAT, len(header)), header, *chunks))
+    packed = b"".join((_PREFIX.pack(_MAGIC, FORMAT, len(header)), header, *chunks))
+    chunks.clear()  # `describe` refers to itself, and would keep the arrays until the next collection of cycles
+    return packed
 
 
 def unpack(data: bytes | memoryview) -> Any:
