@@ -16,7 +16,7 @@ from .numeric.jit import kernel
 from .numeric.precision import bounded, narrowed
 from .offsets import own_offsets
 
-_LEAST_SAMPLES = 12
+LEAST_SAMPLES = 12
 _TAPERS = 5
 _BANDS_AN_OCTAVE = 2
 _LOWEST_CYCLES = 3  # in a row
@@ -34,7 +34,7 @@ def log_spectrum(rows: Rows) -> Rows:
     names = (*(f"band_{0.5 ** (1 + octave):.6f}" for octave in below), "level")
     octaves = tuple(np.log2(len(samples) / 2) - below)
     features = np.full((len(rows.values), len(names)), np.nan, np.float32)
-    usable = np.flatnonzero((~np.isnan(rows.values))[:, samples].sum(axis=1) >= _LEAST_SAMPLES // 2)
+    usable = np.flatnonzero((~np.isnan(rows.values))[:, samples].sum(axis=1) >= LEAST_SAMPLES // 2)
     size = max(1, _BATCH_CELLS // len(samples))
     for start in range(0, len(usable), size):
         batch = usable[start : start + size]
@@ -77,7 +77,7 @@ def _on_even_steps(samples: np.ndarray, phases: np.ndarray, edges: np.ndarray) -
     for run in range(len(lengths)):
         first, stop = edges[run], edges[run + 1]
         count = stop - first
-        if count < _LEAST_SAMPLES or samples[first:stop].min() == samples[first:stop].max():
+        if count < LEAST_SAMPLES or samples[first:stop].min() == samples[first:stop].max():
             continue
         gaps = phases[first + 1 : stop] - phases[first : stop - 1]
         usual, span = np.median(gaps), phases[stop - 1] - phases[first]
@@ -112,9 +112,9 @@ def _bands_and_level(waves: np.ndarray, octaves: tuple[float, ...]) -> np.ndarra
 def _samples(columns: Columns) -> np.ndarray:
     """The number columns in natural order: x2 before x10, and 0.25 before 0.5."""
     numbers = np.flatnonzero(~is_indicator(columns))
-    if len(numbers) < _LEAST_SAMPLES:
+    if len(numbers) < LEAST_SAMPLES:
         raise SihdError(
-            f"--features spectrum needs a waveform of at least {_LEAST_SAMPLES} number columns, and got {len(numbers)}"
+            f"--features spectrum needs a waveform of at least {LEAST_SAMPLES} number columns, and got {len(numbers)}"
         )
 
     def natural(column: int) -> list[str | float]:
@@ -129,7 +129,7 @@ def _analyser(length: int, octaves: tuple[float, ...]) -> tuple[np.ndarray, np.n
     """Overlapping triangular bands [frequency, band], and sine tapers."""
     frequencies = np.log2(np.arange(length // 2 + 1.0).clip(min=1e-12))
     bands = (1 - np.abs(frequencies[:, None] - octaves) * _BANDS_AN_OCTAVE).clip(min=0)
-    orders = np.arange(1, min(_TAPERS, length // _LEAST_SAMPLES) + 1)
+    orders = np.arange(1, min(_TAPERS, length // LEAST_SAMPLES) + 1)
     tapers = np.sin(np.pi * orders[:, None] * np.arange(1, length + 1) / (length + 1))
     return bands / bands.sum(axis=0), tapers / np.linalg.norm(tapers)
 

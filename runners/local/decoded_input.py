@@ -57,7 +57,8 @@ class DecodedInput:
     def _keep(self, block: Block) -> None:
         self.spool.add(block)
         layout = self.settings.layout
-        if layout.id_column and not (layout.long_form or self.settings.join_sources) and self.rows <= _CHECKED_IDS:
+        keeps_ids = not (layout.long_form or self.settings.join_sources or self.settings.resample)
+        if layout.id_column and keeps_ids and self.rows <= _CHECKED_IDS:
             self._id_hashes.append(np.fromiter(map(hash, block.keys["id"].to_pylist()), np.int64, len(block)))
 
     def _notes(self) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ from .encoding import is_named
 from .long_form import row_ids
 from .raw_columns import RawColumns, as_numbers, number_columns
 from .readings import NO_WORD, Readings, coded, run_starts
-from .summaries import commonest, summarise
+from .summaries import commonest, lacking, summarise
 
 _PIECE_CELLS = 1 << 18
 
@@ -70,6 +70,9 @@ def resample(
     notes += [f"{name} is {id_columns[name].reason}, so it is not a feature" for name in left_out]
     if left_out:
         readings = readings.take(~np.isin(readings.column, index_in(readings.names, tuple(left_out))))
+    if resampling.summaries != ("mean",):
+        measured = readings.take(readings.word == NO_WORD)
+        notes += lacking(measured.column, interval[measured.row], resampling.summaries)
     lists = [*_cells(readings, interval, block.times - starts, numbers, resampling)]
 
     held = None

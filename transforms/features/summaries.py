@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...algorithms.spectrum import interval_spectra
+from ...algorithms.spectrum import LEAST_SAMPLES, interval_spectra
 from ..rows.grid import SECOND
 from ..settings.resampling import Resampling
 from .readings import run_starts
+
+_LACKING = "some columns have no {}, for which an interval needs {} readings: try a longer --resample"
 
 
 def summarise(
@@ -35,6 +37,15 @@ def summarise(
         for cycles, decibels in bands.items():
             hertz = np.format_float_positional(cycles * SECOND / resampling.interval, 3, False, False, "-")
             yield f"band_{hertz}Hz", decibels
+
+
+def lacking(columns: np.ndarray, intervals: np.ndarray, wanted: tuple[str, ...]) -> Iterator[str]:
+    """Notes on the summaries for which a column never has enough numbers, given each one's column and interval."""
+    starts = run_starts(columns, intervals)
+    most = np.maximum.reduceat(np.diff(starts, append=len(columns)), run_starts(columns[starts]))
+    for summary, least in (("std", 2), ("bands", LEAST_SAMPLES)):
+        if summary in wanted and (most < least).any():
+            yield _LACKING.format(summary, least)
 
 
 def commonest(groups: np.ndarray, words: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -40,9 +40,8 @@ def interval_of(resample: object) -> int:
 
 
 def fitting_window(resample: object) -> str:
-    """The shortest round window that holds enough whole intervals."""
+    """The shortest round window that holds enough intervals, or just enough if they do not divide that one."""
     interval = interval_of(resample)
-    for window in _ROUND_WINDOWS:
-        if (length := duration(window, "window")) >= _INTERVALS * interval and not length % interval:
-            return window
-    return spelt(_INTERVALS * interval)
+    least = _INTERVALS * interval
+    length = next((own for window in _ROUND_WINDOWS if (own := duration(window, "window")) >= least), least)
+    return spelt(least if length % interval else length)

@@ -119,10 +119,16 @@ def test_bands_are_in_hertz_at_any_rate_with_holes_or_coarse_stamps(rate, lost, 
     assert found.filter(like="flat").empty
 
 
+def test_a_note_says_when_an_interval_is_too_short_for_a_summary(tmp_path):
+    source = saved(signals(), tmp_path / "in.parquet")
+    notes = run(source, tmp_path / "out", "--time_column=at", "--resample=1s", "--summaries=std,bands")["notes"]
+    assert notes == ["some columns have no bands, for which an interval needs 12 readings: try a longer --resample"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"resample": "7s", "window": "1m"}, "--resample 7s does not fit --window 1m.* such as 1w"),
+        ({"resample": "7s", "window": "1m"}, "--resample 7s does not fit --window 1m.* such as 35m"),
         ({"resample": "11h", "window": "1h"}, "such as 3300h"),
         ({"resample": "20m", "window": "1h", "slide": "10m"}, "does not fit --slide 10m"),
         ({"resample": "1s", "window": "1000rows"}, "does not fit --window 1000rows.* such as 10m"),
