@@ -83,7 +83,7 @@ def _on_even_steps(samples: np.ndarray, phases: np.ndarray, edges: np.ndarray) -
         usual, span = np.median(gaps), phases[stop - 1] - phases[first]
         if 2 * count * usual >= 1:
             for place in range(first + 1, stop):
-                places[place] = places[place - 1] + max(1, round(gaps[place - first - 1] / usual))
+                places[place] = places[place - 1] + max(1, round(float(gaps[place - first - 1] / usual)))
             steps = places[stop - 1]
             lengths[run] = max(round(steps / span), steps + 1)
             lead = min(round(phases[first] * lengths[run]), lengths[run] - steps - 1)
