@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
@@ -32,7 +33,7 @@ def log_spectrum(rows: Rows) -> Rows:
     # Counted down from the highest frequency, so that any length has the same bands on top.
     below = np.arange(0.5, np.log2(len(samples) / 2 / _LOWEST_CYCLES) * _BANDS_AN_OCTAVE)[::-1] / _BANDS_AN_OCTAVE
     names = (*(f"band_{0.5 ** (1 + octave):.6f}" for octave in below), "level")
-    octaves = tuple(np.log2(len(samples) / 2) - below)
+    octaves = np.log2(len(samples) / 2) - below
     features = np.full((len(rows.values), len(names)), np.nan, np.float32)
     usable = np.flatnonzero((~np.isnan(rows.values))[:, samples].sum(axis=1) >= LEAST_SAMPLES // 2)
     size = max(1, _BATCH_CELLS // len(samples))
@@ -63,9 +64,9 @@ def interval_spectra(
         waves = np.full((len(runs), length), np.nan)
         waves[wave, places[own]] = samples[own]
         octaves = np.arange(0.5, np.log2(length / 2) * _BANDS_AN_OCTAVE) / _BANDS_AN_OCTAVE
-        octaves = tuple(octaves[2**octaves > _LOWEST_CYCLES].tolist())
+        octaves = octaves[2**octaves > _LOWEST_CYCLES]
         *decibels, levels[runs] = _bands_and_level(waves, octaves).astype(np.float32).T
-        for octave, band in zip(octaves, decibels, strict=True):
+        for octave, band in zip(octaves.tolist(), decibels, strict=True):
             bands[2**octave][runs] = band
     return levels, bands
 
@@ -83,9 +84,9 @@ def _on_even_steps(samples: np.ndarray, phases: np.ndarray, edges: np.ndarray) -
         usual, span = np.median(gaps), phases[stop - 1] - phases[first]
         if 2 * count * usual >= 1:
             for place in range(first + 1, stop):
-                places[place] = places[place - 1] + max(1, round(float(gaps[place - first - 1] / usual)))
+                places[place] = places[place - 1] + max(1, round(gaps[place - first - 1] / usual))
             steps = places[stop - 1]
-            lengths[run] = max(round(steps / span), steps + 1)
+            lengths[run] = max(round(float(steps / span)), steps + 1)
             lead = min(round(phases[first] * lengths[run]), lengths[run] - steps - 1)
             for place in range(first, stop):
                 places[place] += lead
@@ -96,13 +97,13 @@ def _on_even_steps(samples: np.ndarray, phases: np.ndarray, edges: np.ndarray) -
     return lengths, places
 
 
-def _bands_and_level(waves: np.ndarray, octaves: tuple[float, ...]) -> np.ndarray:
+def _bands_and_level(waves: np.ndarray, octaves: np.ndarray) -> np.ndarray:
     """In decibels, for bands whose middles are these octaves above one cycle a wave. It overwrites `waves`."""
-    bands, tapers = _analyser(waves.shape[1], octaves)
     waves = _interpolated(waves)
     waves -= waves.mean(axis=1, keepdims=True)
-    spectra = (np.fft.rfft(waves * taper) for taper in tapers)
-    power = sum(spectrum.real**2 + spectrum.imag**2 for spectrum in spectra) @ bands
+    spectra = (np.fft.rfft(waves * taper) for taper in _sine_tapers(waves.shape[1]))
+    by_frequency = np.asarray(sum(spectrum.real**2 + spectrum.imag**2 for spectrum in spectra))
+    power = np.column_stack([_band_power(by_frequency, octave) for octave in octaves])
     decibels = 10 * np.log10(power + 1e-10 * power.max(axis=1, keepdims=True) + 1e-30)
     level = decibels.mean(axis=1, keepdims=True)
     return np.hstack((decibels - level, level))
@@ -124,14 +125,19 @@ def _samples(columns: Columns) -> np.ndarray:
     return np.array(sorted(numbers.tolist(), key=natural))
 
 
-@lru_cache(maxsize=16)
-def _analyser(length: int, octaves: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Overlapping triangular bands [frequency, band], and sine tapers."""
-    frequencies = np.log2(np.arange(length // 2 + 1.0).clip(min=1e-12))
-    bands = (1 - np.abs(frequencies[:, None] - octaves) * _BANDS_AN_OCTAVE).clip(min=0)
-    orders = np.arange(1, min(_TAPERS, length // LEAST_SAMPLES) + 1)
-    tapers = np.sin(np.pi * orders[:, None] * np.arange(1, length + 1) / (length + 1))
-    return bands / bands.sum(axis=0), tapers / np.linalg.norm(tapers)
+def _sine_tapers(length: int) -> Iterator[np.ndarray]:
+    """With a power of 1 in all."""
+    count = min(_TAPERS, length // LEAST_SAMPLES)
+    angles = np.pi * np.arange(1, length + 1) / (length + 1)
+    return (np.sin(order * angles) / np.sqrt(count * (length + 1) / 2) for order in range(1, count + 1))
+
+
+def _band_power(power: np.ndarray, octave: float) -> np.ndarray:
+    """The mean under a triangle that reaches the middles of the neighbouring bands."""
+    reach = 1 / _BANDS_AN_OCTAVE
+    first, stop = int(2 ** (octave - reach)), min(int(2 ** (octave + reach)) + 1, power.shape[1])
+    weights = (reach - np.abs(np.log2(np.arange(first, stop)) - octave)).clip(min=0)
+    return power[:, first:stop] @ (weights / weights.sum())
 
 
 def _interpolated(waves: np.ndarray) -> np.ndarray:
