@@ -14,7 +14,7 @@ from .columns import Columns
 from .impute.panel import Panel
 from .moments import SubspaceMoments
 from .monitor import Monitor
-from .monitor.alerts import Alert, Excused, FleetWatch, excused_places, shares_known
+from .monitor.alerts import Alert, Findings, FleetWatch
 from .monitor.reports import Report
 from .monitor.scores import RowScores
 from .monitor.source import SourceWatch
@@ -41,7 +41,7 @@ class WindowClusters(Record):
     age: int = 0  # earlier windows
     offsets: Offsets | None = None  # that `clustering` is measured from. None in format 1, which took none out
     alerts: tuple[Alert, ...] = ()
-    excused: Excused = field(default_factory=dict)
+    findings: Findings = field(default_factory=dict)
     panel: Panel | None = None  # for the imputer, on the way to relabelling
 
     @property
@@ -134,8 +134,8 @@ class Model:
             kept = [Sample.of(old) for old in (*sample.summaries, *earlier) if self._weight(old.window, window + 1)]
             earlier = Sample.merge(kept, BUDGET_BYTES // 3).summaries if kept else ()
         age = state.latest.age + 1 if state else 0
-        fleet, alerts, excused = self.monitor.conclude(state and state.fleet, sample.reports, window)
-        latest = WindowClusters(window, clustering, numbers, events, age, offsets, alerts, excused)
+        fleet, alerts, findings = self.monitor.conclude(state and state.fleet, sample.reports, window)
+        latest = WindowClusters(window, clustering, numbers, events, age, offsets, alerts, findings)
         return StreamState(latest, memory, history, earlier, fleet)
 
     def label(self, merged: WindowClusters, local: Record) -> tuple[np.ndarray, np.ndarray]:
@@ -150,7 +150,7 @@ class Model:
         def observed() -> tuple[Columns, np.ndarray] | None:
             return self._method.observed(moved(*unwrapped(local), merged.offsets))
 
-        return own.with_fleet(misfit, merged.excused.get(source, ()), merged.clustering, observed)
+        return own.with_fleet(misfit, merged.findings.get(source, ()), merged.clustering, observed)
 
     def moments(self, merged: WindowClusters, local: Record, numbers: np.ndarray) -> SubspaceMoments | None:
         """Of the rows to which `label` gave these numbers."""
@@ -169,12 +169,12 @@ class Model:
     ) -> tuple[SourceWatch, RowScores]:
         """The outlier scores of new rows as their source's next, given what `predict` says of them."""
         (state, own, report), merged = self.watch(state, rows), stream.latest
-        excused = excused_places(shares_known(stream.fleet.usual, report)) if stream.fleet else ()
+        findings = stream.fleet.usual.findings(report) if stream.fleet else ()
 
         def observed() -> tuple[Columns, np.ndarray]:
             return (moved := taken_out(self._mapped(rows), merged.offsets, wide=True)).columns, moved.values
 
-        return state, own.with_fleet(misfit, excused, merged.clustering, observed)
+        return state, own.with_fleet(misfit, findings, merged.clustering, observed)
 
     def rng(self, *purpose: object) -> np.random.Generator:
         return np.random.default_rng(stable_hash(self.seed, *purpose))

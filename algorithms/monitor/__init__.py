@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..base import Rows
 from . import thresholds as t
-from .alerts import Alert, Excused, FleetWatch
+from .alerts import Alert, Findings, FleetWatch
 from .reports import Report
 from .scores import RowScores
 from .source import SourceWatch, watch
@@ -26,6 +26,6 @@ class Monitor:
 
     def conclude(
         self, state: FleetWatch | None, reports: Sequence[Report], window: int
-    ) -> tuple[FleetWatch, tuple[Alert, ...], Excused]:
+    ) -> tuple[FleetWatch, tuple[Alert, ...], Findings]:
         """One window of all sources."""
         return (state or FleetWatch.new()).after(reports, window, self.expiry)

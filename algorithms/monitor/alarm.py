@@ -12,6 +12,10 @@ from . import thresholds as t
 
 # A row's phase. An incident is a run of rows that are not QUIET, if it gets beyond SUSPECT.
 QUIET, SUSPECT, RAISED, CALM, ENDED, ACCEPTED = range(6)
+# Whether a row is held back from the baseline. Early in a spell it may be a glitch, so it is learnt with care.
+USUAL, EARLY, LATE = range(3)
+
+_Fields = tuple[float, float, int, int, int, int, int]
 
 
 @dataclass(frozen=True)
@@ -19,54 +23,58 @@ class Alarm(Record):
     """Page's cumulative sum, and the moving average that decides which rows are learnt."""
 
     level: float = 0.0
-    evidence: float = 0.0
-    calm: int = -1  # rows since the last unusual one, or -1 if there is no incident
+    evidence: float = 0.0  # 1 opens an incident
+    calm: int = -1  # rows since the last that was raised, or -1 if there is no incident
     holding: int = 0  # rows that are still to be held back
     spell: int = 0  # consecutive rows that have been
-    incidents: int = 0  # that have ended since held rows were last learnt
+    returns: int = 0  # from raised rows to ordinary ones, since held rows were last learnt
+    raised: int = 0  # rows, since they were last counted
 
     def after(
-        self, surprise: np.ndarray, is_held: np.ndarray, sensitivity: float
+        self, surprise: np.ndarray, agreement: np.ndarray, held: np.ndarray, learnt: float, sensitivity: float
     ) -> tuple[Alarm, np.ndarray, np.ndarray]:
-        """Then the rows' scores and phases. The last rows of `is_held` are these, and it is marked in place."""
+        """Then the rows' scores and phases. The last rows of `held` are these, and it is marked in place."""
         scores, phases = np.empty(len(surprise), np.float32), np.empty(len(surprise), np.int8)
-        limits = t.ALLOWANCE / sensitivity, t.EVIDENCE / sensitivity, t.HOLD_LEVEL, t.CALM, t.LOOK_BACK
-        return Alarm(*_follow(surprise, *limits, tuple(vars(self).values()), is_held, scores, phases)), scores, phases
+        limits = t.HOLD_LEVEL * (1 + (t.HOLD_YOUTH / learnt) ** 2), sensitivity / (1 + t.ALERT_YOUTH / learnt)
+        alarm = _follow(tuple(vars(self).values()), surprise, agreement, *limits, held, scores, phases)
+        return Alarm(*alarm), scores, phases
 
 
 @kernel
 def _follow(
+    alarm: _Fields,
     surprise: np.ndarray,
-    allowance: float,
-    enough: float,
-    HOLD: float,
-    CALMN: int,
-    BACK: int,
-    alarm: tuple[float, float, int, int, int, int],
-    is_held: np.ndarray,
+    agreement: np.ndarray,
+    hold_level: float,
+    sensitivity: float,
+    held: np.ndarray,
     scores: np.ndarray,
     phases: np.ndarray,
-) -> tuple[float, float, int, int, int, int]:
-    (level, evidence, calm, holding, spell, incidents), earlier = alarm, len(is_held) - len(surprise)
+) -> _Fields:
+    (level, evidence, calm, holding, spell, returns, raised), earlier = alarm, len(held) - len(surprise)
     for row in range(len(surprise)):
-        level += t.SMOOTHING * (min(surprise[row], t.LEVEL_SURPRISE) - level)
+        level += t.LEVEL_SMOOTHING * (min(surprise[row], t.LEVEL_SURPRISE) - level)
         both = surprise[row] + level
         odds = (np.sqrt(both * both + 4) + both) / 2  # positive, and nearly their sum once that is large
         scores[row] = odds / (odds + 2 * t.ALLOWANCE)
 
-        evidence = min(max(evidence + min(surprise[row] - allowance, enough / t.LEAST_ROWS), 0.0), enough)
-        if surprise[row] > allowance and evidence >= (enough if calm < 0 else enough / 2 + 1e-6):
-            phases[row], calm = RAISED, 0
+        excess = (surprise[row] * sensitivity - t.ALLOWANCE) / t.EVIDENCE
+        most = t.ROW_SHARE[1] if agreement[row] > t.AGREEMENT else t.ROW_SHARE[0]
+        evidence = min(max(evidence + min(excess, most), 0.0), 1.0)
+        if excess > 0 and (evidence == 1 if calm < 0 else evidence > 0.5):
+            phases[row], calm, raised = RAISED, 0, raised + 1
         elif calm < 0:
             phases[row] = SUSPECT if evidence else QUIET
-        elif calm < CALMN:
+        elif calm < t.CALM_ROWS:
             phases[row], calm = CALM, calm + 1
+            returns += calm == t.RETURN_ROWS
         else:
-            phases[row], calm, evidence, incidents = ENDED, -1, 0.0, incidents + 1
+            phases[row], calm, evidence = ENDED, -1, 0.0
 
-        if level > HOLD or calm == 0:
-            holding = CALMN
-            is_held[max(earlier + row - BACK, 0) : earlier + row] = True
-        is_held[earlier + row] = holding > 0
+        if level > hold_level or calm == 0:
+            holding = t.HOLD_ROWS
+            for before in range(max(earlier + row - t.HOLD_ROWS, 0), earlier + row):
+                held[before] = max(held[before], EARLY)
         holding, spell = max(holding - 1, 0), spell + 1 if holding else 0
-    return level, evidence, calm, holding, spell, incidents
+        held[earlier + row] = LATE if spell > t.GLITCH_ROWS else EARLY if spell else USUAL
+    return level, evidence, calm, holding, spell, returns, raised

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress, repeat
 
 import numpy as np
 
 from ..base import Record
 from ..columns import Columns
 from . import thresholds as t
-from .fleet_rows import FleetRows
+from .fleet_rows import Finding, FleetRows
 from .reports import LASTED, RECOVERED, SILENT, Incident, Report
 
 OPENED, CLOSED = "opened", "closed"
-Excused = dict[str, tuple[int, ...]]  # by source, the places of its incidents that are only modes of the fleet
+Findings = dict[str, tuple[Finding, ...]]  # by source, for each of its unusual incidents
 
 
 @dataclass(frozen=True)
@@ -64,16 +64,16 @@ class FleetWatch(Record):
 
     def after(
         self, reports: Sequence[Report], window: int, expiry: int
-    ) -> tuple[FleetWatch, tuple[Alert, ...], Excused]:
+    ) -> tuple[FleetWatch, tuple[Alert, ...], Findings]:
         """With one more window. A source is forgotten after `expiry` windows without a row."""
         usual, roster = self.usual.after(reports), self.roster.after(reports, window, expiry)
-        still_open, alerts, excused = dict(self.open), list[Alert](), Excused()
+        still_open, alerts, findings = dict(self.open), list[Alert](), Findings()
         for report in reports:
             if report.incidents or report.source in still_open:
-                own, known = dict(still_open.pop(report.source, {})), shares_known(usual, report)
-                alerts += _changes(report, known, own)
+                own, found = dict(still_open.pop(report.source, {})), usual.findings(report)
+                alerts += _changes(report, found, own)
                 still_open |= {report.source: own} if own else {}
-                excused |= {report.source: places} if (places := excused_places(known)) else {}
+                findings |= {report.source: found} if found else {}
 
         # The fleet's latest row tells the time, since the input may end before its last window does.
         now = max((report.last_time for report in reports if report.last_time is not None), default=None)
@@ -87,26 +87,19 @@ class FleetWatch(Record):
                     _alert(source, replace(incident, end=now) if incident.kind == SILENT else incident, LASTED)
                 )
         alerts.sort(key=lambda alert: (alert.time or 0, alert.source, alert.kind))
-        return FleetWatch(roster, usual, still_open), tuple(alerts), excused
+        return FleetWatch(roster, usual, still_open), tuple(alerts), findings
 
 
-def shares_known(usual: FleetRows, report: Report) -> list[float]:
-    """For each incident, the share of its witnesses that are in a mode of the fleet."""
-    return [usual.share_known(report.columns, each.witnesses) if each.witnesses else 0 for each in report.incidents]
-
-
-def excused_places(known: Sequence[float]) -> tuple[int, ...]:
-    return tuple(place for place, share in enumerate(known) if share > 0.5)
-
-
-def _changes(report: Report, known: Sequence[float], own: dict[str, Incident]) -> Iterator[Alert]:
+def _changes(report: Report, findings: Sequence[Finding], own: dict[str, Incident]) -> Iterator[Alert]:
     """The alerts that a source's report opens and closes. `own` has those that are open, and is kept up to date."""
     source, going_on = report.source, set()
-    for incident, share in zip(report.incidents, known, strict=True):
+    for incident, finding in zip(report.incidents, chain(findings, repeat(Finding())), strict=False):
         kind, earlier = incident.kind, own.get(incident.kind)
-        if earlier and share == 1:  # it has gone on to a mode of the fleet
-            yield _alert(source, own.pop(kind), RECOVERED)
-        elif earlier or (share < 0.5 and (incident.columns or kind == SILENT)):
+        if finding.is_within(t.KNOWN if earlier else 1):  # it is only in a mode of the fleet that is new to it
+            yield from [_alert(source, own.pop(kind), RECOVERED)] if earlier else ()
+        elif earlier or incident.columns or kind == SILENT:
+            if finding.columns:
+                incident = replace(incident, columns=finding.columns, deviations=finding.deviations)
             is_worse = not earlier or (incident.score or 0) >= (earlier.score or 0)
             own[kind] = replace(incident if is_worse else earlier, end=incident.end, witnesses=None)
             going_on.add(kind)

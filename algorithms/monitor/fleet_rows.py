@@ -11,8 +11,21 @@ import numpy as np
 from ..base import Record
 from ..columns import Columns, align, union
 from ..numeric.jit import vector_kernel
+from ..numeric.medians import medians
 from . import thresholds as t
-from .reports import Report, Witnesses
+from .reports import UNUSUAL, Profile, Report, Witnesses
+
+_TRIMMED = 0.62  # the deviation of eight Gaussian cells without the two ends
+
+
+@dataclass(frozen=True)
+class Finding(Record):
+    distance: float | None = None  # from the nearest mode of the fleet, which is in it up to 1. None if none is near
+    columns: Columns = ()  # that lie furthest from that mode
+    deviations: tuple[float, ...] = ()
+
+    def is_within(self, distance: float) -> bool:
+        return self.distance is not None and self.distance <= distance
 
 
 @dataclass(frozen=True)
@@ -20,69 +33,117 @@ class FleetRows(Record):
     columns: Columns
     values: np.ndarray  # [row, column], in the user's units
     keys: np.ndarray  # rising
+    owners: np.ndarray  # the priority of each row's source
 
     @staticmethod
     def none() -> FleetRows:
-        return FleetRows((), np.empty((0, 0), np.float32), np.empty(0))
+        return FleetRows((), np.empty((0, 0), np.float32), np.empty(0), np.empty(0, np.int64))
 
     def after(self, reports: Sequence[Report]) -> FleetRows:
         bar = self.keys[-1] if len(self.keys) >= _room(self.columns) else 1
         parts = [
-            (r.columns, r.offered, r.keys)
-            for r in reports
-            if r.offered is not None and r.keys is not None and r.keys[0] < bar
+            FleetRows(report.columns, offer.values, offer.keys, np.full(len(offer.keys), report.priority))
+            for report in reports
+            if (offer := report.offered) and offer.keys[0] < bar
         ]
         if not parts:
             return self
-        parts += [(self.columns, self.values, self.keys)] * bool(len(self.keys))
-        columns, keys = union(part[0] for part in parts), np.concatenate([part[2] for part in parts])
+        parts += [self] if len(self.keys) else []
+        columns, keys = union(part.columns for part in parts), np.concatenate([part.keys for part in parts])
         kept = np.argsort(keys, kind="stable")[: _room(columns)]
-        rows = [(own, row) for own, values, _ in parts for row in values]
-        values = np.array([align(rows[place][1], rows[place][0], columns) for place in kept.tolist()])
-        is_sent = ~np.isnan(values).all(0)
-        return FleetRows(tuple(compress(columns, is_sent)), values.compress(is_sent, axis=1), keys[kept])
+        rows = [(row, part.columns) for part in parts for row in part.values]
+        values = np.array([align(rows[place][0], rows[place][1], columns) for place in kept.tolist()])
+        is_sent, owners = ~np.isnan(values).all(0), np.concatenate([part.owners for part in parts])
+        return FleetRows(
+            tuple(compress(columns, is_sent.flat)), values.compress(is_sent, axis=1), keys[kept], owners[kept]
+        )
 
-    def share_known(self, columns: Columns, witnesses: Witnesses) -> float:
-        """The share of these rows that are in a mode of the fleet."""
-        if len(self.keys) < 2 * t.NEIGHBOURS:
-            return 0
-        with np.errstate(over="ignore", invalid="ignore"):
-            fleet, rows = (
-                ((values - witnesses.mean) / witnesses.deviation).clip(-1e9, 1e9).astype(np.float32)
-                for values in (align(self.values, self.columns, columns), witnesses.rows)
+    def findings(self, report: Report) -> tuple[Finding, ...]:
+        """For each of a source's unusual incidents, what the other sources' rows say of it."""
+        incidents, profile = [each for each in report.incidents if each.kind == UNUSUAL], report.profile
+        owners = np.where(self.owners == report.priority, -1, self.owners)
+        if profile is None or np.count_nonzero(owners >= 0) < t.NEIGHBOURS:
+            return (Finding(),) * len(incidents)
+        fleet = self._by_column(report.columns)
+        return tuple(
+            _finding(fleet, owners, profile, each.witnesses, report.columns) if each.witnesses else Finding()
+            for each in incidents
+        )
+
+    def _by_column(self, columns: Columns) -> np.ndarray:
+        """float64 [column, row]. Most sources have the same columns, so the last is kept."""
+        if (kept := vars(self).get("_kept")) is None or kept[0] != columns:
+            kept = vars(self)["_kept"] = (
+                columns,
+                np.array(align(self.values, self.columns, columns).T, float, order="C"),
             )
-            expected = (witnesses.expected - witnesses.mean[witnesses.named]) / witnesses.deviation[witnesses.named]
-        return float(np.mean([_is_known(fleet, *each) for each in zip(rows, witnesses.named, expected, strict=True)]))
+        return kept[1]
 
 
 def _room(columns: Columns) -> int:
     return min(max(t.FLEET_CELLS // max(len(columns), 1), t.FLEET_ROWS[0]), t.FLEET_ROWS[1])
 
 
-def _is_known(fleet: np.ndarray, row: np.ndarray, named: int, expected: float) -> bool:
-    """In the source's deviations from its mean, its nearest rows in the fleet must lie near it in every column, nearer
-    than that mean overall, and nearer than what the source expected in the column that it named.
+def _finding(fleet: np.ndarray, owners: np.ndarray, own: Profile, seen: Witnesses, columns: Columns) -> Finding:
+    """Each witness is compared with the centre of its neighbours, in the deviations of the source's residuals.
+
+    They are near if that centre is nearer to it than the source's mean, and accounts for over half of its surprise in
+    the column that it names. What most witnesses then leave unexplained is measured column by column.
     """
-    near = np.sort(fleet[np.argsort(_squares(fleet, row), kind="stable")[: t.NEIGHBOURS]], axis=0)
-    last = (np.count_nonzero(near == near, axis=0) - 1).clip(min=0)
-    low, middle, high = np.take_along_axis(near, np.array((last // 4, last // 2, last - last // 4)), 0)
-    gaps = np.abs(row - middle)
-    return bool(
-        gaps[named] < abs(row[named] - expected) / 2
-        and not np.any(gaps > t.FAMILIAR * np.hypot(1, high - low))
-        and np.nansum(gaps**2 - row**2) < 0
-    )
+    rows, per_deviation, each = seen.rows.astype(float), 1 / own.deviation, np.arange(len(seen.rows))
+    standard = (rows - own.mean) * per_deviation
+    count = min(len(columns), t.COMPARED_COLUMNS)
+    compared = np.argpartition(-np.abs(standard), count - 1, axis=1)[:, :count].copy()
+    gaps, spread = _gaps(fleet, owners, rows, compared, per_deviation)
+    surprise = np.abs(rows[each, seen.named] - seen.expected) * per_deviation[seen.named]
+    is_near = (2 * np.abs(gaps[each, seen.named]) < surprise) & (np.nansum(gaps**2 - standard**2, axis=1) < 0)
+    if 2 * np.count_nonzero(is_near) < len(rows):
+        return Finding()
+    gaps, spread = gaps[is_near], spread[is_near]
+    gap = (medians(gaps) - medians(-gaps)) / 2 * np.sqrt(np.mean(gaps == gaps, axis=0))
+    # Sources differ a little in every column, and a mode may be noisier in some than the source has known.
+    spread = medians(spread) / _TRIMMED
+    spread = np.fmax(max(1.0, 1.5 * float(medians(np.abs(gap))), float(medians(spread))), 0.75 * spread)
+    size = np.nan_to_num(np.abs(gap) / spread) / (np.sqrt(2 * np.log(len(columns))) + t.FAMILIAR)
+    far = [
+        place
+        for place in np.argsort(-size)[: t.NAMED_COLUMNS].tolist()
+        if size[place] > max(t.KNOWN, t.NAMED_SHARE * size.max())
+    ]
+    return Finding(float(size.max()), tuple(columns[place] for place in far), tuple(medians(gaps)[far].tolist()))
 
 
 @vector_kernel
-def _squares(fleet: np.ndarray, row: np.ndarray) -> np.ndarray:
-    """The mean squared gaps over the cells that both have. A row that shares few is held further off."""
-    squares, own = np.empty(len(fleet)), np.count_nonzero(row == row)
-    for other in range(len(fleet)):
-        total = count = np.float32(0)
-        for column in range(len(row)):
-            square = (fleet[other, column] - row[column]) ** 2
-            total += square if square == square else np.float32(0)
-            count += np.float32(square == square)
-        squares[other] = total / count * own / count if count else np.inf
-    return squares
+def _gaps(
+    fleet: np.ndarray, owners: np.ndarray, rows: np.ndarray, compared: np.ndarray, per_deviation: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """By [row, column]: its gap from the mean of its neighbours, and their deviation, each without the two ends."""
+    gaps, spread, most = np.empty(rows.shape), np.empty(rows.shape), t.FARTHEST_GAP**2
+    squares, near = np.empty(len(owners)), np.empty(t.NEIGHBOURS, np.int64)
+    for row in range(len(rows)):
+        for other in range(len(squares)):
+            squares[other] = 0.0 if owners[other] >= 0 else np.inf
+        for column in compared[row]:  # a hole counts as much as any gap, or rows would be near for lacking a column
+            for other in range(len(squares)):
+                square = ((fleet[column, other] - rows[row, column]) * per_deviation[column]) ** 2
+                squares[other] += square if square < most else most
+        for rank in range(len(near)):
+            near[rank] = squares.argmin()
+            squares[near[rank]] = np.inf
+            owner, earlier = owners[near[rank]], 0
+            for other in near[:rank]:
+                earlier += owners[other] == owner
+            for other in range(len(squares) if earlier < 2 else 0):  # so that they show how sources differ
+                squares[other] *= t.SAME_SOURCE if owners[other] == owner else 1.0
+        for column in range(rows.shape[1]):
+            count, total, square, low, high = 0, 0.0, 0.0, np.inf, -np.inf
+            for other in near:
+                gap = (rows[row, column] - fleet[column, other]) * per_deviation[column]
+                if gap == gap:
+                    count, total, square = count + 1, total + gap, square + gap * gap
+                    low, high = min(low, gap), max(high, gap)
+            if count > 4:
+                count, total, square = count - 2, total - low - high, square - low * low - high * high
+            gaps[row, column] = total / count
+            spread[row, column] = np.sqrt(max(square / count - (total / count) ** 2, 0.0))
+    return gaps, spread

@@ -11,8 +11,9 @@ from ..numeric.jit import vector_kernel
 from ..numeric.precision import frozen
 from . import thresholds as t
 
-# The rows of `Moments.sums`. A step is the change from one row to the next, and a gap is a cell less the usual mean.
-CELLS, TOTAL, SQUARE, STEPS, STEP_SQUARE, GAP, SMOOTHED_SQUARE = range(7)
+# The rows of `Moments.sums`. A gap is a cell less the usual mean. A step is its change over a row, or LAG rows.
+CELLS, TOTAL, SQUARE, GAP, SMOOTHED, SMOOTHED_SQUARE = range(6)
+STEPS, STEP_SQUARE = slice(6, 8), slice(8, 10)
 
 
 def block_shape(columns: int) -> tuple[int, int]:
@@ -34,7 +35,18 @@ class Measured(Record):
     filled: np.ndarray  # [row, column]
     smoothed: np.ndarray  # [row, column]: the moving average of the residuals
     distances: np.ndarray  # [row, kind]
-    is_held: np.ndarray  # [row]
+    held: np.ndarray  # [row]: USUAL, EARLY or LATE
+
+    @staticmethod
+    def unmeasured(values: np.ndarray) -> Measured:
+        distances, held = np.zeros((len(values), 3), np.float32), np.zeros(len(values), np.int8)
+        return Measured(values, np.nan_to_num(values), np.zeros_like(values), distances, held)
+
+    def take(self, places: np.ndarray) -> Measured:
+        """On other columns, given by their places here, or -1 if they are new."""
+        values, filled, smoothed = (part.take(places, axis=1) for part in (self.values, self.filled, self.smoothed))
+        values[:, places < 0], filled[:, places < 0], smoothed[:, places < 0] = np.nan, 0, 0
+        return Measured(values, filled, smoothed, self.distances, self.held)
 
     def __add__(self, later: Measured) -> Measured:
         return Measured(*map(np.concatenate, zip(vars(self).values(), vars(later).values(), strict=True)))
@@ -51,7 +63,7 @@ class Moments(Record):
 
     @staticmethod
     def none(blocks: int, width: int) -> Moments:
-        return Moments(0, np.zeros((7, blocks * width)), np.zeros((blocks, width, width), np.float32))
+        return Moments(0, np.zeros((10, blocks * width)), np.zeros((blocks, width, width), np.float32))
 
     def __add__(self, other: Moments) -> Moments:
         return Moments(self.rows + other.rows, self.sums + other.sums, self.scatter + other.scatter)
@@ -60,18 +72,29 @@ class Moments(Record):
         return Moments(self.rows * weight, self.sums * weight, self.scatter * np.float32(weight))
 
     def with_rows(
-        self, rows: Measured, chosen: np.ndarray, mean: np.ndarray, reach: np.ndarray, doubt: np.ndarray
+        self, rows: Measured, chosen: np.ndarray, mean: np.ndarray, reach: np.ndarray, doubt: np.ndarray | None = None
     ) -> Moments:
-        """Cells count as lying within `reach` of the `mean`. `doubt` is the variance of a filled cell."""
+        """Cells count as lying within `reach` of the `mean`.
+
+        `doubt` is the variance of a filled cell. Without it, the baseline knows too little of these rows to fill
+        them, and a hole takes the cell of the row before or after.
+        """
         if not len(chosen):
             return self
         sums, gaps = self.sums.copy(), np.empty((len(chosen), len(mean)), np.float32)
-        _add(rows.values, rows.filled, rows.smoothed, chosen, frozen(mean), frozen(reach), sums, gaps)
+        _add(rows.values, rows.filled, rows.smoothed, chosen, frozen(mean), frozen(reach), doubt is None, sums, gaps)
         gaps = in_blocks(gaps, len(self.scatter))
         scatter = gaps.transpose(0, 2, 1) @ gaps
-        holes = len(chosen) - (sums[CELLS] - self.sums[CELLS])
-        diagonals(scatter)[:] += (holes * doubt).reshape(len(scatter), -1)
+        if doubt is not None:
+            holes = len(chosen) - (sums[CELLS] - self.sums[CELLS])
+            diagonals(scatter)[:] += (holes * doubt).reshape(len(scatter), -1)
         return Moments(self.rows + len(chosen), sums, np.add(scatter, self.scatter, out=scatter))
+
+    def joined(self, held: Moments) -> Moments:
+        """With rows that the baseline did not fit, whose residuals say nothing of those to come."""
+        both = self + held
+        both.sums[[SMOOTHED, SMOOTHED_SQUARE]] = self.sums[[SMOOTHED, SMOOTHED_SQUARE]]
+        return both
 
     def centred(self) -> Moments:
         """With the scatter taken about the mean of all its rows."""
@@ -101,26 +124,35 @@ def _add(
     chosen: np.ndarray,
     mean: np.ndarray,
     reach: np.ndarray,
+    borrows: bool,
     sums: np.ndarray,
     gaps: np.ndarray,
 ) -> None:
     zero, one, has = np.float32(0), np.float32(1), np.empty(len(mean), np.float32)
-    cells, total, square, steps = sums[CELLS], sums[TOTAL], sums[SQUARE], sums[STEPS]
-    step_square, gap_total, smoothed_square = sums[STEP_SQUARE], sums[GAP], sums[SMOOTHED_SQUARE]
     for index, row in enumerate(chosen):  # in several loops, so that each vectorises
-        gap, cell, before, guess, average = gaps[index], values[row], values[row - 1], filled[row], smoothed[row]
+        gap, cell, guess = gaps[index], values[row], filled[row]
+        if borrows:
+            guess = guess.copy()
+            for other in (row + 2, row + 1, row - 1, row):
+                for column in range(len(mean) if other < len(values) else 0):
+                    guess[column] = (
+                        values[other, column] if values[other, column] == values[other, column] else guess[column]
+                    )
         for column in range(len(mean)):
             gap[column] = min(max(guess[column] - mean[column], -reach[column]), reach[column])
             has[column] = one if cell[column] == cell[column] else zero
         for column in range(len(mean)):
             level = (np.float64(mean[column]) + gap[column]) * has[column]
-            cells[column] += has[column]
-            total[column] += level
-            square[column] += level * level
+            sums[CELLS, column] += has[column]
+            sums[TOTAL, column] += level
+            sums[SQUARE, column] += level * level
         for column in range(len(mean)):
-            step = abs(cell[column] - before[column])
-            steps[column] += one if step == step else zero
-            step_square[column] += min(step, reach[column]) ** 2 if step == step else zero
-        for column in range(len(mean)):
-            gap_total[column] += gap[column]
-            smoothed_square[column] += average[column] * average[column] * has[column]
+            sums[GAP, column] += gap[column]
+            sums[SMOOTHED, column] += has[column]
+            sums[SMOOTHED_SQUARE, column] += smoothed[row, column] * smoothed[row, column] * has[column]
+        for lag, other in enumerate((row - 1, row + t.LAG)):
+            steps, squares = sums[6 + lag], sums[8 + lag]
+            for column in range(len(mean) if other < len(values) else 0):
+                step = abs(cell[column] - values[other, column])
+                steps[column] += one if step == step else zero
+                squares[column] += min(step, reach[column]) ** 2 if step == step else zero

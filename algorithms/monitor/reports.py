@@ -17,14 +17,28 @@ _OFFERED_BYTES, _WITNESS_BYTES = 2 << 20, 8 << 20
 
 
 @dataclass(frozen=True)
+class Drawn(Record):
+    """Usual rows of a source. Each row has a random key, and a sample keeps those of least key."""
+
+    values: np.ndarray  # [row, column]
+    keys: np.ndarray  # rising
+
+
+@dataclass(frozen=True)
+class Profile(Record):
+    """What is usual for a source, in the user's units."""
+
+    mean: np.ndarray  # [column]
+    deviation: np.ndarray  # [column], of its residuals
+
+
+@dataclass(frozen=True)
 class Witnesses(Record):
-    """A few rows of an incident, in the user's units, by which to tell whether it is a mode of the fleet."""
+    """A few rows that stand for an incident, by which to tell whether it is only a mode of the fleet."""
 
     rows: np.ndarray  # [row, column]
-    named: np.ndarray  # [row]: the place of the column that does most for its score
+    named: np.ndarray  # [row]: the place of the column that lies furthest out
     expected: np.ndarray  # [row]: what the source expected there
-    mean: np.ndarray  # [column], of the source's baseline
-    deviation: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -49,9 +63,9 @@ class Report(Record):
     last_time: int | None
     patience: float  # microseconds after that, when the source is silent
     incidents: tuple[Incident, ...]
-    columns: Columns  # of the witnesses and of the next
-    offered: np.ndarray | None  # usual rows, for the fleet's sample
-    keys: np.ndarray | None  # random. The fleet keeps the rows of least key
+    columns: Columns  # of all its rows
+    offered: Drawn | None  # to the fleet's sample
+    profile: Profile | None  # if there are witnesses
     costs: tuple[int, int]  # the bytes that the offered rows and the witnesses had at first
 
 
@@ -60,9 +74,10 @@ def gathered(reports: Iterable[Report]) -> tuple[Report, ...]:
     kept, offered, witnesses = [], 0, 0
     for report in sorted(reports, key=lambda report: report.priority)[: t.MOST_SOURCES]:
         offered, witnesses = offered + report.costs[0], witnesses + report.costs[1]
-        if kept and offered > _OFFERED_BYTES and report.offered is not None:
-            report = replace(report, offered=None, keys=None)
-        if kept and witnesses > _WITNESS_BYTES and report.costs[1]:
-            report = replace(report, incidents=tuple(replace(each, witnesses=None) for each in report.incidents))
+        if kept and offered > _OFFERED_BYTES and report.offered:
+            report = replace(report, offered=None)
+        if kept and witnesses > _WITNESS_BYTES and report.profile:
+            incidents = tuple(replace(incident, witnesses=None) for incident in report.incidents)
+            report = replace(report, incidents=incidents, profile=None)
         kept.append(report)
     return tuple(kept)

@@ -10,6 +10,7 @@ import numpy as np
 from ..base import Clustering, Record
 from ..columns import Columns, align, display
 from . import thresholds as t
+from .fleet_rows import Finding
 
 Observed = Callable[[], tuple[Columns, np.ndarray] | None]  # rows as the clustering measures them, if they are at hand
 
@@ -22,23 +23,28 @@ class RowScores(Record):
     ranges: tuple[tuple[int, int], ...] = ()  # the rows of each unusual incident. Those come first in a report
 
     def with_fleet(
-        self, fleet: np.ndarray, excused: Iterable[int], clustering: Clustering, rows: Observed
+        self, misfit: np.ndarray, findings: Iterable[Finding], clustering: Clustering, rows: Observed
     ) -> RowScores:
-        """`fleet` says how ill each row fits the clusters. It alone counts for a row with no past, or in a known mode."""
-        own = self.score.copy()
-        for place in excused:
-            own[slice(*self.ranges[place])] = np.nan
-        score = np.where(np.isnan(own), fleet, np.maximum(own, own + t.FLEET_SHARE * (fleet - own))).astype(np.float32)
+        """`misfit` says how ill each row fits the clusters. It alone counts with no past, or in a mode of the fleet."""
+        own, columns = self.score.copy(), self.columns
+        named = (
+            np.full((len(own), t.NAMED_COLUMNS), -1, np.int32) if self.named is None else self.named.astype(np.int32)
+        )
+        for (first, stop), finding in zip(self.ranges, findings, strict=False):
+            if finding.is_within(1):
+                own[first:stop] = np.nan
+            elif count := len(finding.columns):
+                named[first:stop], named[first:stop, :count] = -1, len(columns) + np.arange(count)
+                columns += finding.columns
+        score = np.where(np.isnan(own), misfit, own + t.FLEET_SHARE * (misfit - own).clip(min=0)).astype(np.float32)
         if not (is_high := score > 0.5).any():
             return RowScores(score)
-        named = np.full((len(score), t.NAMED_COLUMNS), -1, np.int32)
-        if self.named is not None:
-            named[own > 0.5] = self.named[own > 0.5]
+        named[~(own > 0.5)] = -1
         if len(rest := np.flatnonzero(is_high & (named[:, 0] < 0))) and len(clustering.size) and (given := rows()):
             furthest = _furthest(align(given[1][rest], given[0], clustering.columns), clustering)
-            named[rest, : furthest.shape[1]] = np.where(furthest < 0, -1, furthest + len(self.columns))
-            return RowScores(score, self.columns + clustering.columns, named)
-        return RowScores(score, self.columns, named)
+            named[rest, : furthest.shape[1]] = np.where(furthest < 0, -1, furthest + len(columns))
+            columns += clustering.columns
+        return RowScores(score, columns, named)
 
     def listed(self) -> tuple[np.ndarray, list[str]]:
         """How many columns each row names, and all those names in order."""

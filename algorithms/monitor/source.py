@@ -14,7 +14,7 @@ from . import thresholds as t
 from .absences import Gaps, patience
 from .history import Judged, Policy, UsualHistory
 from .lost_columns import Attendance
-from .reports import RECOVERED, SILENT, Incident, Report
+from .reports import RECOVERED, SILENT, Drawn, Incident, Report
 from .scores import RowScores
 from .unusual import Run, unusual_incidents
 
@@ -56,7 +56,9 @@ def watch(
     state = (state or SourceWatch.new()).with_columns(rows.columns)
     columns, values = state.columns, align(rows.values, rows.columns, state.columns)
     times = np.zeros(len(values), np.int64) if rows.times is None else rows.times
-    arrivals, pauses = state.arrivals.after(np.zeros((len(times), 1)), times, least_silence)
+    arrivals, pauses = state.arrivals.after(
+        np.full((len(times), 1), np.nan if rows.times is None else 0), times, least_silence
+    )
     policy = _policy(arrivals, sensitivity, usual_after, is_first=not state.rows)
 
     judged, past, run, incidents, ranges = Judged.unscored(len(values)), state.past, None, [], []
@@ -74,19 +76,13 @@ def watch(
         incidents = [replace(incident, start=None, end=None) for incident in incidents]
 
     priority = stable_hash(rows.source)
-    offered, keys = _offered(values, judged.is_held, state.rows, priority)
-    witnesses = sum(2 * incident.witnesses.rows.nbytes for incident in incidents if incident.witnesses)
-    report = Report(
-        rows.source,
-        priority,
-        *((None, None) if rows.times is None else times[[0, -1]].tolist()),
-        patience(arrivals.sums[0], least_silence),
-        tuple(incidents),
-        columns if witnesses or offered is not None else (),
-        offered,
-        keys,
-        (0 if offered is None else offered.nbytes, witnesses),
-    )
+    offered = _offered(values, judged.is_held, state.rows, priority)
+    witnesses = [incident.witnesses.rows for incident in incidents if incident.witnesses]
+    profile = past.profile() if witnesses and isinstance(past, UsualHistory) else None
+    costs = offered.values.nbytes if offered else 0, sum(part.nbytes for part in witnesses)
+    ends = (None, None) if rows.times is None else (int(times[0]), int(times[-1]))
+    wait, known = patience(arrivals.sums[0], least_silence), columns if offered or profile else ()
+    report = Report(rows.source, priority, *ends, wait, tuple(incidents), known, offered, profile, costs)
     named = judged.columns if judged.columns[:, 0].max() >= 0 else None
     scores = RowScores(judged.score, () if named is None else columns, named, tuple(ranges))
     return SourceWatch(columns, state.rows + len(values), past, attendance, arrivals, run), scores, report
@@ -105,16 +101,12 @@ def _policy(arrivals: Gaps, sensitivity: float, usual_after: tuple[int, bool] | 
     return Policy(sensitivity, max(round(lasting), t.WARM_UP), max(t.MEMORY_ROWS, t.MEMORY_TIME * pace), False)
 
 
-def _offered(
-    values: np.ndarray, is_held: np.ndarray, first: int, seed: int
-) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """The usual rows that have a chance of a place in the fleet's sample, and their keys."""
+def _offered(values: np.ndarray, is_held: np.ndarray, first: int, seed: int) -> Drawn | None:
+    """The usual rows that have a chance of a place in the fleet's sample."""
     keys = (np.arange(first, first + len(values)) * _GOLDEN + seed / 2**63) % 1
     chosen = np.flatnonzero((keys < t.FLEET_ROWS[1] / (first + len(values))) & ~is_held)
-    if not len(chosen):
-        return None, None
     chosen = chosen[np.argsort(keys[chosen])[: t.OFFERED_ROWS]]
-    return values[chosen], keys[chosen]
+    return Drawn(values[chosen], keys[chosen]) if len(chosen) else None
 
 
 @lru_cache(maxsize=256)
