@@ -18,7 +18,6 @@ from sklearn.metrics import adjusted_rand_score
 from sihd.algorithms import SIHD
 from sihd.algorithms.default import history, partition, thresholds
 
-CUTS = partition._cuts
 NOTICEABLE = 0.03
 
 
@@ -33,7 +32,10 @@ WITHOUT = {
     "screening columns": setting(RELATED=0, ONE_WAY=2),
     "whitening": setting(SHRINKAGE=1e3),
     "aligning sources": setting(APART=-1),
-    "other methods than links": patch.object(partition, "_cuts", lambda *given: [next(CUTS(*given))]),
+    "blurring flags": setting(FLAG_BLUR=0),
+    "the vote of resolutions": setting(RESOLUTIONS=(0.4,)),
+    "the layout": patch.object(partition, "laid_out", lambda graph, leading, rng: leading),
+    "own covariances": setting(MIXTURE_PRIOR=1e9),
     "making groups convex": setting(CONVEX_CUT=0),
     "joining what is not distinct": setting(SEPARATION=0, EVEN_SEPARATION=0),
     "joining one source's quirks": setting(OWN=2),

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..base import NOISE
 from . import thresholds as t
 from .classifier import Classifier
 from .communities import Graph
@@ -16,58 +15,46 @@ from .reservoir import UNFAMILIAR, Reservoir
 from .scaling import moments, patched
 from .separation import Shape, distinct
 
-_TRIES = 16  # groups that are examined at a time, the most promising first
-
 
 def with_newborn(
-    reservoir: Reservoir, classifier: Classifier, shapes: Sequence[Shape], rng: np.random.Generator
+    pool: Reservoir, classifier: Classifier, shapes: Sequence[Shape], most: int, rng: np.random.Generator
 ) -> Reservoir:
-    """Each group of unfamiliar points that stands clear of every cluster's shape becomes a cluster."""
-    odd = reservoir.take(places := np.flatnonzero(reservoir.cluster == UNFAMILIAR))
+    """Each group of unfamiliar points that stands clear of every cluster's shape becomes a cluster, up to `most`."""
+    places = np.flatnonzero(pool.cluster == UNFAMILIAR)
+    odd = pool.take(places := places[np.sort(np.argsort(pool.key[places])[: t.RESERVOIR_POINTS[1]])])
 
     def is_enough(members: np.ndarray) -> bool:
         return bool(np.count_nonzero(members) >= t.BIRTH_POINTS and odd.size @ members >= t.BIRTH_ROWS)
 
     if not is_enough(odd.cluster == UNFAMILIAR):
-        return reservoir
+        return pool
     rows, points = classifier.view.of_points(odd.observed, odd), patched(classifier.view.of_points(odd.values, odd))
     points = points - points.mean(0)
     points = points @ principal_axes(points, t.LOCAL_AXES, rng)
     graph = Graph.of(points, t.BIRTH_POINTS - 1)
-    group = distinct(points, graph.communities(t.COARSE[1], rng), graph)
-    cluster, shapes = reservoir.cluster.copy(), list(shapes)
+    group = distinct(points, graph.communities(t.BIRTH_RESOLUTION, rng), graph)
+    cluster, shapes = pool.cluster.copy(), list(shapes)
     # A step in one column is too small to show among neighbours, so each source's points are tried as a group too.
     for key in (group, odd.source):
-        for each in np.argsort(-np.bincount(key), kind="stable")[:_TRIES]:
+        for each in np.argsort(-np.bincount(key), kind="stable")[: t.BIRTH_TRIES]:
             members = (key == each) & (cluster[places] == UNFAMILIAR)
-            if is_enough(members) and all(map((shape := Shape.of(rows[members])).stands_clear_of, shapes)):
+            if len(shapes) >= most or not is_enough(members):
+                continue
+            if all(map((shape := Shape.of(rows[members])).stands_clear_of, shapes)):
                 cluster[places[members]] = len(shapes)
                 shapes.append(shape)
-    return replace(reservoir, cluster=cluster)
+    return replace(pool, cluster=cluster)
 
 
-def with_rare_sources(
-    reservoir: Reservoir, new: Reservoir, classifier: Classifier, shapes: Sequence[Shape], most: int
-) -> Reservoir:
-    """Each brief among the `new` points that stands clear of every cluster's shape becomes a cluster, up to `most`.
-
-    A brief is judged as a whole, because each of its few points may pass for a tail or find no place in the reservoir.
-    """
-    points, rows = np.bincount(new.source), np.bincount(new.source, new.size)
-    is_brief = (points >= t.BIRTH_POINTS) & (points <= t.BRIEF_ROWS) & (rows >= t.BIRTH_ROWS)
-    if not is_brief.any():
-        return reservoir
-    new = new.take(np.flatnonzero(is_brief[new.source]))
-    scaled = classifier.view.of_points(new.observed, new)
-    centres, number, grown = moments(scaled, new.source)[1], np.full(len(new.sources), NOISE), list(shapes)
-    gaps = np.min([patched(np.abs(centres - shape.centre) / shape.spread).max(1) for shape in shapes], axis=0)
-    for source in np.argsort(-gaps, kind="stable")[: min(_TRIES, np.count_nonzero(gaps > t.CLEAR_OVERALL))]:
-        shape = Shape.of(scaled[new.source == source])
-        if len(grown) < most and all(map(shape.stands_clear_of, grown)):
-            number[source] = len(grown)
-            grown.append(shape)
-    if len(grown) == len(shapes):
-        return reservoir
-    rare = replace(new, cluster=number[new.source]).take(np.flatnonzero(number[new.source] >= 0))
-    is_copy = np.isin(reservoir.sources, rare.sources)[reservoir.source] & (reservoir.window == rare.window[0])
-    return reservoir.take(np.flatnonzero(~is_copy)).added(rare)[0]
+def in_clear_brief(new: Reservoir, classifier: Classifier, shapes: Sequence[Shape]) -> np.ndarray:
+    """Whether each of a window's points is of a brief that stands clear as a whole. Alone, each may pass for a tail."""
+    points, is_clear = np.bincount(new.source), np.zeros(len(new.sources), bool)
+    sources = np.flatnonzero((points >= t.BIRTH_POINTS) & (points <= t.BRIEF_ROWS))
+    if len(sources):
+        briefs = new.take(np.flatnonzero(np.isin(new.source, sources)))
+        rows = classifier.view.of_points(briefs.observed, briefs)
+        centres = moments(rows, briefs.source)[1]
+        gaps = np.min([patched(np.abs(centres - shape.centre) / shape.spread).max(1) for shape in shapes], axis=0)
+        for each in np.argsort(-gaps, kind="stable")[: min(t.BIRTH_TRIES, np.count_nonzero(gaps > t.CLEAR_OVERALL))]:
+            is_clear[sources[each]] = all(map(Shape.of(rows[briefs.source == each]).stands_clear_of, shapes))
+    return is_clear[new.source]

@@ -11,7 +11,7 @@ import numpy as np
 from ..base import NOISE, Clustering, Event, Record, Summary
 from ..columns import Columns, align, shared, union
 from . import thresholds as t
-from .births import with_newborn, with_rare_sources
+from .births import in_clear_brief, with_newborn
 from .description import changed_columns, described, nothing
 from .drift import DriftWatch
 from .examples import thinned
@@ -41,22 +41,26 @@ class Catalogue(Record):
         """With one more window. Its events are those of `clustering`."""
         new = Reservoir.of(self._thinned(summaries), self._columns(summaries), rng)
         old = new.take(np.arange(0)) if self.reservoir is None else self.reservoir.on(new.columns)
-        new, nearest = self._classified(new)
-        reservoir, is_admitted = old.added(new)
-        odd = np.bincount(new.source, new.cluster == UNFAMILIAR)
-        unchecked, waiting = self.unchecked + int(odd.sum()), np.count_nonzero(reservoir.cluster == UNFAMILIAR)
+        most = count or t.MOST_CLUSTERS
+        new, nearest = self._classified(new, most)
+        pool, odd = old.joined(new), np.bincount(new.source, new.cluster == UNFAMILIAR)
+        unchecked, waiting = self.unchecked + int(odd.sum()), np.count_nonzero(pool.cluster == UNFAMILIAR)
         is_burst = np.any(odd >= np.maximum(t.BIRTH_POINTS, t.NEWS * np.bincount(new.source)))
-        is_due = bool(is_burst or unchecked >= max(t.BIRTH_POINTS, t.NEWS * waiting))
-        clustering = replace(self.clustering, events=())
-        catalogue = replace(self, reservoir=reservoir, clustering=clustering, unchecked=unchecked * (not is_due))
-        misfit = float(new.size @ (nearest == NOISE) / new.size.sum())
-        if (revision := self._revision(reservoir, is_due, misfit, count, rng)) is not None:
-            catalogue = catalogue._adopting(reservoir, revision)
-            new, nearest = catalogue._classified(new)
-        grown = catalogue._with_rare_sources(new, count, rng)
-        if revision is not None and grown is catalogue:
-            grown = catalogue._with_overlooked(new.take(np.flatnonzero(~is_admitted)), count, rng)
-        return grown._watching(new, nearest if grown.clustering is catalogue.clustering else grown._classified(new)[1])
+        if is_burst or unchecked >= max(t.BIRTH_POINTS, t.NEWS * waiting):
+            pool, unchecked = self._with_newborn(pool, most + 1, rng), 0
+        grown, kept = pool.trimmed()
+        reservoir, clustering = self._before_births(grown), replace(self.clustering, events=())
+        catalogue = replace(self, reservoir=reservoir, clustering=clustering, unchecked=unchecked)
+        if self._needs_partition(grown, float(new.size @ (nearest == NOISE) / new.size.sum()), most):
+            if revision := repartitioned(grown if grown.cluster.max() < most else reservoir, count, rng):
+                catalogue = catalogue._adopting(reservoir, revision)
+                # What is unfamiliar shows only now, and most of a rare cluster's points will have found no place.
+                catalogue = catalogue._growing_from(catalogue._classified(new, most)[0], kept - len(old), most, rng)
+        elif self._is_changed(grown):
+            catalogue = catalogue._adopting(reservoir, refitted(grown, clustering.detail, rng))
+        if catalogue.clustering is not clustering:
+            nearest = catalogue._classified(new, most)[1]
+        return catalogue._watching(new, nearest)
 
     def _thinned(self, summaries: Sequence[Summary]) -> Sequence[Summary]:
         """A window that is a small part of the stream needs to show only a few of its rows."""
@@ -74,55 +78,50 @@ class Catalogue(Record):
         cells = np.count_nonzero(~np.isnan(self.reservoir.values), axis=0)
         return union((columns, tuple(compress(self.reservoir.columns, cells))))
 
-    def _classified(self, points: Reservoir) -> tuple[Reservoir, np.ndarray]:
+    def _classified(self, points: Reservoir, most: int) -> tuple[Reservoir, np.ndarray]:
         """The points with their clusters. Then the cluster or NOISE of each, be it familiar or not."""
         if not len(self.clustering.size):
             return points, points.cluster
         labels = self.clustering.detail.of_points(points)
         is_odd = labels.unfamiliar.copy()
+        if self._has_room(most):
+            is_odd |= in_clear_brief(points, self.clustering.detail, self.shapes)
         is_odd[is_odd] = ~np.isnan(points.values[is_odd]).all(1)
         return replace(points, cluster=np.where(is_odd, UNFAMILIAR, labels.cluster)), labels.cluster
 
-    def _revision(
-        self, reservoir: Reservoir, is_due: bool, misfit: float, count: int | None, rng: np.random.Generator
-    ) -> Revision | None:
-        """None unless there is cause for one. `misfit` is the share of the window that is noise."""
-        clusters, classifier = len(self.clustering.size), self.clustering.detail
-        if self.reservoir is None or not clusters:
-            return repartitioned(reservoir, count, rng)
-        grown = with_newborn(reservoir, classifier, self.shapes, rng) if is_due else reservoir
-        if grown.cluster.max() >= (count or t.MOST_CLUSTERS):
-            return repartitioned(reservoir, count, rng)
-        fresh = t.FRESH[0] if reservoir.size.mean() < t.YOUNG else t.FRESH[1]
-        is_stale = reservoir.size @ reservoir.is_fresh > fresh * reservoir.size.sum()
-        is_changed = not np.array_equal(np.unique(grown.cluster[grown.cluster >= 0]), np.arange(clusters))
-        waiting, misfits = np.flatnonzero(grown.cluster == UNFAMILIAR), 0
-        if misfit > t.MISFIT and len(waiting) >= t.MISFIT_POINTS:
-            misfits = np.count_nonzero(classifier.of_points(grown.take(waiting)).cluster == NOISE)
-        if is_stale or misfits >= t.MISFIT_POINTS or (is_changed and (misfit > t.UPHEAVAL or not classifier.can_grow)):
-            return repartitioned(grown, count, rng)
-        return refitted(grown, classifier, rng) if is_changed else None
+    def _has_room(self, most: int) -> bool:
+        return 0 < len(self.shapes) < most and self.clustering.detail.can_grow
 
-    def _with_overlooked(self, points: Reservoir, count: int | None, rng: np.random.Generator) -> Catalogue:
-        """A rare cluster's points may have found no place in the reservoir, before they were known to be unfamiliar."""
-        classifier, points = self.clustering.detail, points.take(np.flatnonzero(points.cluster == UNFAMILIAR))
-        if self.reservoir is None or not classifier.can_grow:
-            return self
-        reservoir = self.reservoir.added(points)[0]
-        grown = with_newborn(reservoir, classifier, self.shapes, rng)
-        if len(self.clustering.size) <= grown.cluster.max() < (count or t.MOST_CLUSTERS):
-            return self._adopting(reservoir, refitted(grown, classifier, rng))
-        return replace(self, reservoir=reservoir)
+    def _with_newborn(self, pool: Reservoir, most: int, rng: np.random.Generator) -> Reservoir:
+        return with_newborn(pool, self.clustering.detail, self.shapes, most, rng) if self.shapes else pool
 
-    def _with_rare_sources(self, new: Reservoir, count: int | None, rng: np.random.Generator) -> Catalogue:
-        clusters, classifier = len(self.clustering.size), self.clustering.detail
-        if self.reservoir is None or not clusters or not classifier.can_grow:
+    def _before_births(self, grown: Reservoir) -> Reservoir:
+        return replace(grown, cluster=np.where(grown.cluster < len(self.clustering.size), grown.cluster, UNFAMILIAR))
+
+    def _is_changed(self, grown: Reservoir) -> bool:
+        """Whether a cluster is born, or has no point left."""
+        return not np.array_equal(np.unique(grown.cluster[grown.cluster >= 0]), np.arange(len(self.clustering.size)))
+
+    def _needs_partition(self, grown: Reservoir, misfit: float, most: int) -> bool:
+        """`misfit` is the share of the window that is noise."""
+        fresh, classifier = t.FRESH[int(grown.size.mean() >= t.YOUNG)], self.clustering.detail
+        if not self.shapes or grown.cluster.max() >= most or grown.size @ grown.is_fresh > fresh * grown.size.sum():
+            return True
+        if self._is_changed(grown) and (misfit > t.UPHEAVAL or not classifier.can_grow):
+            return True
+        if misfit <= t.MISFIT or len(waiting := np.flatnonzero(grown.cluster == UNFAMILIAR)) < t.MISFIT_POINTS:
+            return False
+        return np.count_nonzero(classifier.of_points(grown.take(waiting)).cluster == NOISE) >= t.MISFIT_POINTS
+
+    def _growing_from(self, new: Reservoir, places: np.ndarray, most: int, rng: np.random.Generator) -> Catalogue:
+        """With births among the `new` points. Each point of the reservoir has a place among them, or a negative one."""
+        if self.reservoir is None or not self._has_room(most):
             return self
-        grown = with_rare_sources(self.reservoir, new, classifier, self.shapes, count or t.MOST_CLUSTERS)
-        if grown is self.reservoir:
+        odd = np.flatnonzero(new.cluster == UNFAMILIAR)
+        pool = self.reservoir.take(np.flatnonzero(~np.isin(places, odd))).joined(new.take(odd))
+        if (grown := self._with_newborn(pool, most, rng).trimmed()[0]).cluster.max() < len(self.shapes):
             return self
-        before = replace(grown, cluster=np.where(grown.cluster < clusters, grown.cluster, UNFAMILIAR))
-        return self._adopting(before, refitted(grown, classifier, rng))
+        return self._adopting(self._before_births(grown), refitted(grown, self.clustering.detail, rng))
 
     def _adopting(self, reservoir: Reservoir, revision: Revision) -> Catalogue:
         old = self.clustering

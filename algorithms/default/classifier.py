@@ -41,12 +41,10 @@ class Classifier(Record):
         return isinstance(self.model, Prototypes)
 
 
-def fitted(
-    embedding: Embedding, cluster: np.ndarray, has_room: bool, rng: np.random.Generator
-) -> tuple[Prototypes, np.ndarray]:
+def fitted(embedding: Embedding, cluster: np.ndarray, rng: np.random.Generator) -> tuple[Prototypes, np.ndarray]:
     """A prototype for each of a few parts of each cluster, so that it may have any shape. Then the points' clusters.
 
-    A part that stands clear of its cluster leaves it as unfamiliar, if there is room for it to become one itself.
+    A part too small for a prototype leaves its cluster as unfamiliar, if it stands clear of it.
     """
     cluster, part, owners = cluster.copy(), np.full(len(cluster), NOISE), []
     scatter = within(embedding.points[cluster >= 0], cluster[cluster >= 0])
@@ -54,15 +52,14 @@ def fitted(
     per_part = max(t.PROTOTYPE_POINTS, np.count_nonzero(cluster >= 0) / t.PROTOTYPES)
     for index in range(cluster.max() + 1):
         members = np.flatnonzero(cluster == index)
-        parts, whole = kmeans(points[members], int(len(members) / per_part), rng, 3), Shape.of(embedding.rows[members])
+        parts = kmeans(points[members], int(len(members) / per_part), rng, 3)
         size = np.bincount(parts)
         for each in range(len(size)):
-            own, is_main = members[parts == each], each == size.argmax()
-            is_stray = len(own) < t.LEAST_ROWS and not is_main
-            if (is_stray or (has_room and not is_main)) and Shape.of(embedding.rows[own]).stands_clear_of(whole):
-                cluster[own] = UNFAMILIAR
-            elif not is_stray:
+            own = members[parts == each]
+            if len(own) >= t.LEAST_ROWS or each == size.argmax():
                 part[own] = len(owners)
                 owners.append(index)
+            elif Shape.of(embedding.rows[own]).stands_clear_of(Shape.of(embedding.rows[members])):
+                cluster[own] = UNFAMILIAR
     rows, part = embedding.rows[part >= 0], renumber(part[part >= 0])
     return prototypes(rows, part, np.array(owners), embedding.axes, scatter, embedding.blur), cluster

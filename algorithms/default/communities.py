@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..numeric.jit import kernel, vector_kernel
+from ..numeric.jit import kernel
 from .neighbours import nearest, squares
 from .projection import renumber
 
@@ -56,11 +56,6 @@ class Graph:
             coarse = Graph(len(linked), start.copy(), end.copy(), linked[start, end])
         return self._settled(group, resolution, rng)
 
-    def diffused(self, values: np.ndarray, steps: int) -> np.ndarray:
-        """Each node's values, averaged again and again with those of its neighbours."""
-        share = (self.weight / np.bincount(self.start, self.weight)[self.start]).astype(np.float32)
-        return _diffused(self.start, self.end, share, np.array(values, np.float32, order="C"), steps)
-
     def _settled(self, group: np.ndarray, resolution: float, rng: np.random.Generator) -> np.ndarray:
         group, first = group.copy(), np.searchsorted(self.start, np.arange(self.nodes + 1))
         degree = np.bincount(self.start, self.weight, self.nodes)
@@ -100,15 +95,3 @@ def _settle(
             group[node], moved = best, moved or best != own
         if not moved:
             break
-
-
-@vector_kernel
-def _diffused(start: np.ndarray, end: np.ndarray, share: np.ndarray, values: np.ndarray, steps: int) -> np.ndarray:
-    for _ in range(steps):
-        after = np.zeros(values.shape, np.float32)
-        for link in range(len(start)):
-            total, neighbour = after[start[link]], values[end[link]]
-            for column in range(len(total)):
-                total[column] += share[link] * neighbour[column]
-        values = after
-    return values

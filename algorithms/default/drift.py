@@ -11,10 +11,6 @@ from ..columns import Columns, align
 from . import thresholds as t
 from .scaling import moments
 
-_SETTLING_BLOCKS = 3  # teach what is usual, and cannot drift
-_AVERAGED_BLOCKS = 10  # then the centre stands still, so that even a slow drift adds up
-_WANDER_BLOCKS = 50
-
 
 @dataclass(frozen=True)
 class DriftWatch(Record):
@@ -57,12 +53,12 @@ class DriftWatch(Record):
         gap, variance, blocks = total / np.maximum(cells, 1), spread.astype(float) ** 2, self.blocks[:, None]
         chance = np.maximum(self.wander, variance / np.maximum(cells, 1))
         lasting = np.where(gap * self.last > 0, np.minimum(gap**2, self.last**2), 0)
-        moved = closes & (blocks >= _SETTLING_BLOCKS) & (lasting > t.DRIFT**2 * variance + t.DRIFT_CHANCE**2 * chance)
+        moved = closes & (blocks >= t.SETTLING_BLOCKS) & (lasting > t.DRIFT**2 * variance + t.DRIFT_CHANCE**2 * chance)
         drifted = moved.any(1, keepdims=True)
-        is_averaged = (blocks < _AVERAGED_BLOCKS) & (gap**2 < t.DRIFT**2 * variance)
+        is_averaged = (blocks < t.AVERAGED_BLOCKS) & (gap**2 < t.DRIFT**2 * variance)
         step = closes * gap * np.where(drifted, 1, is_averaged / (blocks + 2))
-        usual = np.where(blocks > _SETTLING_BLOCKS, np.minimum(self.last**2, 9 * chance), self.last**2)
-        wander = self.wander + closes * (usual - self.wander) / blocks.clip(1, _WANDER_BLOCKS)
+        usual = np.where(blocks > t.SETTLING_BLOCKS, np.minimum(self.last**2, 9 * chance), self.last**2)
+        wander = self.wander + closes * (usual - self.wander) / blocks.clip(1, t.WANDER_BLOCKS)
         last = np.where(closes, gap * ~drifted, self.last)
         after = (total * ~closes, cells * ~closes, last, wander, self.blocks + closes[:, 0])
         return DriftWatch(self.columns, self.centre + step, *after), np.where(moved, gap, shifts)

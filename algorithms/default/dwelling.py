@@ -11,9 +11,6 @@ from .projection import group_means, overlap, renumber, whitener, within
 from .prototypes import smoothed
 from .separation import evidence
 
-_SLOW_DIRECTIONS = 2
-_ROUNDS = 4
-
 
 def traded(points: np.ndarray, source: np.ndarray, group: np.ndarray, incumbent: np.ndarray, count: int) -> np.ndarray:
     """With the number of clusters fixed, give up the smallest for a much larger one that hides inside another.
@@ -47,12 +44,12 @@ def _half(points: np.ndarray, source: np.ndarray, members: np.ndarray, incumbent
     steps = np.diff(about, axis=0)[follows]
     white = about @ whitener(steps.T @ steps, t.SHRINKAGE / 3)
     lagged = white[1:][follows].T @ white[:-1][follows]
-    starts = list((white @ np.linalg.eigh(lagged + lagged.T)[1][:, -_SLOW_DIRECTIONS:]).T > 0)
+    starts = list((white @ np.linalg.eigh(lagged + lagged.T)[1][:, -t.SLOW_DIRECTIONS :]).T > 0)
     before = renumber(incumbent[members]) + 1
     starts.append(before == np.bincount(before).argmax())
     best, most = np.zeros(len(points), bool), 0.0
     for start in starts:
-        if not 0 < (side := refined(points, renumber(start.astype(int)), _ROUNDS)).sum() < len(points):
+        if not 0 < (side := refined(points, renumber(start.astype(int)), t.DWELL_ROUNDS)).sum() < len(points):
             continue
         if (dwell := _dwell(source, side)) > max(most, t.DWELL) and evidence(points, side, t.HIDDEN_SEPARATION) >= 1:
             best, most = side == np.bincount(side).argmin(), dwell
@@ -61,7 +58,7 @@ def _half(points: np.ndarray, source: np.ndarray, members: np.ndarray, incumbent
 
 def steadied(points: np.ndarray, source: np.ndarray, group: np.ndarray) -> np.ndarray:
     """The groups as Gaussians in a hidden Markov chain, if sources dwell in them."""
-    for _ in range(_ROUNDS if _dwell(source, group) > t.DWELL else 0):
+    for _ in range(t.DWELL_ROUNDS if _dwell(source, group) > t.DWELL else 0):
         white = points @ whitener(within(points, group), t.DISCRIMINANT_SHRINKAGE)
         group = renumber(smoothed(-squares(white, group_means(white, group)) / 2, np.arange(group.max() + 1)))
     return group

@@ -11,7 +11,7 @@ from ..base import Record
 from ..columns import Columns, align, is_indicator
 from ..impute.similar_rows import Space, fill
 from . import thresholds as t
-from .neighbours import squares
+from .neighbours import Neighbours
 from .projection import principal_axes, pulled_in
 from .reservoir import Reservoir
 from .scaling import Scale, moments, patched, robust_scale, with_holes
@@ -84,15 +84,11 @@ class Embedding:
         return (self.filled - self.filled.mean(0)) @ self.axes
 
 
-def local_scatter(points: np.ndarray) -> np.ndarray:
-    """The covariance of the steps from points to their nearest. Those directions say little about a mode."""
-    probes = np.arange(len(points))[:: -(-len(points) // _PROBES)]
-    square = squares(points[probes], points)
-    square[np.arange(len(probes)), probes] = np.inf
-    count = min(t.LOCAL_STEPS, len(points) // 8 + 1, len(points) - 1)
-    steps = (points[probes, None] - points[np.argpartition(square, count)[:, :count]]).reshape(-1, points.shape[1])
-    steps = pulled_in(steps, t.PULL)
-    return steps.T @ steps / max(len(steps), 1)
+def local_scatter(points: np.ndarray, near: Neighbours, among: np.ndarray) -> np.ndarray:
+    """The covariance of the steps from some points to their nearest. Those directions say little about a mode."""
+    probes, count = among[:: -(-len(among) // _PROBES)], min(t.LOCAL_STEPS, len(among) // t.FEW_POINTS + 1)
+    steps = pulled_in((points[probes, None] - points[near.index[probes, :count]]).reshape(-1, points.shape[1]), t.PULL)
+    return steps.T @ steps / len(steps)
 
 
 def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = None) -> Embedding:
@@ -111,7 +107,7 @@ def embed(reservoir: Reservoir, rng: np.random.Generator, view: View | None = No
     flipped = (own.filled - own.filled.mean(0)) * signs[reservoir.source]
     flipped = flipped @ principal_axes(flipped, t.AXES, rng)
     standard, chance = (gaps(points, reservoir.source, rng) for points in (own.points, flipped))
-    return own if standard.extra.mean() < t.ALIKE * (chance.extra.mean() - 0.02) else plain
+    return own if standard.extra.mean() < t.ALIKE * (chance.extra.mean() - t.CHANCE_GAP) else plain
 
 
 def _view(reservoir: Reservoir, floor: np.ndarray | None, rng: np.random.Generator) -> View:
@@ -131,7 +127,9 @@ def _embedded(reservoir: Reservoir, view: View, rng: np.random.Generator) -> Emb
     axes = np.zeros((len(used), max(min(t.AXES, used.sum(), len(rows)), 1)), np.float32)
     if used.any():
         axes[used] = principal_axes(pulled_in((filled - filled.mean(0))[:, used], t.PULL), t.AXES, rng, 2)
-    return Embedding(view, rows, filled, np.where(is_indicator(view.columns), np.float32(0.25), spread), axes)
+    return Embedding(
+        view, rows, filled, np.where(is_indicator(view.columns), np.float32(t.CATEGORY_SPREAD), spread), axes
+    )
 
 
 def _completed(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -22,6 +22,12 @@ def kmeans(points: np.ndarray, count: int, rng: np.random.Generator, rounds: int
     return renumber(group)
 
 
+def tightest(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The best of a few runs of k-means."""
+    runs = (kmeans(points, count, rng) for _ in range(t.RESTARTS))
+    return max(runs, key=lambda group: np.bincount(group) @ np.square(group_means(points, group)).sum(1))
+
+
 def refined(points: np.ndarray, group: np.ndarray, rounds: int = 3) -> np.ndarray:
     """The groups as Gaussians that share one covariance."""
     for _ in range(rounds):

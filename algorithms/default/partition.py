@@ -1,21 +1,19 @@
-"""Cut points into clusters: several methods each offer a partition, and the one that agrees most with all wins."""
+"""Cut points into clusters: a few partitions are offered, and the one of most merit wins."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ..numeric.ward import cut, ward
 from . import thresholds as t
 from .communities import Graph
-from .kmeans import kmeans, refined
+from .kmeans import refined, tightest
+from .layout import laid_out
+from .mixture import gain_of_halves, likelihood, mixture, on_leading_axes
 from .neighbours import squares
-from .projection import group_means, overlap, renumber
+from .projection import overlap, renumber
 from .separation import distinct, evidence
-
-FEW_POINTS = 8
 
 
 class Partition(NamedTuple):
@@ -24,37 +22,47 @@ class Partition(NamedTuple):
     rivals: list[np.ndarray]
 
 
-def partition(
-    points: np.ndarray,
-    count: int | None,
-    incumbent: np.ndarray,
-    without_quirks: Callable[[np.ndarray], np.ndarray],
-    rng: np.random.Generator,
-) -> Partition:
+def partition(points: np.ndarray, count: int | None, incumbent: np.ndarray, rng: np.random.Generator) -> Partition:
     """Into at most `count` groups, or as many as are distinct. The `incumbent` is the catalogue's own, with gaps."""
-    if len(points) < FEW_POINTS:
+    if len(points) < t.FEW_POINTS:
         return Partition(np.zeros(len(points), np.int64), "too few rows", [])
-    graph = _graph(points)
-    natural = None if count is None else without_quirks(_communities(points, graph, t.COARSE[1], rng))
-    if count is None or natural is None:
-        offers = [("communities", _communities(points, graph, resolution, rng)) for resolution in t.COARSE * t.TRIALS]
-    elif natural.max() + 1 == count and graph.cut(natural) < t.CRISP / 5:  # of any shape, which some methods miss
-        offers = [("communities", natural)]
+    graph, leading = _graph(points), on_leading_axes(points)
+
+    def convex(group: np.ndarray, gaussians: np.ndarray) -> np.ndarray:
+        """The groups as Gaussians, unless the graph shows that they have another shape."""
+        is_whole = gaussians.max() == group.max()
+        return gaussians if is_whole and graph.cut(gaussians) < t.CONVEX_CUT * graph.cut(group) else group
+
+    def polished(group: np.ndarray) -> np.ndarray:
+        return convex(group, mixture(leading, group, t.POLISH_ROUNDS))
+
+    modes = None if count is None else _communities(points, graph, t.MODE_RESOLUTION, rng)
+    if count is None or modes is None:
+        offers = [("communities", polished(_communities(points, graph, each, rng))) for each in t.RESOLUTIONS]
+    elif modes.max() + 1 == count and graph.cut(modes) < t.UNLINKED:  # of any shape, which likelihood would miss
+        return Partition(modes, "communities", [])
     else:
-        offers = list(_cuts(points, graph, count, rng))
-    offers = [(method, _convex(points, graph, group)) for method, group in offers]
+        places, offers = laid_out(graph, leading, rng), []
+        for _ in range(t.TRIALS):
+            offers.append(("layout", polished(tightest(places, count, rng))))
+            offers.append(("mixture", mixture(leading, tightest(points, count, rng), t.MIXTURE_ROUNDS)))
     rivals = [group for _, group in offers]
-    scores = [np.mean([agreement(group, rival) for rival in rivals]) for group in rivals]
-    best = rivals[np.argmax(scores)]
+
+    def merit(group: np.ndarray) -> float:
+        """Likelihood cannot say how many groups there are, so without a count the offers vote."""
+        return likelihood(points, group) if count else float(np.mean([agreement(group, rival) for rival in rivals]))
+
+    merits = list(map(merit, rivals))
     if (incumbent >= 0).any():
+        best = rivals[np.argmax(merits)]
         incumbent = _extended(points, incumbent, best, count)
         incumbent = incumbent if count else distinct(points, incumbent, graph, is_asked=True)
         if count is None or incumbent.max() >= best.max():
-            offers.append(("the catalogue", _convex(points, graph, incumbent)))
-            scores.append(np.mean([agreement(offers[-1][1], rival) for rival in rivals]) + t.LOYALTY)
-    method, group = offers[np.argmax(scores)]
-    group = without_quirks(group) if natural is None else _uncut(points, graph, group, natural, rng)
-    return Partition(group, method, rivals)
+            incumbent = convex(incumbent, refined(points, incumbent)) if count else polished(incumbent)
+            offers.append(("the catalogue", incumbent))
+            merits.append(merit(incumbent) + t.LOYALTY)
+    method, group = offers[np.argmax(merits)]
+    return Partition(group if modes is None else _uncut(points, graph, group, modes, rng), method, rivals)
 
 
 def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -70,37 +78,6 @@ def _communities(points: np.ndarray, graph: Graph, resolution: float, rng: np.ra
     return distinct(points, graph.communities(resolution, rng), graph)
 
 
-def _cuts(points: np.ndarray, graph: Graph, count: int, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
-    for _ in range(t.TRIALS):
-        resolution = t.FINE
-        while (pieces := graph.communities(resolution, rng)).max() < 1.5 * count and resolution < 16 * count:
-            resolution *= 1.5
-        size, centres, linked = np.bincount(pieces), group_means(points, pieces), graph.between(pieces)
-        square = squares(centres, centres).clip(min=0)
-        # Faint links by distance decide among pieces that the graph does not connect.
-        linked = linked + 1e-4 * np.outer(size, size) / len(points) * np.exp(-2 * square / (square.mean() + 1e-12))
-        yield "links", _joined(linked, count, lambda links, chance: links / chance)[pieces]
-        yield "modularity", _joined(linked, count, lambda links, chance: links - chance)[pieces]
-        yield "Ward", cut(ward(square, size), count)[pieces]
-        yield "k-means", kmeans(points, count, rng)
-        spread = graph.diffused(np.eye(len(size))[pieces] / np.sqrt(size), 15)
-        spread = spread @ np.linalg.eigh(spread.T @ spread)[1][:, -count:]
-        yield "spectral", kmeans(spread / (np.linalg.norm(spread, axis=1, keepdims=True) + 1e-9), count, rng)
-
-
-def _joined(linked: np.ndarray, count: int, bond: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-    """Join the two groups with the best `bond` of their links and those of chance, until there are `count`."""
-    linked, group = linked.copy(), np.arange(len(linked))
-    while len(linked) > count:
-        bonds = bond(linked, np.outer(linked.sum(1), linked.sum(1)) / linked.sum())
-        np.fill_diagonal(bonds, -np.inf)
-        a, b = sorted(divmod(int(bonds.argmax()), len(bonds)))
-        linked[a] += linked[b]
-        linked[:, a] += linked[:, b]
-        linked, group = np.delete(np.delete(linked, b, 0), b, 1), renumber(np.where(group == b, a, group))
-    return group
-
-
 def _extended(points: np.ndarray, incumbent: np.ndarray, rival: np.ndarray, count: int | None) -> np.ndarray:
     """Points that fitted nothing keep the rival's group if they are most of it, and otherwise join their nearest."""
     is_odd = incumbent < 0
@@ -113,28 +90,25 @@ def _extended(points: np.ndarray, incumbent: np.ndarray, rival: np.ndarray, coun
 
 
 def _uncut(
-    points: np.ndarray, graph: Graph, group: np.ndarray, natural: np.ndarray, rng: np.random.Generator
+    points: np.ndarray, graph: Graph, group: np.ndarray, modes: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Mend a mode that was cut only to reach the number asked for. A mode stands apart from the other points."""
-
-    def are_crisp(whole: np.ndarray) -> np.ndarray:
-        linked = graph.between(whole)
-        return linked.diagonal() > (1 - t.CRISP) * linked.sum(1)
-
-    table = overlap(natural, group)
+    """Mend each mode that was cut only to reach the number asked for: a plain community that stands apart."""
+    linked, table = graph.between(modes), overlap(modes, group)
     is_inside = 2 * table > table.sum(0)
-    for mode in np.flatnonzero(are_crisp(natural) & (is_inside.sum(1) > 1)):
-        if _is_plain(points[natural == mode], rng):
+    for mode in np.flatnonzero((linked.diagonal() > (1 - t.CRISP) * linked.sum(1)) & (is_inside.sum(1) > 1)):
+        if _is_plain(points[modes == mode], rng):
             group = np.where(is_inside[mode, group], is_inside[mode].argmax(), group)
-    whole = distinct(points, renumber(group), graph, is_asked=True)
-    return renumber(np.where(are_crisp(whole)[whole], whole, len(whole) + group))
+    return renumber(group)
 
 
 def _is_plain(points: np.ndarray, rng: np.random.Generator) -> bool:
     """Its halves are not distinct, and its graph comes apart no more easily when its principal axes are shuffled."""
-    if len(points) < 2 * FEW_POINTS or (halves := kmeans(points, 2, rng)).max() == 0:
+    if len(points) < 2 * t.FEW_POINTS:
         return True
-    if evidence(points, halves, t.SEPARATION + t.OVERFIT * np.sqrt(points.shape[1] / len(points))) >= 1:
+    leading = on_leading_axes(points)
+    halves = mixture(leading, tightest(points, 2, rng), t.MIXTURE_ROUNDS)
+    separation = t.SEPARATION + t.OVERFIT * np.sqrt(points.shape[1] / len(points))
+    if gain_of_halves(leading, halves) > 0 and evidence(points, halves, separation) >= 1:
         return False
     axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1].astype(np.float32)
     graphs = _graph(points), _graph(rng.permuted(points @ axes, axis=0))
@@ -143,11 +117,4 @@ def _is_plain(points: np.ndarray, rng: np.random.Generator) -> bool:
 
 
 def _graph(points: np.ndarray) -> Graph:
-    return Graph.of(points, int(np.clip(len(points) // 20, 4, t.NEIGHBOURS)))
-
-
-def _convex(points: np.ndarray, graph: Graph, group: np.ndarray) -> np.ndarray:
-    """The groups as Gaussians, unless the graph shows that they have another shape."""
-    better = refined(points, group)
-    is_whole = better.max() == group.max()
-    return better if is_whole and graph.cut(better) < t.CONVEX_CUT * graph.cut(group) else group
+    return Graph.of(points, int(np.clip(len(points) // t.POINTS_PER_NEIGHBOUR, *t.NEIGHBOURS)))

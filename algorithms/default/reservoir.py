@@ -84,30 +84,28 @@ class Reservoir(Record):
             faded = replace(self, size=self.size * fade / self.fade, key=self.key * self.fade / fade, fade=fade)
         return faded if fade.all() else faded.take(np.flatnonzero(fade))
 
-    def added(self, new: Reservoir) -> tuple[Reservoir, np.ndarray]:
-        """With the new points that earn a place, and which did. A cluster's points share its size evenly."""
-        key, cluster, size = (np.concatenate((vars(self)[n], vars(new)[n])) for n in ("key", "cluster", "size"))
-        kept = _survivors(key, cluster, int(np.clip(t.RESERVOIR_CELLS // len(self.columns), *t.RESERVOIR_POINTS)))
-        old, fresh = self.take(kept[kept < len(self)]), new.take(kept[kept >= len(self)] - len(self))
-        parts = {name: np.concatenate((vars(old)[name], vars(fresh)[name])) for name in _BY_POINT}
-        if len(kept) < len(key):
-            stratum = cluster - UNFAMILIAR
-            count = np.bincount(stratum[kept], minlength=stratum.max() + 1)
-            shared = (np.bincount(stratum, size) / np.maximum(count, 1))[stratum[kept]]
-            parts["size"] = np.where((count < np.bincount(stratum))[stratum[kept]], shared, size[kept])
-        places = {source: place for place, source in enumerate(dict.fromkeys(old.sources + fresh.sources))}
-        parts["source"][len(old) :] = np.array([places[source] for source in fresh.sources], int)[fresh.source]
-        latest = {source: place for place, source in enumerate(old.sources + new.sources)}
-        frames = [latest[source] for source in places]
-        mean, deviation = (np.vstack((vars(old)[n], vars(new)[n]))[frames] for n in ("mean", "deviation"))
-        is_admitted = np.bincount(kept, minlength=len(key))[len(self) :] > 0
-        return replace(self, **parts, sources=tuple(places), mean=mean, deviation=deviation), is_admitted
+    def joined(self, new: Reservoir) -> Reservoir:
+        """With all the new points, whatever the room."""
+        parts = {name: np.concatenate((vars(self)[name], vars(new)[name])) for name in _BY_POINT}
+        latest = {source: place for place, source in enumerate(self.sources + new.sources)}
+        places = {source: place for place, source in enumerate(latest)}
+        parts["source"][len(self) :] = np.array([places[source] for source in new.sources], int)[new.source]
+        frames = {n: np.vstack((vars(self)[n], vars(new)[n]))[list(latest.values())] for n in ("mean", "deviation")}
+        return replace(self, **parts, **frames, sources=tuple(latest))
+
+    def trimmed(self) -> tuple[Reservoir, np.ndarray]:
+        """The points that earn a place, and which those are. A cluster that loses some shares its size evenly."""
+        room = int(np.clip(t.RESERVOIR_CELLS // len(self.columns), *t.RESERVOIR_POINTS))
+        if len(self) <= room:
+            return self, np.arange(len(self))
+        kept, stratum = _survivors(self.key, self.cluster, room), self.cluster - UNFAMILIAR
+        count = np.bincount(stratum[kept], minlength=stratum.max() + 1)
+        shared = (np.bincount(stratum, self.size) / np.maximum(count, 1))[stratum]
+        return replace(self, size=np.where((count < np.bincount(stratum))[stratum], shared, self.size)).take(kept), kept
 
 
 def _survivors(key: np.ndarray, cluster: np.ndarray, room: int) -> np.ndarray:
     """Each cluster's points of least key, the latest unfamiliar ones, and then the least keys of all."""
-    if len(key) <= room:
-        return np.arange(len(key))
     odd = cluster == UNFAMILIAR
     order = np.lexsort((np.where(odd, 0, key), cluster))
     rank = np.empty(len(key), int)

@@ -14,7 +14,7 @@ from .dense_regions import subspace_clusters
 from .dwelling import steadied, traded
 from .embedding import Embedding, embed, local_scatter
 from .neighbours import nearest, squares
-from .partition import FEW_POINTS, Partition, partition
+from .partition import Partition, partition
 from .projection import overlap, renumber, whitener
 from .reservoir import Reservoir
 from .separation import Shape, corroborated
@@ -42,15 +42,16 @@ def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Genera
         gain = np.where(np.isin(np.arange(len(view.columns)), model.columns), view.scale.gain, 0)
         embedding = embed(sample, rng, replace(view, scale=replace(view.scale, gain=gain)))
 
-    kept, copy, group = _distinct_points(embedding, sample)
-    found, is_aligned = _partitioned(embedding, sample, kept, count and max(count - group.max() - 1, 1), rng)
+    kept, copy, group, scatter = _distinct_points(embedding, sample)
+    wanted = count and max(count - group.max() - 1, 1)
+    found, is_aligned = _partitioned(embedding, sample, kept, scatter, wanted, rng)
     group = np.where(copy >= 0, found.group[copy] + group.max() + 1, group if found.group.max() + 1 < most else NOISE)
     group = _large_enough(_with_clear_clusters(embedding.rows, renumber(group), sample.cluster, most), sample, most)
     if group.max() < 0:
         return None
     choices |= {"partition": found.method} | ({"sources": "aligned"} if is_aligned and view.floor is None else {})
     cluster = np.full(len(reservoir), NOISE)
-    model, cluster[order] = fitted(embedding, group, group.max() + 1 < most, rng)
+    model, cluster[order] = fitted(embedding, group, rng)
     return Revision(Classifier(embedding.view, model, choices), cluster, _stability(group, kept, found.rivals))
 
 
@@ -58,43 +59,48 @@ def refitted(reservoir: Reservoir, old: Classifier, rng: np.random.Generator) ->
     """For the clusters as they stand in the reservoir."""
     cluster, order = np.where(reservoir.cluster < 0, reservoir.cluster, renumber(reservoir.cluster)), _usable(reservoir)
     embedding = embed(reservoir.take(order), rng, old.view if old.view.columns == reservoir.columns else None)
-    model, cluster[order] = fitted(embedding, cluster[order], False, rng)
+    model, cluster[order] = fitted(embedding, cluster[order], rng)
     return Revision(replace(old, view=embedding.view, model=model), cluster, None)
 
 
-def _distinct_points(embedding: Embedding, sample: Reservoir) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _distinct_points(embedding: Embedding, sample: Reservoir) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The points to partition: each row once, however often it is repeated, and no stray.
 
     Then each point's place among those, or -1. Then a group for each much repeated stray, as when machines are off.
+    Then the local scatter.
     """
     _, first, copy = np.unique(_fingerprints(sample.values), return_index=True, return_inverse=True)
-    if len(first) < FEW_POINTS:  # then the repeats are the data
+    if len(first) < t.FEW_POINTS:  # then the repeats are the data
         first = copy = np.arange(len(sample))
-    is_stray = np.zeros(len(first), bool)
-    if len(first) >= 2 * FEW_POINTS:
-        near = nearest(squares(embedding.points[first], embedding.points[first]), FEW_POINTS)
+    points, is_stray = embedding.points[first], np.zeros(len(first), bool)
+    near = nearest(squares(points, points), t.FEW_POINTS)
+    if len(first) >= 2 * t.FEW_POINTS:
         reach = np.sqrt(near.square[:, t.LEAST_ROWS - 1])
         is_stray = reach > t.STRAY * np.median(reach[near.index], axis=1) + np.quantile(reach, 0.75)
     kept = np.sort(first[~is_stray])
     is_held = is_stray & (np.bincount(copy, sample.size) > max(t.HELD * sample.size.sum(), t.BIRTH_ROWS))
     place = np.where(is_stray, -1, np.searchsorted(kept, first))
-    return kept, place[copy], renumber(np.where(is_held[copy], copy, NOISE))
+    scatter = local_scatter(points, near, np.flatnonzero(~is_stray))
+    return kept, place[copy], renumber(np.where(is_held[copy], copy, NOISE)), scatter
 
 
 def _partitioned(
-    embedding: Embedding, sample: Reservoir, kept: np.ndarray, count: int | None, rng: np.random.Generator
+    embedding: Embedding,
+    sample: Reservoir,
+    kept: np.ndarray,
+    scatter: np.ndarray,
+    count: int | None,
+    rng: np.random.Generator,
 ) -> tuple[Partition, bool]:
     """Of the `kept` points. Also whether the sources were aligned."""
     plain, source, before = embedding.points[kept], renumber(sample.source[kept]), sample.cluster[kept]
     is_aligned = source.max() > 0 and len(plain) >= 2 * t.ANCHOR_POINTS and not are_apart(plain, source, rng)
-    scatter = local_scatter(plain)
     points = aligned(plain, scatter, source, rng) if is_aligned else plain @ whitener(scatter, t.SHRINKAGE)
-
-    def without_quirks(group: np.ndarray) -> np.ndarray:
-        return corroborated(embedding.rows[kept], group, source, before) if source.max() > 0 else group
-
-    found = partition(points, count, before, without_quirks, rng)
-    group = found.group if count is None else traded(plain, source, found.group, before, count)
+    found = partition(points, count, before, rng)
+    if count is not None:
+        group = traded(plain, source, found.group, before, count)
+    else:
+        group = corroborated(embedding.rows[kept], found.group, source, before) if source.max() > 0 else found.group
     return found._replace(group=steadied(points, source, group)), bool(is_aligned)
 
 

@@ -28,8 +28,8 @@ def _one_way(scaled: np.ndarray, source: np.ndarray) -> np.ndarray:
     before = np.maximum.accumulate(cells)[:-1]
     steps = np.where(source[before] == source[1:, None], scaled[1:] - np.take_along_axis(scaled, before, 0), np.nan)
     pairs, rises, falls = (np.count_nonzero(moves, axis=0) for moves in (~np.isnan(steps), steps > 0, steps < 0))
-    tags = (pairs >= 16) & (rises + falls == 0)
-    return tags | ((np.abs(rises - falls) > t.ONE_WAY * (rises + falls)) & (rises + falls >= 16))
+    tags = (pairs >= t.LEAST_STEPS) & (rises + falls == 0)
+    return tags | ((np.abs(rises - falls) > t.ONE_WAY * (rises + falls)) & (rises + falls >= t.LEAST_STEPS))
 
 
 def _unrelated(scaled: np.ndarray, name: np.ndarray, usable: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -49,7 +49,9 @@ def _unrelated(scaled: np.ndarray, name: np.ndarray, usable: np.ndarray, rng: np
 def blur(scaled: np.ndarray) -> np.ndarray:
     """The deviation under which each column's differences mean nothing: rounded readings are blurred by their step."""
     count, step = _steps(scaled)
-    return np.maximum(np.where(count >= 5, step / 2, 0), t.RESOLUTION).astype(np.float32)
+    return np.maximum(
+        np.where(count + 1 >= t.GRADED, step / 2, t.FLAG_BLUR / np.maximum(count, 1)) * (count > 0), t.RESOLUTION
+    ).astype(np.float32)
 
 
 def _steps(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,6 @@ from .scaling import moments, patched
 
 _BINS = 16
 _BLOCK = 8
-_LINKED = 0.001  # the share of a group's links under which another is not its neighbour
 
 
 @vector_kernel
@@ -93,15 +92,15 @@ def distinct(points: np.ndarray, group: np.ndarray, graph: Graph, is_asked: bool
     linked, scatter = graph.between(group), within(points, group)
     variances = np.linalg.eigvalsh(scatter)
     axes = variances.sum() ** 2 / np.sum(variances**2 + 1e-30)
-    few_axes = variances[:-3].sum() < 0.05 * variances.sum() and not is_asked
+    few_axes = variances[:-3].sum() < t.FLAT * variances.sum() and not is_asked
     linked += len(scatter) == 1  # on a line, a chance gap can break all links
     separation = t.EVEN_SEPARATION if few_axes else t.SEPARATION
-    points = points @ whitener(scatter, 0.3 + 8 * points.shape[1] / len(points))
+    points = points @ whitener(scatter, t.LINE_SHRINKAGE[0] + t.LINE_SHRINKAGE[1] * points.shape[1] / len(points))
     members = {g: np.flatnonzero(group == g) for g in range(len(linked))}
 
     def tests(a: int, others: Iterable[int]) -> dict[tuple[int, int], float]:
         volume, first = linked.sum(1), len(members[a])
-        close = linked[a] > _LINKED * np.minimum(volume[a], volume)
+        close = linked[a] > t.LINKED * np.minimum(volume[a], volume)
         pairs = ((b, np.concatenate((members[a], members[b]))) for b in others if b != a and close[b])
         least = {b: (rows, separation + t.OVERFIT * axes / len(rows)) for b, rows in pairs}
         return {(a, b): _evidence(_line(points, rows, first), first, gap, t.DIP) for b, (rows, gap) in least.items()}
@@ -173,7 +172,7 @@ class Shape(Record):
     def of(rows: np.ndarray) -> Shape:
         (cells,), (centre,), (spread,) = moments(rows)
         spread = np.hypot(spread * np.sqrt((cells + 2) / np.maximum(cells - 1, 1)), t.LEAST_SPREAD)
-        worst = np.sort(patched(np.abs(rows - centre) / spread).max(1))[-1 - len(rows) // 50 :][:1]
+        worst = np.sort(patched(np.abs(rows - centre) / spread).max(1))[-1 - int(t.WILD_ROWS * len(rows)) :][:1]
         centre = np.where(cells >= np.clip(len(rows), 1, 3), centre, np.nan)
         return Shape(centre, spread, max(t.CLEAR_COLUMN, t.NEW_ROWS * float(worst.sum())))
 

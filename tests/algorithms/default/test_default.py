@@ -77,9 +77,10 @@ def test_thousands_of_columns(seed, rng):
     assert_recovers(np.split(holed(values, 0.1, rng), 3), [classes])
 
 
-def test_clusters_need_not_be_convex():
+@pytest.mark.parametrize("is_asked", [False, True])
+def test_clusters_need_not_be_convex(is_asked):
     values, classes = rings()
-    assert_recovers([values], [classes])
+    assert_recovers([values], [classes], run_of("sihd", len(set(classes)) if is_asked else None))
 
 
 @pytest.mark.parametrize(("clusters", "sources"), [(None, 3), (5, 1), (None, 300)])
@@ -277,6 +278,13 @@ def test_a_window_that_cannot_hold_the_clusters_asked_for_gives_fewer(kind, rng)
     in_memory = run_of("sihd", 4)
     cluster(in_memory, DEGENERATE[kind](rng, 30))
     assert len(found(in_memory).size) == 1
+
+
+def test_overlapping_clusters_of_different_shapes_stay_apart_when_asked_for(rng):
+    classes = np.arange(600) % 2
+    values = rng.normal(size=(600, 4)) * np.array([[1, 2, 1, 0.5], [1, 0.5, 2, 1]])[classes]
+    values[:, 0] += 3.5 * classes
+    assert agreement(classes, cluster(run_of("sihd", 2), values)) > 0.8
 
 
 def test_a_window_of_two_rows_uses_the_clusters_before_it():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import GaussianMixture
 from streams_in_memory import rows_of
 
 from sihd.algorithms.default import dense_regions, neighbours, projection, prototypes, separation, source_frame
@@ -14,6 +15,8 @@ from sihd.algorithms.default import thresholds as t
 from sihd.algorithms.default.communities import Graph
 from sihd.algorithms.default.examples import thinned
 from sihd.algorithms.default.history import learn
+from sihd.algorithms.default.layout import laid_out
+from sihd.algorithms.default.mixture import gain_of_halves, mixture
 from sihd.algorithms.default.partition import agreement
 from sihd.algorithms.default.reservoir import UNFAMILIAR, Reservoir
 from sihd.algorithms.default.scaling import Scale, frozen, moments, patched, quantiles, robust_scale
@@ -156,6 +159,21 @@ def test_agreement_is_the_adjusted_rand_index(rng, ours, theirs):
     assert agreement(first, second) == pytest.approx(adjusted_rand_score(first, second))
 
 
+def test_a_mixture_matches_scikit_learns(rng):
+    points = np.vstack((rng.normal(size=(900, 3)) * (3, 1, 1), rng.normal(size=(300, 3)) * (0.5, 1, 3) + (3, 2, 0)))
+    one, two = (GaussianMixture(count, random_state=0, tol=1e-6).fit(points) for count in (1, 2))
+    halves = mixture(points, (points[:, 0] > 2).astype(int), 60)
+    assert agreement(halves, two.predict(points)) > 0.95
+    assert gain_of_halves(points, halves) == pytest.approx((one.aic(points) - two.aic(points)) / 2, rel=0.15)
+
+
+def test_a_layout_parts_groups_that_start_mixed(rng):
+    group = np.arange(300) % 3
+    graph = Graph.of((rng.normal(size=(300, 10)) + 8 * np.eye(10)[group]).astype(np.float32), 10)
+    square = cdist(*[laid_out(graph, rng.normal(size=(300, 4)), rng)] * 2)
+    assert square[group[:, None] == group].max() < square[group[:, None] != group].min()
+
+
 def test_each_point_is_projected_on_a_line_drawn_without_it(rng):
     points, first = rng.normal(size=(13, 5)).astype(np.float32), 6  # so few that no other row is left out
     a, b = points[:first].mean(0), points[first:].mean(0)
@@ -227,7 +245,7 @@ def test_the_reservoir_is_bounded_and_keeps_rare_points_and_sizes(rng):
             cluster[:30] = np.repeat((2, UNFAMILIAR), (20, 10))
         summary = summary_of(cluster[:, None], rng, window, f"s{window}")
         new = replace(Reservoir.of([summary], summary.columns, rng), cluster=cluster)
-        reservoir = new if reservoir is None else reservoir.added(new)[0]
+        reservoir = new if reservoir is None else reservoir.joined(new).trimmed()[0]
         clusters.append(cluster)
         assert len(reservoir) <= t.RESERVOIR_POINTS[1]
     np.testing.assert_array_equal(reservoir.values[:, 0], reservoir.cluster)
