@@ -36,11 +36,12 @@ def partition(points: np.ndarray, count: int | None, incumbent: np.ndarray, rng:
     def polished(group: np.ndarray) -> np.ndarray:
         return convex(group, mixture(leading, group, t.POLISH_ROUNDS))
 
-    modes = None if count is None else _communities(points, graph, t.MODE_RESOLUTION, rng)
-    if count is None or modes is None:
-        offers = [("communities", polished(_communities(points, graph, each, rng))) for each in t.RESOLUTIONS]
-    elif modes.max() + 1 == count and graph.cut(modes) < t.UNLINKED:  # of any shape, which likelihood would miss
-        return Partition(modes, "communities", [])
+    islands = graph.communities(t.ISLAND_RESOLUTION, rng)
+    if count is None:
+        found = (distinct(points, graph.communities(resolution, rng), graph) for resolution in t.RESOLUTIONS)
+        offers = [("communities", polished(group)) for group in found]
+    elif islands.max() + 1 == count and np.bincount(islands).min() > t.LARGE_ISLAND * len(points) / count:
+        return Partition(islands, "islands", [])  # of any shape, which likelihood would miss
     else:
         places, offers = laid_out(graph, leading, rng), []
         for _ in range(t.TRIALS):
@@ -62,7 +63,7 @@ def partition(points: np.ndarray, count: int | None, incumbent: np.ndarray, rng:
             offers.append(("the catalogue", incumbent))
             merits.append(merit(incumbent) + t.LOYALTY)
     method, group = offers[np.argmax(merits)]
-    return Partition(group if modes is None else _uncut(points, graph, group, modes, rng), method, rivals)
+    return Partition(_uncut(points, group, islands, rng) if count else group, method, rivals)
 
 
 def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -72,10 +73,6 @@ def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
     chance = first * second / max(every, 1)
     room = (first + second) / 2 - chance
     return float((both - chance) / room) if room > 0 else 1.0
-
-
-def _communities(points: np.ndarray, graph: Graph, resolution: float, rng: np.random.Generator) -> np.ndarray:
-    return distinct(points, graph.communities(resolution, rng), graph)
 
 
 def _extended(points: np.ndarray, incumbent: np.ndarray, rival: np.ndarray, count: int | None) -> np.ndarray:
@@ -89,27 +86,27 @@ def _extended(points: np.ndarray, incumbent: np.ndarray, rival: np.ndarray, coun
     return renumber(group)
 
 
-def _uncut(
-    points: np.ndarray, graph: Graph, group: np.ndarray, modes: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Mend each mode that was cut only to reach the number asked for: a plain community that stands apart."""
-    linked, table = graph.between(modes), overlap(modes, group)
+def _uncut(points: np.ndarray, group: np.ndarray, islands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Mend each plain island, which was cut only to reach the number asked for."""
+    table = overlap(islands, group)
     is_inside = 2 * table > table.sum(0)
-    for mode in np.flatnonzero((linked.diagonal() > (1 - t.CRISP) * linked.sum(1)) & (is_inside.sum(1) > 1)):
-        if _is_plain(points[modes == mode], rng):
-            group = np.where(is_inside[mode, group], is_inside[mode].argmax(), group)
+    for island in np.flatnonzero(is_inside.sum(1) > 1):
+        if _is_plain(points[islands == island], rng):
+            group = np.where(is_inside[island, group], is_inside[island].argmax(), group)
     return renumber(group)
 
 
 def _is_plain(points: np.ndarray, rng: np.random.Generator) -> bool:
-    """Its halves are not distinct, and its graph comes apart no more easily when its principal axes are shuffled."""
+    """Its halves are neither far likelier as two Gaussians, nor likelier and distinct. Nor is its graph lumpy."""
     if len(points) < 2 * t.FEW_POINTS:
         return True
     leading = on_leading_axes(points)
     halves = mixture(leading, tightest(points, 2, rng), t.MIXTURE_ROUNDS)
     separation = t.SEPARATION + t.OVERFIT * np.sqrt(points.shape[1] / len(points))
-    if gain_of_halves(leading, halves) > 0 and evidence(points, halves, separation) >= 1:
+    gain = gain_of_halves(leading, halves) / len(points)
+    if gain > t.TWO_MODES or (gain > 0 and evidence(points, halves, separation) >= 1):
         return False
+    # Shuffling each principal axis keeps the shape, and destroys the lumps.
     axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1].astype(np.float32)
     graphs = _graph(points), _graph(rng.permuted(points @ axes, axis=0))
     ours, chance = (graph.modularity(graph.communities(1.0, rng)) for graph in graphs)

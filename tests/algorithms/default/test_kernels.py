@@ -159,7 +159,8 @@ def test_agreement_is_the_adjusted_rand_index(rng, ours, theirs):
     assert agreement(first, second) == pytest.approx(adjusted_rand_score(first, second))
 
 
-def test_a_mixture_matches_scikit_learns(rng):
+def test_a_mixture_matches_scikit_learns(rng, monkeypatch):
+    monkeypatch.setattr(t, "MIXTURE_PRIOR", 0)
     points = np.vstack((rng.normal(size=(900, 3)) * (3, 1, 1), rng.normal(size=(300, 3)) * (0.5, 1, 3) + (3, 2, 0)))
     one, two = (GaussianMixture(count, random_state=0, tol=1e-6).fit(points) for count in (1, 2))
     halves = mixture(points, (points[:, 0] > 2).astype(int), 60)
