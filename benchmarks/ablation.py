@@ -16,7 +16,7 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from sihd.algorithms import SIHD
-from sihd.algorithms.default import history, partition, thresholds
+from sihd.algorithms.default import partition, thresholds
 
 NOTICEABLE = 0.03
 
@@ -27,7 +27,6 @@ def setting(**values):
 
 WITHOUT = {
     "nothing": setting(LOYALTY=thresholds.LOYALTY),
-    "filling in the source": patch.object(history, "fill", lambda known, count, space: known[:count].copy()),
     "compressing tails": setting(BEND=(1e3, 1e3), SPARSE_BEND=1e3, WILD=1e9),
     "screening columns": setting(RELATED=0, ONE_WAY=2),
     "whitening": setting(SHRINKAGE=1e3),
@@ -35,7 +34,6 @@ WITHOUT = {
     "blurring flags": setting(FLAG_BLUR=0),
     "the vote of resolutions": setting(RESOLUTIONS=(0.4,)),
     "the layout": patch.object(partition, "laid_out", lambda graph, leading, rng: leading),
-    "own covariances": setting(MIXTURE_PRIOR=1e9),
     "making groups convex": setting(CONVEX_CUT=0),
     "joining what is not distinct": setting(SEPARATION=0, EVEN_SEPARATION=0),
     "joining one source's quirks": setting(OWN=2),

@@ -33,16 +33,18 @@ def with_newborn(
     points = points @ principal_axes(points, t.LOCAL_AXES, rng)
     graph = Graph.of(points, t.BIRTH_POINTS - 1)
     group = distinct(points, graph.communities(t.BIRTH_RESOLUTION, rng), graph)
-    cluster, shapes = pool.cluster.copy(), list(shapes)
+    cluster, born = pool.cluster.copy(), []
     # A step in one column is too small to show among neighbours, so each source's points are tried as a group too.
     for key in (group, odd.source):
         for each in np.argsort(-np.bincount(key), kind="stable")[: t.BIRTH_TRIES]:
             members = (key == each) & (cluster[places] == UNFAMILIAR)
-            if len(shapes) >= most or not is_enough(members):
+            if not is_enough(members) or not all(map((shape := Shape.of(rows[members])).stands_clear_of, shapes)):
                 continue
-            if all(map((shape := Shape.of(rows[members])).stands_clear_of, shapes)):
-                cluster[places[members]] = len(shapes)
-                shapes.append(shape)
+            # One new mode may come as several groups, such as one for each source.
+            twin = next((index for index, other in enumerate(born) if not shape.stands_clear_of(other)), len(born))
+            if len(shapes) + twin < most:
+                cluster[places[members]] = len(shapes) + twin
+                born += [shape] * (twin == len(born))
     return replace(pool, cluster=cluster)
 
 
