@@ -111,7 +111,7 @@ class Catalogue(Record):
             return True
         if misfit <= t.MISFIT or len(waiting := np.flatnonzero(grown.cluster == UNFAMILIAR)) < t.MISFIT_POINTS:
             return False
-        return np.count_nonzero(classifier.of_points(grown.take(waiting)).cluster == NOISE) >= t.MISFIT_POINTS
+        return bool(np.sum(classifier.of_points(grown.take(waiting)).cluster == NOISE) >= t.MISFIT_POINTS)
 
     def _growing_from(self, new: Reservoir, places: np.ndarray, most: int, rng: np.random.Generator) -> Catalogue:
         """With births among the `new` points. Each point of the reservoir has a place among them, or a negative one."""
