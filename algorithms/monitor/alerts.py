@@ -100,8 +100,8 @@ def _changes(report: Report, findings: Sequence[Finding], own: dict[str, Inciden
         elif earlier or incident.columns or kind == SILENT:
             if finding.columns:
                 incident = replace(incident, columns=finding.columns, deviations=finding.deviations)
-            is_worse = not earlier or (incident.score or 0) >= (earlier.score or 0)
-            own[kind] = replace(incident if is_worse else earlier, end=incident.end, witnesses=None)
+            worst = earlier if earlier and (earlier.score or 0) > (incident.score or 0) else incident
+            own[kind] = replace(worst, end=incident.end, witnesses=None)
             going_on.add(kind)
             if not earlier:
                 yield _alert(source, incident)

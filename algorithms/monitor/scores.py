@@ -36,8 +36,8 @@ class RowScores(Record):
             elif count := len(finding.columns):
                 named[first:stop], named[first:stop, :count] = -1, len(columns) + np.arange(count)
                 columns += finding.columns
-        score = np.where(np.isnan(own), misfit, own + t.FLEET_SHARE * (misfit - own).clip(min=0)).astype(np.float32)
-        if not (is_high := score > 0.5).any():
+        score = np.where(np.isnan(own), misfit, own + t.FLEET_SHARE * (misfit - own)).astype(np.float32)
+        if not (is_high := np.fmax(own, misfit) > 0.5).any():
             return RowScores(score)
         named[~(own > 0.5)] = -1
         if len(rest := np.flatnonzero(is_high & (named[:, 0] < 0))) and len(clustering.size) and (given := rows()):

@@ -25,7 +25,7 @@ SMOOTHED_FLOOR = (0.015, 2.0)  # added to its variance: the first, and the secon
 DISTANCE_SPREAD = (0.08, 0.75)  # the least spreads of the distance over all columns, and of those in one column
 PRIOR_ROWS = 80.0  # rows' worth of belief that the distances are those of a Gaussian
 LEARNT_SURPRISE = 3.0  # the most that a row adds to the usual distances
-FLEET_SHARE = 0.25  # of a row's misfit to the clusters in its score, where that is the higher
+FLEET_SHARE = 0.3  # of a row's misfit to the clusters in its score
 
 # Holding rows back from the baseline
 LEVEL_SMOOTHING = 0.04  # the weight of the latest row in the level, which is the moving average of surprise
@@ -37,6 +37,7 @@ LAG = 16  # rows that wait before they are learnt
 LASTING_ROWS, LASTING_TIME = 1000, (6 * HOUR, 7 * DAY)  # a spell is learnt after so many rows, but within these times
 NEW_NORMAL = 0.1  # it then has at least this share of the baseline
 RETURNS, RETURN_ROWS = 5, 8  # held rows are learnt too once the source has so often come back, for so many rows
+JUMP = 4.0  # the rise in surprise from one row to the next with which it must have left, as for another mode
 
 # Alerts
 ALLOWANCE = 4.5  # the surprise that a row may have without adding to the evidence. It scores about one half
