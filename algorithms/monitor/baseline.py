@@ -44,7 +44,8 @@ class Baseline(Record):
         unexplained = 1 / diagonals(precision).ravel()
 
         # One minus the autocorrelation, by [cell or residual, lag, column]. A column's own noise is in its residual.
-        change = np.where(varies, (sums[STEP_SQUARE] / (2 * variance) + 1) / (sums[STEPS] + 1), 1)
+        steps, squares = sums[STEPS : STEPS + 2], sums[STEP_SQUARE : STEP_SQUARE + 2]
+        change = np.where(varies, (squares / (2 * variance) + 1) / (steps + 1), 1)
         change = np.array((change, change / np.minimum(unexplained, 1))).clip(max=1)
         readings = _independent_readings(cells, change[:, 0], change[:, 1])
         # Where the average's variance was not measured, it is 1 for a slow residual, and far less for white noise.

@@ -51,8 +51,10 @@ class FleetRows(Record):
         parts += [self] if len(self.keys) else []
         columns, keys = union(part.columns for part in parts), np.concatenate([part.keys for part in parts])
         kept = np.argsort(keys, kind="stable")[: _room(columns)]
-        rows = [(row, part.columns) for part in parts for row in part.values]
-        values = np.array([align(rows[place][0], rows[place][1], columns) for place in kept.tolist()])
+        is_kept = np.split(np.bincount(kept, minlength=len(keys)) > 0, np.cumsum([len(part.keys) for part in parts]))
+        pairs = zip(parts, is_kept, strict=False)
+        values = np.vstack([align(part.values[own], part.columns, columns) for part, own in pairs if own.any()])
+        values = values[np.searchsorted(np.sort(kept), kept)]
         is_sent, owners = ~np.isnan(values).all(0), np.concatenate([part.owners for part in parts])
         return FleetRows(
             tuple(compress(columns, is_sent.flat)), values.compress(is_sent, axis=1), keys[kept], owners[kept]

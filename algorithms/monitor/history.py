@@ -18,6 +18,7 @@ from .reports import Profile
 from .units import SourceUnits
 
 _FIRST_REACH = 2  # units from the median, within which the first rows are learnt as they are
+_WAITING_CELLS = 2048  # so few rows wait longer, since it costs as much to learn a few as many
 _POWERS = np.arange(3)[:, None, None]
 
 
@@ -106,8 +107,9 @@ class UsualHistory(Record):
             out.is_held[:] = rows.held[-len(values) :]
             if len(high := np.flatnonzero((out.score > 0.5) | (out.phase == RAISED))):
                 out.columns[high], out.deviations[high], out.expected[high] = explained(baseline, new, found, high)
-        usual, held, distances = self._learnt(rows)
-        due, recent = self.due - len(values), rows.last(t.LAG + 1)
+        usual, held, distances, recent, due = self.usual, self.held, self.distances, rows, self.due - len(values)
+        if not due or rows.values.size > _WAITING_CELLS:
+            (usual, held, distances), recent = self._learnt(rows), rows.last(t.LAG + 1)
         return UsualHistory(self.columns, units, usual, held, distances, baseline, due, recent, alarm, self.restless)
 
     def _learnt(self, rows: Measured) -> tuple[Moments, Moments, np.ndarray]:

@@ -13,7 +13,7 @@ from . import thresholds as t
 
 # The rows of `Moments.sums`. A gap is a cell less the usual mean. A step is its change over a row, or LAG rows.
 CELLS, TOTAL, SQUARE, GAP, SMOOTHED, SMOOTHED_SQUARE = range(6)
-STEPS, STEP_SQUARE = slice(6, 8), slice(8, 10)
+STEPS, STEP_SQUARE = 6, 8  # each is followed by that of the longer step
 
 
 def block_shape(columns: int) -> tuple[int, int]:
@@ -128,31 +128,56 @@ def _add(
     sums: np.ndarray,
     gaps: np.ndarray,
 ) -> None:
-    zero, one, has = np.float32(0), np.float32(1), np.empty(len(mean), np.float32)
-    for index, row in enumerate(chosen):  # in several loops, so that each vectorises
-        gap, cell, guess = gaps[index], values[row], filled[row]
+    """In many short loops over float32, so that each vectorises."""
+    zero, one, width, last = np.float32(0), np.float32(1), len(mean), len(values) - 1
+    new, has = np.zeros((len(sums), width), np.float32), np.empty(width, np.float32)
+    cells, total, square, gap_total, smoothed_square = (
+        new[CELLS],
+        new[TOTAL],
+        new[SQUARE],
+        new[GAP],
+        new[SMOOTHED_SQUARE],
+    )
+    for index in range(len(chosen)):
+        row = chosen[index]
+        gap, cell, guess, average = gaps[index], values[row], filled[row], smoothed[row]
         if borrows:
-            guess = guess.copy()
-            for other in (row + 2, row + 1, row - 1, row):
-                for column in range(len(mean) if other < len(values) else 0):
-                    guess[column] = (
-                        values[other, column] if values[other, column] == values[other, column] else guess[column]
-                    )
-        for column in range(len(mean)):
-            gap[column] = min(max(guess[column] - mean[column], -reach[column]), reach[column])
+            before, after, later = values[row - 1], values[min(row + 1, last)], values[min(row + 2, last)]
+            for column in range(width):
+                a, b, c, d, e = cell[column], before[column], after[column], later[column], guess[column]
+                gap[column] = a if a == a else b if b == b else c if c == c else d if d == d else e
+        else:
+            for column in range(width):
+                gap[column] = guess[column]
+        for column in range(width):
+            gap[column] = min(max(gap[column] - mean[column], -reach[column]), reach[column])
+        for column in range(width):
             has[column] = one if cell[column] == cell[column] else zero
-        for column in range(len(mean)):
-            level = (np.float64(mean[column]) + gap[column]) * has[column]
-            sums[CELLS, column] += has[column]
-            sums[TOTAL, column] += level
-            sums[SQUARE, column] += level * level
-        for column in range(len(mean)):
-            sums[GAP, column] += gap[column]
-            sums[SMOOTHED, column] += has[column]
-            sums[SMOOTHED_SQUARE, column] += smoothed[row, column] * smoothed[row, column] * has[column]
-        for lag, other in enumerate((row - 1, row + t.LAG)):
-            steps, squares = sums[6 + lag], sums[8 + lag]
-            for column in range(len(mean) if other < len(values) else 0):
-                step = abs(cell[column] - values[other, column])
-                steps[column] += one if step == step else zero
-                squares[column] += min(step, reach[column]) ** 2 if step == step else zero
+        for column in range(width):
+            cells[column] += has[column]
+            gap_total[column] += gap[column]
+        for column in range(width):
+            total[column] += gap[column] * has[column]
+            square[column] += gap[column] * gap[column] * has[column]
+        for column in range(width):
+            smoothed_square[column] += average[column] * average[column] * has[column]
+        _add_steps(cell, values[row - 1], reach, new[STEPS], new[STEP_SQUARE])
+        if row + t.LAG <= last:
+            _add_steps(cell, values[row + t.LAG], reach, new[STEPS + 1], new[STEP_SQUARE + 1])
+    for column in range(width):
+        middle = np.float64(mean[column])
+        sums[TOTAL, column] += middle * cells[column]
+        sums[SQUARE, column] += middle * (middle * cells[column] + 2 * np.float64(total[column]))
+        new[SMOOTHED, column] = cells[column]
+    for kind in range(len(sums)):
+        for column in range(width):
+            sums[kind, column] += new[kind, column]
+
+
+@vector_kernel
+def _add_steps(cell: np.ndarray, other: np.ndarray, reach: np.ndarray, steps: np.ndarray, squares: np.ndarray) -> None:
+    for column in range(len(cell)):
+        step, most = abs(cell[column] - other[column]), reach[column]
+        step = most if step > most else step
+        steps[column] += np.float32(1) if step == step else np.float32(0)
+        squares[column] += step * step if step == step else np.float32(0)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import Record
+from ..numeric.jit import vector_kernel
+from ..numeric.precision import frozen, read_only
 from .baseline import ANYWHERE
 
 
@@ -39,8 +41,19 @@ class SourceUnits(Record):
 
     def __call__(self, values: np.ndarray, width: int) -> np.ndarray:
         """float32, and padded with holes to this width."""
-        out = np.full((len(values), width), np.nan, np.float32)
-        with np.errstate(over="ignore", invalid="ignore"):
-            gaps = (values - self.origin.astype(values.dtype)) / self.unit.astype(values.dtype)
-        np.clip(gaps, -ANYWHERE, ANYWHERE, out=out[:, : len(self.unit)], casting="same_kind")
+        out = np.empty((len(values), width), np.float32)
+        _scale(
+            read_only(values) if values.dtype == float else frozen(values), *map(read_only, vars(self).values()), out
+        )
         return out
+
+
+@vector_kernel
+def _scale(values: np.ndarray, origin: np.ndarray, unit: np.ndarray, out: np.ndarray) -> None:
+    per_unit = 1 / unit
+    for row in range(len(values)):
+        for column in range(len(origin)):
+            x = np.float32((values[row, column] - origin[column]) * per_unit[column])
+            out[row, column] = ANYWHERE if x > ANYWHERE else -ANYWHERE if x < -ANYWHERE else x
+        for column in range(len(origin), out.shape[1]):
+            out[row, column] = np.nan
