@@ -10,17 +10,21 @@ from ..base import Record
 from ..numeric.jit import kernel
 from . import thresholds as t
 
+_LOSSES = 4  # the place in `Gaps.sums` at which the longest losses start
+
 
 @dataclass(frozen=True)
 class Gaps(Record):
     """Between the sightings of each of some things, on a clock that counts rows or microseconds."""
 
     last: np.ndarray  # int64 [thing]: when it was last seen
-    sums: np.ndarray  # float64 [thing, power]: of the gaps' powers from 0 to 3. The first is -1 until it is seen
+    # float64 by thing: the sums of the gaps' powers from 0 to 3, and then its longest losses. All fade. The first is
+    # -1 until the thing is seen.
+    sums: np.ndarray
 
     @staticmethod
     def none(things: int) -> Gaps:
-        return Gaps(np.zeros(things, np.int64), np.tile((-1.0, 0, 0, 0), (things, 1)))
+        return Gaps(np.zeros(things, np.int64), np.tile([-1.0] + [0.0] * (_LOSSES - 1 + t.HABIT_LOSSES), (things, 1)))
 
     def after(self, values: np.ndarray, clock: np.ndarray, least: float) -> tuple[Gaps, np.ndarray]:
         """`values` [row, thing] is NaN where it is not seen.
@@ -52,7 +56,8 @@ def patience(sums: np.ndarray, least: float) -> float:
     if sums[0] < t.LEAST_GAPS or sums[1] <= 0:
         return np.inf
     mean = sums[2] / sums[1]
-    return max(least, t.PATIENCE[0] * mean + t.PATIENCE[1] * np.sqrt(max(sums[3] / sums[1] - mean**2, 0.0)))
+    deviation = np.sqrt(max(sums[3] / sums[1] - mean**2, 0.0)) * (1 + t.LEAST_GAPS / sums[0])
+    return max(least, t.PATIENCE[0] * mean + t.PATIENCE[1] * deviation, t.HABIT * sums[_LOSSES:].min())
 
 
 @kernel
@@ -64,9 +69,8 @@ def _follow(is_seen: np.ndarray, clock: np.ndarray, least: float, last: np.ndarr
             gap = (clock[row] - last[thing]) * (1.0 if seen & (sums[thing, 0] >= 0) else 0.0)
             if gap > least and gap > patience(sums[thing], least):
                 losses.append((thing, last[thing], row))
-                gap = patience(
-                    sums[thing], least
-                )  # so a pause that keeps coming is learnt, and one outage hides no other
+                shortest = _LOSSES + sums[thing, _LOSSES:].argmin()
+                sums[thing, shortest], gap = max(sums[thing, shortest], gap), 0.0  # so one outage hides no other
             sums[thing, 0] += seen
             sums[thing, 1] += gap
             sums[thing, 2] += gap * gap

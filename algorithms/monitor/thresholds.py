@@ -51,7 +51,8 @@ CALM_ROWS = 20  # with no raised one, that end an incident
 NAMED_COLUMNS = 3  # behind a score or an alert
 NAMED_SHARE = 0.5  # of the first column's deviation, which the others must have
 PATIENCE = (4.0, 6.0)  # an absence is a loss after so many usual gaps, plus so many of their deviations
-LEAST_GAPS = 8  # that must have been seen first
+HABIT, HABIT_LOSSES = 2.0, 3  # and after this many times the length that so many earlier losses have reached
+LEAST_GAPS = 8  # that must have been seen before there is a loss
 LOST_ROWS = 12  # no column is lost sooner
 SILENT_TIME = 5 * MINUTE  # and no source is silent sooner, unless a window is shorter
 
