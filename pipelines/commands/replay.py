@@ -21,7 +21,7 @@ from ...runners.flink import kafka
 from ...runners.live import broker_of
 from ...runners.terminal import display
 from ...transforms.io.outbox import MESSAGE_BYTES, OutgoingMessage, json_lines
-from ...transforms.io.readers.batch import ParsedBatch
+from ...transforms.io.readers.batch import DELETE, ParsedBatch
 from ...transforms.io.readers.cells import clean, number
 from ...transforms.io.readers.files import find_files, read_batches
 from ...transforms.io.readers.times import NO_TIME, read_times
@@ -80,7 +80,10 @@ def _publisher(args: argparse.Namespace) -> kafka.KafkaTopic | PubSubTopic:
 
 
 def to_messages(batch: ParsedBatch, layout: Layout, size: int, form: str) -> Iterator[tuple[int, bytes, int | None]]:
-    """Each message's rows, data and earliest time. A record that cannot be read goes alone, as it came."""
+    """Each message's rows, data and earliest time. A record that cannot be read goes alone, as it came.
+
+    The deletes among change events are no rows, and are left out.
+    """
     table = pa.table({name: _plain(cells, layout.decimal or batch.decimal) for name, cells in batch.columns.items()})
     # Only JSON is parsed into NumPy columns. It goes as it came, since a float cannot hold a long id.
     verbatim = form == "json" and any(isinstance(cells, np.ndarray) for cells in batch.columns.values())
@@ -103,7 +106,8 @@ def to_messages(batch: ParsedBatch, layout: Layout, size: int, form: str) -> Ite
 
     cuts = {*range(0, batch.size, size), batch.size, *batch.faults, *(row + 1 for row in batch.faults)}
     for start, stop in pairwise(sorted(cuts)):
-        yield from fitted(start, stop)
+        if batch.faults.get(start) != DELETE:
+            yield from fitted(start, stop)
 
 
 def _plain(cells: pa.Array | np.ndarray, decimal: str | None) -> pa.Array:

@@ -93,14 +93,16 @@ def test_input_with_no_feature_is_an_error(rows, here, command):
 
 
 @pytest.mark.parametrize("command", ["run", "backfill"])
-@pytest.mark.parametrize("cell", ["ERR", 0.0])
-def test_input_that_never_changes_replaces_nothing(rows, here, command, cell):
+@pytest.mark.parametrize(
+    ("cell", "why"), [("ERR", "load has held only a status"), ("on", "load never changes"), (0.0, "load never changes")]
+)
+def test_input_that_never_changes_replaces_nothing(rows, here, command, cell, why):
     before = files(here / command)
     stuck = rows[["device", "at", "id", "mode"]].assign(load=cell, speed=cell, tick=rows.groupby("device").cumcount())
     stuck["speed"] = stuck["speed"].where(rows.index % 3 == 0)
     outcome = call(command, here, saved(stuck, here / "stuck.parquet"))
     assert (outcome.code, files(here / command)) == (1, before)
-    assert "tick is a row counter, so it is not a feature; load never changes" in outcome.err
+    assert "tick is a row counter, so it is not a feature" in outcome.err and why in outcome.err
 
 
 @pytest.mark.parametrize("change", ["one cell", "by source", "by category"])

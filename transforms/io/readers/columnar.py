@@ -168,7 +168,8 @@ def _may_hold(file: pq.ParquetFile, group: pq.RowGroupMetaData, layout: Layout, 
     if (start is None and end is None) or len(layout.time_column) != 1 or "%" in (layout.time_format or ""):
         return True
     paths = tuple(file.schema.column(place).path for place in range(group.num_columns))
-    if not (name := find(layout.time_column[0], distinct(paths))):
+    name = find(layout.time_column[0], distinct(paths))
+    if not name or f"after.{name}" in paths:  # a change event's row comes before its envelope
         return True
     place = distinct(paths).index(name)
     path, known = paths[place], group.column(place).statistics

@@ -29,6 +29,7 @@ from ..table_folders import counted_files
 from . import columnar, times
 from .avro import avro_batches
 from .batch import DELETE, TOO_WIDE, ParsedBatch, RowOrigins, check_feature_columns, decode, numbered, placed
+from .debezium import unwrapped_columns
 from .delimited import csv_batches
 from .delta import delta_batches
 from .formats import OPENING, format_of
@@ -98,16 +99,13 @@ def read_file(
     if layout.long_form and not layout.time_column:
         raise SihdError("long form needs --time_column, to tell which readings make one row")
     seen: dict[str, None] = {}
-    checked, during, has_deletes = False, TimeRange(start, end), False
+    checked, during = False, TimeRange(start, end)
     with closing(_chunks(file, layout, during)) as chunks:
         for chunk in chunks:
             batch, rows = chunk.batch, chunk.rows
             if holds_rejects(batch):
                 yield from decode_rejects(batch, layout, exact, during) if batch.size else ()
                 continue
-            for row, fault in sorted(batch.faults.items()):  # in a dump of a topic, null follows a delete
-                if has_deletes := has_deletes or fault == DELETE:
-                    batch.faults[row] = DELETE if batch.record(row).strip() == "null" else fault
             if counts is not None:
                 counts.update(deletes=len(batch.deletes))
             seen |= dict.fromkeys(batch.columns)
@@ -151,16 +149,20 @@ def _chunks(
     constants = {tidy(name): folders[key] for name in layout.keys if (key := find(name, folders))}
     if not file.size:
         raise SihdError(f"{file.name}: {NOTHING}")
+    has_deletes = False
     try:
         for chunk in _parsed(file, layout, during, glance):
-            batch = chunk.batch
+            batch = unwrapped_columns(chunk.batch, layout) if chunk.has_header else chunk.batch
+            for row, fault in sorted(batch.faults.items()):  # in a dump of a topic, null follows a delete
+                if has_deletes := has_deletes or fault == DELETE:
+                    batch.faults[row] = DELETE if batch.record(row).strip() == "null" else fault
             if chunk.has_header and not batch.columns and TOO_WIDE in batch.faults.values():
                 raise SihdError(TOO_WIDE)
             for name, value in constants.items():
                 if not find(name, batch.columns):
                     known = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
                     batch.columns[name] = pa.repeat(known, batch.size)
-            yield chunk
+            yield chunk._replace(batch=batch)
     except SihdError as error:
         raise SihdError(f"{file.name}: {error}") from None
     except MemoryError:  # Arrow's is an ArrowException too, and no fault of the file
@@ -207,6 +209,14 @@ def _check(named: Iterable[str], columns: Collection[str], where: str) -> None:
             raise SihdError(f"{where} has no column {name!r}{hint or listed}")
 
 
+def _check_optional(names: Iterable[str], layout: Layout, where: str) -> None:
+    """The columns that some file must have, though not each."""
+    columns = dict.fromkeys(names)
+    ignored = [name for name in layout.ignore_columns if not any(within(column, name) for column in columns)]
+    _check(filter(None, [*ignored, layout.label_column]), columns, where)
+    check_feature_columns(tuple(columns), layout)
+
+
 def _with_time_format(file: InputFile, layout: Layout, chunk: _Chunk) -> Layout:
     """Settle the order of day and month by the file's first date that shows it, however far in that is."""
     cells = chunk.batch.time_cells(layout)
@@ -232,6 +242,7 @@ def surveyed(files: list[InputFile], layout: Layout, *, strict: bool = True) -> 
     Unless `strict`, the label and the ignored columns need not be there.
     """
     headers: list[list[str]] = []
+    texts: list[InputFile] = []
     complete = strict and not layout.long_form  # where sensors may be ignored too
     for file in files:
         with closing(_chunks(file, layout, glance=True)) as chunks:
@@ -241,14 +252,16 @@ def surveyed(files: list[InputFile], layout: Layout, *, strict: bool = True) -> 
         headers.append(list(chunk.batch.columns) if chunk else [])
         if chunk and chunk.has_header:
             _check(layout.needed, chunk.batch.columns, file.name)
+        if chunk and chunk.lines is not None:
+            texts.append(file)
         complete &= chunk is None or chunk.has_header
     if complete and any(headers):
-        columns = dict.fromkeys(chain.from_iterable(headers))
-        ignored = [name for name in layout.ignore_columns if not any(within(column, name) for column in columns)]
-        _check(
-            filter(None, [*ignored, layout.label_column]), columns, files[0].name if len(files) == 1 else "the input"
-        )
-        check_feature_columns(tuple(columns), layout)
+        where = files[0].name if len(files) == 1 else "the input"
+        try:
+            _check_optional(chain.from_iterable(headers), layout, where)
+        except SihdError:  # a header further down may have the column
+            later = (chunk.batch.columns for file in texts for chunk in _chunks(file, layout))
+            _check_optional(chain.from_iterable(chain(headers, later)), layout, where)
 
     spelling: dict[str, str | None] = {}
     for header in dict.fromkeys(map(tuple, headers)):

@@ -16,6 +16,7 @@ from ...settings.layout import Layout
 from ..chunking import chunks
 from . import columnar, objects
 from .batch import BLOCK_CELLS, ParsedBatch, placed
+from .debezium import unwrapped_columns
 
 Item = pa.RecordBatch | tuple[objects.Parsed, object]  # a table, or a record with its bytes, text or value as it came
 
@@ -41,7 +42,7 @@ def gathered(elements: Iterable[list[Item]], layout: Layout) -> Iterator[tuple[P
             if schema is None:
                 batches = objects.to_batches([own for own, _ in items], lambda row, at=items: _text(at[row][1]), layout)
             else:
-                batches = columnar.to_batches(columnar.merged(items))
+                batches = (unwrapped_columns(batch, layout) for batch in columnar.to_batches(columnar.merged(items)))
             for rows, batch in placed(batches):
                 yield batch, np.take(owners, index[rows]), np.take(firsts, index[rows]) + places[rows]
 

@@ -2,12 +2,15 @@ import copy
 import json
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from change_events import envelope
 from plain_rows import from_files, from_messages
 from support import FIXTURES, files, sihd
 
+from sihd.pipelines.commands.replay import to_messages
 from sihd.transforms.io.readers.elements import decode_records
+from sihd.transforms.io.readers.files import find_files, read_batches
 from sihd.transforms.io.readers.messages import Message
 from sihd.transforms.settings.layout import Layout
 
@@ -97,3 +100,33 @@ def test_a_dump_of_a_topic_is_clustered_as_its_rows_are(tmp_path):
     assert [summaries["events"][name] for name in ("rows_in", "rejected", "deletes")] == [len(rows), 0, 200]
     (tmp_path / "plain.jsonl").write_text('{"x": 1}\nnull\n')
     assert from_files(tmp_path / "plain.jsonl").reasons == ["not a JSON object"]
+
+
+@pytest.mark.parametrize("form", ["envelope", "payload", "flattened"])
+@pytest.mark.parametrize("prefixed", [False, True])
+def test_a_table_of_events_is_read_as_their_json_is(save, form, prefixed):
+    rows = [ROW | {"x": place, "note": "__debezium_unavailable_value", "w": [1] * (place == 2)} for place in range(40)]
+    rows[0]["note"] = "z8c="
+    events = [envelope(op, row, place) for place, (op, row) in enumerate(zip("rcud" * 10, rows, strict=True))]
+    if form == "flattened":
+        events = [row | {"__op": event["op"], "__lsn": 7} for row, event in zip(rows, events, strict=True)]
+    events = [{"schema": None, "payload": event} for event in events] if form == "payload" else events
+    prefix = {"envelope": "after.", "payload": "payload.after.", "flattened": ""}[form] * prefixed
+    flags = {flag: prefix + name for flag, name in KEYS.items()}
+    expected, table, sink = read(*events, **flags), pa.Table.from_pylist(events), pa.BufferOutputStream()
+    assert (len(expected.cells), len(expected.reasons), expected.deletes) == (29, 1, 10)
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    text = pd.json_normalize(events).filter(regex=r"(?<!\bw)$").to_csv(index=False)
+    parquet, csv = from_files(save(table, "a.parquet"), **flags), from_files(save(text), **flags)
+    for found in parquet, from_messages([Message(sink.getvalue().to_pybytes(), "m", 0)], **flags):
+        assert (found.cells, found.reasons, found.deletes) == (expected.cells, expected.reasons, 10)
+    assert (csv.cells[2:], csv.deletes) == (expected.cells[2:], 10)
+
+
+def test_a_replay_leaves_deletes_and_tombstones_out(save):
+    events = [envelope("c", ROW), envelope("d", ROW), None, envelope("u", ROW)]
+    layout, path = Layout(**KEYS), save("\n".join(map(json.dumps, events)), "a.jsonl")
+    (batch,) = read_batches(find_files(str(path))[0], layout)
+    found = from_messages([Message(data, "m", 0) for _, data, _ in to_messages(batch, layout, 9, "json")], **KEYS)
+    assert (found.cells, found.reasons) == ([{"x": 1.5}] * 2, [])

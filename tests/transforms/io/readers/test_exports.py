@@ -184,3 +184,10 @@ def test_other_arrays_of_objects_are_alike_in_json_and_parquet(save, items, expe
     for path in save(json.dumps({"m": items}), "a.jsonl"), save(pa.Table.from_pylist([{"m": items}]), "a.parquet"):
         block, _ = read(path)
         assert dict(zip(block.columns, block.values[0].tolist(), strict=True)) == expected
+
+
+def test_a_flag_may_name_a_column_that_only_a_later_header_has(save):
+    path = save("a,b\n" + "1.5,2.5\n" * 300 + "a,b,c\n1.5,2.5,3.5\n")
+    assert read(path, ignore_columns="c")[0].columns == ("a", "b")
+    with pytest.raises(SihdError, match="has no column 'd'"):
+        read(path, ignore_columns="d")
