@@ -15,19 +15,21 @@ from ...algorithms.columns import MAX_CATEGORIES, indicator
 from ..io.readers.cells import number
 from ..rows.arrow import pc
 from ..rows.block import Block, as_written
-from .id_columns import ENOUGH, UNIQUE, is_certain_id, reason_to_leave_out
+from .id_columns import ENOUGH, UNIQUE, is_certain_id, reason_to_leave_out, words_of
 
 _REMEMBERED = 4 * MAX_CATEGORIES
 _LONGEST_CATEGORY = 200
 _INDICATORS, _INDICATORS_A_COLUMN = 1024, 4  # that a window may have however long it is; the greater holds
 _FEW_NUMBERS = 3, 10  # different ones that may still be the codes of categories: with a fraction, and whole
-# What historians and gateways write in place of a reading.
-_STATUS = re.compile(
-    r"(i/o )?timeout|bad( input| quality| data| total)?|comms? (fail(ure)?|error|loss)|calc failed|pt created|scan off"
-    r"|no (data|sample|result|value)|intf shut|shutdown|not connect(ed)?|(over|under) ?range|out of serv(ice)?"
-    r"|arc off-line|configure|unavailable|offline|invalid|err",
-    re.IGNORECASE,
+# What historians and gateways write in place of a reading, with any words for what has failed.
+_FAILED = (
+    "time ?out|timed out|bad|fail(ed|ure)?|fault|err(or)?|invalid|uncertain|stale|missing|unavailable|unknown|undefined"
+    "|off ?line|disconnected|shut(down)?|(over|under) ?(range|flow)|calibrating|los[st]|pt created|scan off|configure"
+    "|no ?(data|sample|result|value|signal|reading|response|comms?)|not (connect(ed)?|available)|out of (serv.*|range)"
 )
+_PART = "i o|io|comms?|(no )?communication|sensor|device|probe|signal|input|quality|data|total|read|calc|intf|arc"
+_STATUS = re.compile(rf"(({_PART}) )*({_FAILED})( ({_PART}|{_FAILED}))*")
+_STATE_NAME = re.compile("(.* )?(state|status|mode|quality|result|type|kind)")  # whose categories such words are
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ def are_measured(numbers: np.ndarray, words: int) -> bool:
     return len(different) > max(words, _FEW_NUMBERS[bool((different == np.rint(different)).all())])
 
 
+def _stand_for_readings(texts: list[str], name: str) -> bool:
+    """Whether all are statuses, such as Sensor Fault, COMM_FAIL or BadNoCommunication."""
+    return all(_STATUS.fullmatch(words_of(text)) for text in texts) and not _STATE_NAME.fullmatch(words_of(name))
+
+
 def read_words(
     name: str, past: TextColumnState, block: Block, room: int, wanted: bool, notes: list[str]
 ) -> tuple[TextColumnState, Coded | None]:
@@ -81,7 +88,7 @@ def read_words(
         voting -= pc.sum(pc.equal(texts, "None")).as_py()
     now = replace(past, numbers=past.numbers + len(found), texts=past.texts + voting)
     is_number = past.numbers >= max(ENOUGH, past.texts) or now.numbers >= now.texts
-    is_down = not is_number and not past.seen and all(map(_STATUS.fullmatch, spelt))
+    is_down = not is_number and not past.seen and _stand_for_readings(spelt, name)
     if is_down and not now.numbers and not wanted:
         notes.append(f"{name} has held only a status such as Bad or Timeout, so its cells count as missing")
         return now, Coded(codes, {})

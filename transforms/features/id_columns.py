@@ -36,7 +36,7 @@ _RANDOM_ID = re.compile(r"[0-9a-fA-F-]{16,}")
 
 
 @lru_cache(maxsize=MAX_COLUMNS)
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     """rowId, ROW_ID and meta.row-id all end in `row id`."""
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
@@ -64,7 +64,7 @@ class _Sign(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _named_for_time(names: tuple[str, ...]) -> np.ndarray:
-    return np.array([_CLOCK_NAME.fullmatch(_words(name)) is not None for name in names], bool)
+    return np.array([_CLOCK_NAME.fullmatch(words_of(name)) is not None for name in names], bool)
 
 
 def may_count(names: tuple[str, ...], values: np.ndarray) -> list[int]:
@@ -85,9 +85,9 @@ def examine(name: str, cells: np.ndarray, times: np.ndarray, past: IdColumnEvide
     steps, gaps = np.diff(series), np.diff(np.sort(series))
     rises = np.sort(gaps[gaps > 0])
     step = past.step or (float(rises[len(rises) // 2]) if len(rises) else 0.0)
-    signs = [*_clock_signs(_words(name), series, times if past.time is None else np.append(past.time, times))]
+    signs = [*_clock_signs(words_of(name), series, times if past.time is None else np.append(past.time, times))]
     if _share(cells == np.rint(cells)) >= 0.9:
-        if _COUNTER_NAME.fullmatch(_words(name)):  # past 2**53, neighbouring ids are read as equal
+        if _COUNTER_NAME.fullmatch(words_of(name)):  # past 2**53, neighbouring ids are read as equal
             differ = max(_share(gaps > 0), _share(steps > 0), _share(cells > 2**53))
             signs.append(_Sign(COUNTER, differ, support=_ONCE if past.reason and past.cells >= ENOUGH else 0.9))
         # Only even steps give a counter away, as a meter rises too. Once known, it may skip the rows that were lost.
@@ -136,7 +136,7 @@ def reason_to_leave_out(name: str, texts: Collection[str], cells: int, different
     if sum(_DATE_OR_TIME.fullmatch(text) is not None for text in texts) > len(texts) / 2:
         return CLOCK
     numbered = cells > 2 and 2 * sum(re.search(r"\d", text) is not None for text in texts) > len(texts)
-    looks_so = numbered or _COUNTER_NAME.fullmatch(_words(name)) or all(map(_RANDOM_ID.fullmatch, texts))
+    looks_so = numbered or _COUNTER_NAME.fullmatch(words_of(name)) or all(map(_RANDOM_ID.fullmatch, texts))
     stays = past == UNIQUE and 2 * different > cells
     return UNIQUE if stays or is_certain_id(cells, different) or (looks_so and different >= _ONCE * cells) else None
 

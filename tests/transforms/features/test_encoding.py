@@ -110,6 +110,8 @@ def test_columns_of_common_categories_do_not_crowd_out_the_others(monkeypatch):
         (["900 ms", "1.5 s", "2 mins"], [0.9, 1.5, 120]),
         ([950, 800, "1.2 K"], [950, 800, 1200]),
         (["293.5 K", "300 K"], [293.5, 300]),
+        *(([f"{n} {unit}" for n in (1.5, 2, 3, 4)], [1.5, 2, 3, 4]) for unit in ("% RH", "l / min", "1/min", "m s-1")),
+        (["kr 1.50", "kr 12"], [1.5, 12]),
         (["1.5 NTU", "2.5 NTU", "3 NTU", "4 NTU"], [1.5, 2.5, 3, 4]),
     ],
 )
@@ -134,7 +136,7 @@ def test_a_column_keeps_its_first_unit_or_the_one_that_is_given():
 
 
 @pytest.mark.parametrize("size", [1, 7, 60, 200])
-@pytest.mark.parametrize("word", ["I/O Timeout", "Bad", "unavailable"])
+@pytest.mark.parametrize("word", ["I/O Timeout", "Bad", "unavailable", "COMM_FAIL", "BadNoCommunication"])
 def test_a_status_is_no_category_however_long_the_outage(word, size):
     cells = [word] * 70 + [0.5, 0.25] + [word] * 70 + [0.75] * 3
     parts = in_windows(size, a=cells, x=[0.5] * len(cells))
@@ -313,3 +315,9 @@ def test_filled_table_keeps_what_was_observed():
         "on": [True, True, False],
         "x": [0.1, 0.5, None],
     }
+
+
+def test_states_and_kinds_of_fault_are_categories():
+    assert windows(block(pump_state=["fault"] * 9))[0] == ["pump_state=fault"]
+    assert windows(block(a=["fault"] * 9), block(a=["fault", "running"] * 9))[0] == ["a=fault", "a=running"]
+    assert windows(block(a=["disk error", "link timeout"] * 20))[0] == ["a=disk error", "a=link timeout"]

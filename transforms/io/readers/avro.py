@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BufferedReader
@@ -34,9 +35,11 @@ def _records(stream: IO[bytes]) -> Iterator[tuple[Any, int]]:
         declared = blocks.writer_schema
         schema, fields = connect.from_avro(declared), declared.get("fields", ()) if isinstance(declared, dict) else ()
         bodies = [field["name"] for field in fields if field["type"] in ("bytes", ["null", "bytes"], ["bytes", "null"])]
+        stored = fastavro.parse_schema(json.loads(blocks.metadata["avro.schema"], object_hook=connect.with_counts))
         for block in blocks:
             size = 1 + block.bytes_.getbuffer().nbytes // max(block.num_records, 1)
-            for value in block:
+            for _ in range(block.num_records):
+                value: Any = fastavro.schemaless_reader(block.bytes_, stored)
                 for name in bodies:
                     value[name] = _body(value[name])
                 yield connect.spelt(value, schema), size

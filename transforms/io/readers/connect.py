@@ -15,6 +15,7 @@ Schema = dict[str, Any]
 
 _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
 _DECIMAL, _SCALED = _CONNECT + "Decimal", "io.debezium.data.VariableScaleDecimal"
+_TYPED = frozenset(("name", "fields", "items", "values"))  # one is in any schema that `spelt` has work in
 
 
 def _moment(micros: int) -> datetime:
@@ -33,6 +34,12 @@ _COUNTS: dict[str, Callable[[int], object]] = {
     _DEBEZIUM + "Timestamp": lambda millis: _moment(millis * 1000),
     _DEBEZIUM + "MicroTimestamp": _moment,
     _DEBEZIUM + "NanoTimestamp": lambda nanos: _moment(nanos // 1000),
+    "date": lambda days: _moment(days * 86_400_000_000).date(),  # from here on, Avro's own
+    "timestamp-millis": lambda millis: f"{_moment(millis * 1000)}Z",
+    "timestamp-micros": lambda micros: f"{_moment(micros)}Z",
+    "local-timestamp-millis": lambda millis: _moment(millis * 1000),
+    "local-timestamp-micros": _moment,
+    "local-timestamp-nanos": lambda nanos: _moment(nanos // 1000),
 }
 
 
@@ -48,10 +55,10 @@ def spelt(value: Any, schema: Schema) -> Any:
             return _decimal(value["value"], value["scale"])
     except (ArithmeticError, ValueError, TypeError, KeyError):
         return None
+    if isinstance(value, dict) and "values" in schema:
+        return {key: spelt(item, schema["values"]) for key, item in value.items()}
     if isinstance(value, dict):
-        typed = (
-            field for field in schema.get("fields", ()) if "name" in field or "fields" in field or "items" in field
-        )
+        typed = (field for field in schema.get("fields", ()) if not _TYPED.isdisjoint(field))
         return value | {key: spelt(value[key], field) for field in typed if (key := field["field"]) in value}
     if isinstance(value, list) and "items" in schema:
         return [spelt(item, schema["items"]) for item in value]
@@ -70,6 +77,12 @@ def _decimal(digits: str | bytes, scale: int) -> str:
     return str(Decimal(f"{whole}E{-scale}"))
 
 
+def with_counts(avro: Schema) -> Schema:
+    """A node of an Avro schema, whose times are left to `spelt`. fastavro stops at the first that overflows."""
+    unread = ("default", "logicalType") if avro.get("logicalType") in _COUNTS else ("default",)
+    return {key: value for key, value in avro.items() if key not in unread}
+
+
 def from_avro(avro: Any, named: dict[str, Schema] | None = None) -> Schema:
     """Only the fields that `spelt` has work in are kept."""
     named = {} if named is None else named
@@ -80,8 +93,7 @@ def from_avro(avro: Any, named: dict[str, Schema] | None = None) -> Schema:
     schema: Schema = {}
     if name := avro.get("connect.name") or avro.get("logicalType"):
         schema |= {"name": name, "parameters": avro.get("connect.parameters")}
-    if items := from_avro(avro.get("items", []), named):
-        schema["items"] = items
+    schema |= {key: inner for key in ("items", "values") if (inner := from_avro(avro.get(key, []), named))}
     members = {field["name"]: from_avro(field["type"], named) for field in avro.get("fields", ())}
     if "name" in avro:
         named[avro["name"].rpartition(".")[2]] = schema
@@ -97,7 +109,7 @@ def from_json_schema(declared: Any) -> Schema:
         return next(filter(None, map(from_json_schema, declared["oneOf"])), {})
     name = declared.get("title")
     members = {key: from_json_schema(member) for key, member in declared.get("properties", {}).items()}
-    is_known = name in (*_COUNTS, _DECIMAL, _SCALED)
+    is_known = isinstance(name, str) and name.startswith((_CONNECT, "io.debezium."))
     return ({"name": name, "parameters": declared.get("connect.parameters")} if is_known else {}) | _struct(members)
 
 

@@ -87,7 +87,7 @@ def unwrapped_columns(batch: ParsedBatch, layout: Layout) -> ParsedBatch:
 
     faults = {}
     for name, cells in columns.items():
-        if isinstance(cells, pa.Array) and pa.types.is_string(cells.type) and not _is_flagged(name, layout):
+        if not isinstance(cells, np.ndarray) and pa.types.is_string(cells.type) and not _is_flagged(name, layout):
             faults |= dict.fromkeys(rows_with(cells, _PADDED_BASE64.pattern), _UNSCALED.format(name))
             columns[name] = pc.if_else(pc.equal(cells, _NOT_SENT), None, cells)
     op = batch.column(inside.removesuffix("after.") + "op" if inside else "__op")

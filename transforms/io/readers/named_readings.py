@@ -8,9 +8,14 @@ from typing import NamedTuple
 
 # Keys in lower case, without underscores. A label names a reading only beside a value.
 _NAME = re.compile("name|(sensor|metric|tag|channel|signal|parameter|variable|measurement|measure)(name|id|key)?")
-_LABEL = re.compile("n|k|key|id|label|code|type|alias")
+_LABEL = re.compile(
+    "n|k|key|id|label|code|type|alias|measurand|description|path|topic|.+name"
+    "|(property|attribute|field|item|node|entity|register|(data)?point)(id|key|alias|path)?"
+)
 _VALUE = re.compile("v|val|value|reading")
-_TIME = re.compile("t|ts|time|.*timestamp")
+_LIKE_VALUE = re.compile(".+value|result|data|state")  # which stays in its column's name
+_CONDITION = re.compile("status|state|mode|level|severity|error|message")  # text that changes, and so names nothing
+_TIME = re.compile("t|ts|at|date|(date)?time|.*timestamp|.+edat")
 _ABOUT = re.compile(rf"{_TIME.pattern}|u|units?|uom|q|quality|(data|value)?type|alias|id|is(null|historical|transient)")
 
 
@@ -34,8 +39,11 @@ def members(keys: tuple[object, ...], types: tuple[type, ...]) -> Members | None
 
     values, about = like(_VALUE)[:1], like(_ABOUT)
     others, names = [key for key in plain if key not in values + about], like(_NAME, str, int)
-    if values:
-        names += [key for key in others if len(others) == 1 and kinds[key] is str] + like(_LABEL, str, int)
+    beside = values or like(_LIKE_VALUE)
+    rest = [key for key in others if key not in beside]
+    if len(rest) == (1 if beside else 2) and len(texts := [key for key in rest if kinds[key] is str]) == 1:
+        names += set(texts) - set(like(_CONDITION))
+    names += like(_LABEL, str, int) if beside else []
     if not names:
         return None
     kept = dict.fromkeys(values, "") | {key: f".{key}" for key in others if key != names[0]}

@@ -63,7 +63,7 @@ def _named(kind: pa.DataType) -> Members | None:
 def _readings(lists: pa.Array, found: Members) -> Iterator[_Items]:
     """As JSON has them: an item without a name has its place, and a name that a row repeats is numbered."""
     (rows, places), cells = runs(_lengths(lists)), dict(_members(unwrapped(lists.flatten())))
-    labels = pc.coalesce(strings(cells[found.name]), strings(pa.array(places)))
+    labels = pc.coalesce(pc.utf8_trim_whitespace(strings(cells[found.name])), strings(pa.array(places)))
     coded = labels.dictionary_encode()
     pairs = rows * len(coded.dictionary) + coded.indices.to_numpy()
     order, repeats = np.argsort(pairs, kind="stable"), np.empty(len(rows), int)

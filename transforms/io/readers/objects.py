@@ -194,7 +194,7 @@ def _by_name(items: Sequence[Any] | np.ndarray) -> tuple[list[str], list[object]
             item = as_dict()
         if isinstance(item, dict) and (found := members(tuple(item), tuple(map(type, item.values())))):
             for key, ending in found.kept.items():
-                names.append(f"{item[found.name]}{ending}")
+                names.append(str(item[found.name]).strip() + ending)
                 cells.append(item[key])
                 is_named = True
             if found.time and not place:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 NO_UNIT = "1"  # of a count, which may be written as 950 or 1.2 K
 _SIGNS = "$€£¥₹₩₽₺₪"
-_CURRENCY = rf"(?:[A-Z]{{0,2}}[{_SIGNS}]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)"
+_CURRENCY = rf"(?:[A-Z]{{0,2}}[{_SIGNS}]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr\.?|Rs\.?)"
 _FIGURES = r"[-+−]?(?:\d(?:[\d.,'’]|[ \u202f](?=\d{3}))*+|\.\d+)(?:[eE][-+]?\d+)?"
-_UNIT = rf"(?:[^\W\d_]|[°%‰℃℉/{_SIGNS}])(?:[^\s\d]|[23](?![\d.])| (?=[CF]$)){{0,11}}"  # such as m3/h or deg C
+# Such as m3/h, 1/min, m s-1 or % RH.
+_UNIT = rf"(?:[^\W\d_]|[°%‰℃℉/{_SIGNS}]|(?<= )1/)(?:[^\s\d]|(?:[23]|(?<=-)1)(?![\d.])| (?![\s\d])){{0,15}}"
 _AFTER = re.compile(rf"({_FIGURES})\s?({_UNIT})")
 _BEFORE = re.compile(rf"([-−(]?)({_CURRENCY})\s?({_FIGURES})\)?")
 

@@ -28,7 +28,7 @@ _CLOCK = ("hour", "minute", "second")
 
 
 def joined(columns: Sequence[pa.Array], layout: Layout) -> pa.Array:
-    """`columns` are those of --time_column. The result is null where a part is missing or there is no such date."""
+    """`columns` are those of --time_column. The result is null if a part is missing, or unreadable if one is bad."""
     if len(columns) == 1:
         return columns[0]
     texts = [pc.utf8_trim_whitespace(strings(column)) for column in columns]
@@ -42,7 +42,8 @@ def joined(columns: Sequence[pa.Array], layout: Layout) -> pa.Array:
     as_date = partial(_date, calendar, is_named=bool(roles))
     date = parts["date"] if "date" in parts else each(_spaced([parts[role] for role in calendar]), as_date)
     clock = [parts[role] for role in _CLOCK if role in parts]
-    return _spaced([date, each(_spaced(clock), _clock)]) if clock else date
+    moment = _spaced([date, each(_spaced(clock), _clock)]) if clock else date
+    return pc.coalesce(moment, pc.binary_join_element_wise(*texts, " | "))
 
 
 def _spaced(texts: Sequence[pa.Array]) -> pa.Array:

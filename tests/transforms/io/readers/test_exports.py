@@ -156,8 +156,9 @@ def test_a_message_may_hold_objects_with_no_line_break():
         lambda name, value: {"id": name, "v": value, "q": True},
         lambda name, value: {"n": name, "u": "Cel", "v": value},
         lambda name, value: {"Messstelle": name, "Value": value},
+        lambda name, value: {"name": f" {name} " if value > 0 else name, "value": value},
     ],
-    ids=["plain", "sparkplug", "kepware", "senml", "any one text"],
+    ids=["plain", "sparkplug", "kepware", "senml", "any one text", "spaces"],
 )
 def test_named_readings_are_columns_by_name(save, item):
     rng, expected = np.random.default_rng(0), VALUES.copy()
@@ -177,6 +178,11 @@ def test_named_readings_are_columns_by_name(save, item):
         ([{"sensor": "a", "min": 1, "max": 2}], {"m.a.max": 2, "m.a.min": 1}),
         ([{"name": "a", "value": 1}, {"name": "a", "value": 2}], {"m.a": 1, "m.a_2": 2}),
         ([{"id": 7, "value": 1, "t": 5}, {"id": 8, "value": 2, "t": 6}], {"m.0.t": 5, "m.7": 1, "m.8": 2}),
+        ([{"Messstelle": "a", "Wert": 1}], {"m.a.Wert": 1}),
+        ([{"entity_id": "a", "state": 1, "n": 2}], {"m.a.n": 2, "m.a.state": 1}),
+        ([{"DisplayName": "a", "Value": {"Value": 1}, "Handle": 2}], {"m.a.Handle": 2, "m.a.Value": 1}),
+        ([{"status": "7", "x": 1}], {"m.0.status": 7, "m.0.x": 1}),
+        ([{"created_at": "7", "value": 1}], {"m.0.created_at": 7, "m.0.value": 1}),
         ([{"id": 7, "x": 1}, {"id": 8, "x": 2}], {"m.0.id": 7, "m.0.x": 1, "m.1.id": 8, "m.1.x": 2}),
     ],
 )

@@ -56,6 +56,13 @@ def test_avros_types_and_codecs(tmp_path, codec):
     assert (found.rows[0]["time"], found.rows[0]["id"]) == (86_400_000_000, str(2**60 + 1))
 
 
+def test_an_avro_time_that_overflows_costs_only_its_row_or_cell(tmp_path):
+    fields = {"at": {"type": "long", "logicalType": "timestamp-millis"}, "end": {"type": "int", "logicalType": "date"}}
+    records = [{"at": at, "end": 2**31 - 1, "x": 1} for at in (5, 2**63 - 1, 7)]
+    found = from_files(avro(tmp_path / "a.avro", fields | {"x": "int"}, records), time_column="at")
+    assert (found.column("time"), found.cells, len(found.reasons)) == ([5000, 7000], [{"x": 1}] * 2, 1)
+
+
 def test_avro_that_is_compressed_empty_or_cut_short(tmp_path):
     data = avro(tmp_path / "a.avro", {"x": "int"}, [{"x": x} for x in range(900)], sync_interval=100).read_bytes()
     (tmp_path / "b.avro.gz").write_bytes(gzip.compress(data))

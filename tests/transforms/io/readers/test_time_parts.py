@@ -32,6 +32,7 @@ def test_stored_parts_are_local_times_and_a_bad_part_costs_its_row(save):
     path = save(pa.table(parts | {"x": [1] * 4}), "a.parquet")
     block, rejects = read(path, time_column=list(parts), time_zone="Europe/Rome")
     assert (block.times.tolist(), len(rejects)) == ([micros(2026, 7, 1, 10)], 3)
+    assert ["--time_format" in row["reason"] for row in rejects] == [True, False, True]
 
 
 def test_a_pattern_reads_parts_in_any_order(save):
