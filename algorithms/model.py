@@ -43,6 +43,7 @@ class WindowClusters(Record):
     alerts: tuple[Alert, ...] = ()
     findings: Findings = field(default_factory=dict)
     panel: Panel | None = None  # for the imputer, on the way to relabelling
+    sources: tuple[str, ...] | None = None  # likewise: those that wait for these clusters, if they are known
 
     @property
     def centres(self) -> np.ndarray:

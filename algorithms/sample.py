@@ -87,6 +87,11 @@ class Sample(Record):
         merged = Sample(window, summaries, priorities, costs, cutoff, brief_from, briefs, rows, brief_cost, reports)
         return replace(merged, panel=Panel.merge(s.panel for s in samples))
 
+    @property
+    def sources(self) -> tuple[str, ...] | None:
+        """All that sent a summary, unless some were left out."""
+        return tuple(summary.source for summary in self.summaries) if self.cutoff == _NO_CUTOFF else None
+
     def weighted(self) -> list[Summary]:
         """The summaries. Those kept by hash stand for the sources left out too, and an extreme only for itself."""
         if not self.rows or self.cutoff == _NO_CUTOFF:

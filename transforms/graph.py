@@ -111,11 +111,10 @@ def _Relabel(
     pairs = tuple[int, Record]
     group = GroupInPieces if stage.options.streaming else beam.GroupByKey
     to_shards = lambda record: [(shard, record) for shard in stage.shards(record)]  # noqa: E731
-    rows = inputs[0] | "ShardRows" >> beam.FlatMap(to_shards).with_output_types(pairs)
-    clusters = inputs[1] | "CopyClusters" >> beam.FlatMap(to_shards).with_output_types(pairs)
     return (
-        (rows, clusters)
-        | "Join" >> beam.Flatten()
+        inputs
+        | "Join" >> beam.Flatten().with_output_types(Record)
+        | "Shard" >> beam.FlatMap(to_shards).with_output_types(pairs)
         | "Window" >> beam.WindowInto(clock.window_fn())
         | "GroupByShard" >> group()
         | "Label" >> beam.FlatMap(lambda shard: [(r.window, r) for r in stage.label(*shard)]).with_output_types(pairs)

@@ -22,7 +22,8 @@ class MergeStage:
         sample = Sample.merge(samples)
         panel = sample.panel and sample.panel.after(state and state.panel)
         state = self.settings.model.conclude(state, sample)
-        return replace(state, panel=panel and panel.latest()), [replace(state.latest, panel=panel)]
+        merged = replace(state.latest, panel=panel, sources=sample.sources)
+        return replace(state, panel=panel and panel.latest()), [merged]
 
     def late(self, sample: Sample) -> list[Record]:
         return []  # a summary holds no rows: its source's rows are labelled without it

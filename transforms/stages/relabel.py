@@ -40,13 +40,15 @@ class RelabelStage:
     options: GraphOptions
 
     def shards(self, record: SourceWindow | WindowClusters) -> Sequence[int]:
-        return [self.options.shard(record.source)] if isinstance(record, SourceWindow) else range(self.options.shards)
+        """Clusters may be larger than a source's rows, so they go only where there are rows."""
+        sources = (record.source,) if isinstance(record, SourceWindow) else record.sources
+        return sorted(set(map(self.options.shard, sources))) if sources else range(self.options.shards)
 
     def label(self, shard: int, records: Iterable[Record]) -> Iterator[SourceWindow | WindowClusters]:
         merged, sources = _separated(records)
         yield from (labelled(self.settings, source, merged) for source in sources)
-        if merged is not None and shard == 0:
-            yield replace(merged, panel=None)
+        if merged is not None and shard == self.shards(merged)[0]:
+            yield replace(merged, panel=None, sources=None)
 
     def gather(self, records: Iterable[Record]) -> list[WindowOutput]:
         merged, sources = _separated(records)
