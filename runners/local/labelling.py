@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,15 @@ class LabellingEngine(LocalEngine):
     watches: dict[str, SourceWatch] = field(default_factory=dict)  # each row is scored against those before it too
     raws: dict[str, RawColumns | None] = field(default_factory=dict)  # so that a reading holds into the next window
 
+    @cached_property
+    def _newcomer(self) -> SourceState:
+        """The state of a source that the run never saw, whose cells must be converted to the run's units."""
+        units = {}
+        for stored in self.sources.values():
+            if isinstance(state := stored.load(), SourceState) and (types := state.column_types):
+                units |= types.units | (types.raw.units if types.raw else {})
+        return SourceState(0, ColumnTypes(units=units, raw=RawColumns(units=units)))
+
     def _slices(self, task: BatchTask, decoded: DecodedInput) -> Generator[Slice]:
         settings, timed = task.reader.settings, task.reader.graph_options().timed
         stage, comparable = SourceStage(settings, "keep", timed), set[str]()
@@ -53,7 +63,7 @@ class LabellingEngine(LocalEngine):
     ) -> Iterator[SourceWindow | Rejects]:
         """Adds the source to `comparable` if it has sent a cell in any of the clusters' columns."""
         stored, settings = self.sources.get(parts[0].source), stage.settings
-        state, known = stored.load() if stored else SourceState(0), set(self.stream.latest.clustering.columns)
+        state, known = stored.load() if stored else self._newcomer, set(self.stream.latest.clustering.columns)
         for age, group in enumerate(by_window(parts).values()):
             types = state.column_types or ColumnTypes()
             types = replace(types, raw=self.raws.get(parts[0].source, types.raw))

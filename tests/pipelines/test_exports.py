@@ -58,3 +58,15 @@ def test_sources_that_disagree_about_a_unit_need_the_flag(tmp_path):
     assert (outcome.code, "pass --units 'power=W'" in outcome.err) == (1, True)
     run(source, tmp_path / "out", *flags, "--units=power=W")
     assert read(tmp_path / "out", "imputed")["power"].tolist() == [900, 950, 1200, 1300]
+
+
+@pytest.mark.parametrize("flags", [[], ["--resample=10s"]])
+def test_a_new_source_is_assigned_in_the_units_of_the_run(tmp_path, flags):
+    rows = pd.read_csv(EXPORTS / "fleet.csv").drop(columns="id").dropna()
+    rows.assign(flow=rows["flow"].map("{} l/h".format)).to_csv(old := tmp_path / "old.csv", index=False)
+    others = rows.assign(flow=(rows["flow"] * 1000).map("{:.0f} ml/h".format), device=rows["device"] + "b")
+    others.to_csv(new := tmp_path / "new.csv", index=False)
+    run(old, tmp_path / "run", *KEYS.split(), *flags)
+    assert sihd("assign", "--state", tmp_path / "run", "--input", new, "--output", tmp_path / "new").code == 0
+    before, after = (read(tmp_path / name, "assignments").sort_values(["source", "time"]) for name in ("run", "new"))
+    assert before["cluster"].tolist() == after["cluster"].tolist()
