@@ -99,17 +99,17 @@ def _conditional_means(values: np.ndarray, hole: np.ndarray, ridge: np.ndarray) 
 
 def _precision(values: np.ndarray) -> np.ndarray:
     """(XᵀX + I)⁻¹, through the smaller of the two Gram matrices."""
-    from scipy.linalg import lapack
+    from scipy.linalg import blas, lapack
 
     rows, width = values.shape
     gram = values @ values.T if rows < width else values.T @ values
     gram[np.diag_indices_from(gram)] += 1
     factor, _ = lapack.spotrf(gram.T, lower=True, overwrite_a=True)  # pyright: ignore[reportAttributeAccessIssue]
-    root, _ = lapack.strtri(factor, lower=True, overwrite_c=True)  # pyright: ignore[reportAttributeAccessIssue]
     if rows >= width:
+        root, _ = lapack.strtri(factor, lower=True, overwrite_c=True)  # pyright: ignore[reportAttributeAccessIssue]
         return root.T @ root
-    root = root @ values
-    precision = -root.T @ root
+    root = blas.strsm(1, factor, values.T, side=1, lower=True, trans_a=1)  # pyright: ignore[reportAttributeAccessIssue]
+    precision = -(root @ root.T)  # NumPy halves the work of an array times its own transpose
     precision[np.diag_indices(width)] += 1
     return precision
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, chain, groupby
 from typing import IO
 
@@ -18,12 +19,13 @@ from ...settings.layout import Layout
 from ..chunking import chunks
 from .batch import BLOCK_CELLS, BLOCK_ROWS, TOO_WIDE, Entries, ParsedBatch, placed
 from .cells import is_number
-from .nested import leaves, unwrapped, widths
+from .nested import is_plain, leaves, unwrapped, widths
 from .objects import dump
 from .times import NO_TIME, TimeRange, read_times
 
 ARROW_FILE, ARROW_STREAM, PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"
 _DECODER_BYTES, _HELD_CELLS = 64 << 20, 64 << 20
+_THREADED_BYTES = 1 << 20  # with less, waking Arrow's threads costs more than they save
 _STRIPE_COLUMNS, _STRIPES = 16, 64
 
 
@@ -34,6 +36,9 @@ def to_batches(table: pa.RecordBatch) -> Iterator[ParsedBatch]:
 
 
 def _flattened(table: pa.RecordBatch) -> ParsedBatch:
+    if table.num_columns <= MAX_COLUMNS and all(map(is_plain, table.schema.types)):
+        columns = dict(zip(distinct(tuple(table.schema.names)), table.columns, strict=True))
+        return ParsedBatch(len(table), columns, partial(record_text, table))
     arrays = list(map(unwrapped, table.columns))
     too_wide = np.broadcast_to(sum(map(widths, arrays)) > MAX_COLUMNS, len(table))
     if too_wide.any():
@@ -46,7 +51,7 @@ def _flattened(table: pa.RecordBatch) -> ParsedBatch:
         flat = []
     columns = dict(zip(distinct(tuple(name for name, _ in flat)), (array for _, array in flat), strict=True))
     faults = dict.fromkeys(np.flatnonzero(too_wide).tolist(), TOO_WIDE)
-    return ParsedBatch(len(table), columns, lambda row: record_text(table, row), faults, rare=rare)
+    return ParsedBatch(len(table), columns, partial(record_text, table), faults, rare=rare)
 
 
 def record_text(table: pa.RecordBatch, row: int) -> str:
@@ -108,8 +113,11 @@ def parquet_batches(
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",  # as nanoseconds, Spark's year 9999 would wrap round to 1816
     )
-    if (glance or not file.metadata.num_rows) and not any(map(pa.types.is_nested, file.schema_arrow.types)):
-        names = distinct(tuple(meant(np.arange(0), pa.RecordBatch.from_pylist([], file.schema_arrow))[1].schema.names))
+    schema = file.schema_arrow
+    is_flat = not any(map(pa.types.is_nested, schema.types))
+    if is_flat and (glance or not file.metadata.num_rows):
+        empty = pa.RecordBatch.from_struct_array(pa.nulls(0, pa.struct(schema)))
+        names = distinct(tuple(meant(np.arange(0), empty)[1].schema.names))
         if len(names) > MAX_COLUMNS:
             raise SihdError(TOO_WIDE)
         yield np.arange(0), ParsedBatch(0, dict.fromkeys(names, pa.nulls(0)), str)
@@ -117,27 +125,27 @@ def parquet_batches(
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     firsts = list(accumulate((group.num_rows for group in groups), initial=0))
     is_read = [group.num_rows > 0 and _may_hold(file, group, layout, during) for group in groups]
-    lists = [place for place in range(len(file.schema)) if file.schema.column(place).max_repetition_level]
+    lists = [] if is_flat else [at for at in range(len(file.schema)) if file.schema.column(at).max_repetition_level]
     for run in (list(run) for read, run in groupby(range(len(groups)), is_read.__getitem__) if read):
         items = max(sum(groups[at].column(p).num_values for p in lists) // groups[at].num_rows for at in run)
         rows = 1 if glance else _rows_for(len(file.schema) + items)
-        striped = not glance and any(_needs_stripes(file, groups[at]) for at in run)
-        tables = _by_stripes(file, run, rows) if striped else file.iter_batches(rows, run)
+        striped = is_flat and any(_needs_stripes(groups[at]) for at in run)
+        threaded = sum(groups[at].total_byte_size for at in run) > _THREADED_BYTES
+        tables = _by_stripes(file, run, rows) if striped else file.iter_batches(rows, run, use_threads=threaded)
         first = firsts[run[0]]
         for table in tables:
             numbers, table = meant(np.arange(first, first := first + len(table)), table)
             yield from ((numbers[places], batch) for places, batch in placed(to_batches(table)))
 
 
-def _needs_stripes(file: pq.ParquetFile, group: pq.RowGroupMetaData) -> bool:
+def _needs_stripes(group: pq.RowGroupMetaData) -> bool:
     """The decoder holds a page and a dictionary, of a megabyte each, for every column that it reads at once."""
-    held = min(group.total_byte_size, group.num_columns * 2 << 20)
-    return held > _DECODER_BYTES and not any(map(pa.types.is_nested, file.schema_arrow.types))
+    return min(group.total_byte_size, group.num_columns * 2 << 20) > _DECODER_BYTES
 
 
 def _by_stripes(file: pq.ParquetFile, run: list[int], rows: int) -> Iterator[pa.RecordBatch]:
     """Wide row groups, decoded a few columns at a time and set aside."""
-    columns = range(len(file.schema))
+    columns, names = range(len(file.schema)), file.schema_arrow.names
     width = max(_STRIPE_COLUMNS, len(columns) // _STRIPES)
     for group in run:
         fits = file.metadata.row_group(group).num_rows * len(columns) <= _HELD_CELLS
@@ -146,7 +154,7 @@ def _by_stripes(file: pq.ParquetFile, run: list[int], rows: int) -> Iterator[pa.
             for left in columns[::width]
         ]
         for pieces in zip(*stripes, strict=True):
-            yield pa.RecordBatch.from_arrays([c for piece in pieces for c in piece.columns], file.schema_arrow.names)
+            yield pa.RecordBatch.from_arrays([c for piece in pieces for c in piece.columns], names)
 
 
 def _held(tables: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

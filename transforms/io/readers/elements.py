@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from itertools import compress, repeat
 from types import NoneType
 
 import numpy as np
@@ -22,7 +23,7 @@ from .cells import as_text
 from .items import Item, gathered
 
 _ORIGIN = "element"
-_PLAIN = {float, int, str, bool, NoneType}
+_IS_ODD = dict.fromkeys((float, int, str, bool, NoneType), False)
 
 
 def decode_records(
@@ -61,7 +62,9 @@ def _items(element: object) -> list[Item]:
     if as_dict := getattr(element, "_asdict", None):  # a named tuple or a Beam Row
         element = as_dict()
     if isinstance(element, Mapping):
-        record = {name: cell if type(cell) in _PLAIN else _spelt(cell) for name, cell in element.items()}
+        record = dict(element)
+        for name in compress(record, map(_IS_ODD.get, map(type, record.values()), repeat(True))):
+            record[name] = _spelt(record[name])
         return [(record, record)]
     return [(f"a {type(element).__name__} is not a dict, Row, named tuple or Arrow batch", repr(element))]
 

@@ -88,9 +88,13 @@ def unwrapped(array: pa.Array) -> pa.Array:
     return unwrapped(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
 
 
+def is_plain(kind: pa.DataType) -> bool:
+    """Whether such a column is flat as it is."""
+    return is_number(kind) or pa.types.is_string(kind) or pa.types.is_temporal(kind)
+
+
 def _flat(array: pa.Array) -> pa.Array:
-    kind = array.type
-    return array if is_number(kind) or pa.types.is_string(kind) or pa.types.is_temporal(kind) else strings(array)
+    return array if is_plain(array.type) else strings(array)
 
 
 def widths(array: pa.Array) -> np.ndarray | int:

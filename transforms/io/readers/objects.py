@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -80,7 +80,8 @@ def to_batches(
     if flat or (fits and not rare and _are_ready(keys, layout)):
         columns = _columns(records, keys, regular, layout, flat)
     if columns is None:
-        yield from to_batches([_flattened(item, layout) for item in parsed], record, layout, flat=True)
+        spelt = lru_cache(256)(partial(_as_in_flags, layout=layout))  # of its own, since a layout is slow to hash
+        yield from to_batches([_flattened(item, spelt) for item in parsed], record, layout, flat=True)
     else:
         faults = {row: item for row, item in enumerate(parsed) if isinstance(item, str)}
         yield ParsedBatch(len(records), columns, record, faults, rare=entries)
@@ -144,7 +145,7 @@ def _as_in_flags(names: tuple[str, ...], layout: Layout) -> tuple[str, ...]:
     return tuple(wanted.pop(fold(name), name) for name in distinct(names))
 
 
-def _flattened(record: Parsed, layout: Layout) -> Parsed:
+def _flattened(record: Parsed, spelt: Callable[[tuple[str, ...]], tuple[str, ...]]) -> Parsed:
     """Nested objects under dotted names, and arrays under numbered ones."""
     if isinstance(record, str):
         return record
@@ -153,7 +154,7 @@ def _flattened(record: Parsed, layout: Layout) -> Parsed:
         _add("", record, record.values(), 0, names, cells)
     except ValueError as fault:
         return str(fault)
-    return TOO_WIDE if len(names) > MAX_COLUMNS else dict(zip(_as_in_flags(tuple(names), layout), cells, strict=True))
+    return TOO_WIDE if len(names) > MAX_COLUMNS else dict(zip(spelt(tuple(names)), cells, strict=True))
 
 
 def _add(prefix: str, keys: Collection, values: Collection, depth: int, names: list[str], cells: list[object]) -> None:
@@ -169,6 +170,10 @@ def _add(prefix: str, keys: Collection, values: Collection, depth: int, names: l
         cells.extend(values)
         return
     for name, value in zip(inner, values, strict=True):
+        if type(value) in _SCALARS:
+            names.append(name)
+            cells.append(value)
+            continue
         if hasattr(value, "_asdict"):
             value = value._asdict()
         elif isinstance(value, (np.ndarray, np.number)) and value.dtype.kind in "iuf":

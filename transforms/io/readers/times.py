@@ -23,6 +23,7 @@ _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _EXCEL_1970 = 25569
 
 _DAY_AND_MONTH = r"^\s*(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d\d"
+_DATE_AND_CLOCK = r"^\d\d?[/.-]\d\d?[/.-]\d{2,4} \d\d?:\d\d(:\d\d(\.\d+)?)?$"
 _NUMERIC = re.compile(
     r"(\d{4}|\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d?)"
     r"(?:(?:T|,? +)(\d\d?)(?:[:.](\d\d)(?:[:.](\d\d)(?:[.,](\d+))?)?)? ?([AP]M)?)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
@@ -64,6 +65,8 @@ def _read(column: pa.Array, form: str | None) -> tuple[np.ndarray, np.ndarray | 
             with suppress(pa.ArrowInvalid):
                 strings(column[:16]).cast(pa.timestamp("us", zone))  # a cast that fails is slow to say so
                 return _read(strings(column).cast(pa.timestamp("us", zone)), form)
+        if pc.all(pc.match_substring_regex(strings(column), _DATE_AND_CLOCK)).as_py():
+            return _date_and_clock(strings(column), form), True
     coded = strings(column).fill_null("").dictionary_encode()
     times, local = np.full(len(coded.dictionary), NO_TIME), np.full(len(coded.dictionary), form == "excel")
     numbers = np.full(len(times), np.nan)
@@ -77,6 +80,13 @@ def _read(column: pa.Array, form: str | None) -> tuple[np.ndarray, np.ndarray | 
                 numbers[place] = moment
     rows = coded.indices.to_numpy()
     return np.maximum(times, _from_numbers(numbers, form))[rows], local[rows]
+
+
+def _date_and_clock(column: pa.Array, form: str | None) -> np.ndarray:
+    """Apart, since there are few dates, and Arrow reads most clocks."""
+    dates, clocks = (pc.list_element(pc.split_pattern(column, " "), place) for place in (0, 1))
+    day, clock = (_read(part, form)[0] for part in (dates, pc.binary_join_element_wise("1970-01-01", clocks, " ")))
+    return np.where((day == NO_TIME) | (clock == NO_TIME), NO_TIME, day + clock)
 
 
 def _stored(column: pa.Array) -> np.ndarray:
@@ -159,7 +169,8 @@ def date_order(column: pa.Array) -> str | None:
         return None
     found = None
     dates = column.filter(pc.match_substring_regex(column, _DAY_AND_MONTH))  # far sooner than extracting from all
-    for date in pc.extract_regex(dates.unique(), _DAY_AND_MONTH).to_pylist():
+    starts = pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(dates), 0, len("31/12/99"))
+    for date in pc.extract_regex(starts.unique(), _DAY_AND_MONTH).to_pylist():
         first, second = int(date["first"]), int(date["second"])
         if order := _order(first, second):
             return order

@@ -235,7 +235,7 @@ def test_a_range_reads_only_its_row_groups(save, monkeypatch, kind):
     )
     groups, batches = [], pq.ParquetFile.iter_batches
     monkeypatch.setattr(
-        pq.ParquetFile, "iter_batches", lambda f, size, run: groups.extend(run) or batches(f, size, run)
+        pq.ParquetFile, "iter_batches", lambda f, size, run, **_: groups.extend(run) or batches(f, size, run)
     )
     block, _ = read(path, time_column="at", start=micros(2026, 1, 16), end=micros(2026, 1, 31))
     assert (groups, block.keys["id"].to_pylist()) == ([1, 2], [str(row) for row in range(15, 30)])
