@@ -90,7 +90,8 @@ def _finding(fleet: np.ndarray, owners: np.ndarray, own: Profile, seen: Witnesse
     """Each witness is compared with the centre of its neighbours, in the deviations of the source's residuals.
 
     They are near if that centre is nearer to it than the source's mean, and accounts for over half of its surprise in
-    the column that it names. What most witnesses then leave unexplained is measured column by column.
+    the column that it names; or if it is far nearer, and leaves no more in that column than the neighbours' own noise.
+    What most witnesses then leave unexplained is measured column by column.
     """
     rows, per_deviation, each = seen.rows.astype(float), 1 / own.deviation, np.arange(len(seen.rows))
     standard = (rows - own.mean) * per_deviation
@@ -98,13 +99,16 @@ def _finding(fleet: np.ndarray, owners: np.ndarray, own: Profile, seen: Witnesse
     compared = np.argpartition(-np.abs(standard), count - 1, axis=1)[:, :count].copy()
     gaps, spread = _gaps(fleet, owners, rows, compared, per_deviation)
     surprise = np.abs(rows[each, seen.named] - seen.expected) * per_deviation[seen.named]
-    is_near = (2 * np.abs(gaps[each, seen.named]) < surprise) & (np.nansum(gaps**2 - standard**2, axis=1) < 0)
+    spread, named = spread / _TRIMMED, np.abs(gaps[each, seen.named])
+    nearness = np.nansum(gaps**2, axis=1) / np.nansum(standard**2 + 0 * gaps, axis=1).clip(min=1e-30)
+    is_noise = named < t.NOISE * np.fmax(spread[each, seen.named], 1)
+    is_near = ((2 * named < surprise) & (nearness < 1)) | (is_noise & (nearness < 0.5))
     if 2 * np.count_nonzero(is_near) < len(rows):
         return Finding()
     gaps, spread = gaps[is_near], spread[is_near]
     gap = (medians(gaps) - medians(-gaps)) / 2 * np.sqrt(np.mean(gaps == gaps, axis=0))
     # Sources differ a little in every column, and a mode may be noisier in some than the source has known.
-    spread = medians(spread) / _TRIMMED
+    spread = medians(spread)
     spread = np.fmax(max(1.0, 1.5 * float(medians(np.abs(gap))), float(medians(spread))), 0.75 * spread)
     size = np.nan_to_num(np.abs(gap) / spread) / (np.sqrt(2 * np.log(len(columns))) + t.FAMILIAR)
     far = [

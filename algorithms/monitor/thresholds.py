@@ -66,5 +66,6 @@ NEIGHBOURS = 8  # in the sample, for each of those
 COMPARED_COLUMNS = 48  # in which neighbours are sought: those in which the witness lies furthest out
 FARTHEST_GAP = 6.0  # deviations: the most that one of them counts in that search
 SAME_SOURCE = 1.3  # multiplies the squared distance of a source's rows, for each of its first two among the neighbours
+NOISE = 4.0  # of the neighbours' deviations, within which a witness's furthest column needs no other account
 FAMILIAR = 2.0  # deviations beyond the greatest that chance gives, within which a piece is in a mode of the fleet
-KNOWN = 0.75  # the share of that limit within which it must come to close an open alert
+KNOWN = 0.6  # the share of that limit within which it must come to close an open alert
