@@ -41,7 +41,7 @@ def labelled(table, window, skip):
     table = table[table["at"] >= table["at"].min() + pd.Timedelta(skip)]
     found, right, covered = [], [], []
     for source, rows in table.groupby("source"):
-        own, is_incident = alerts.query("kind == 'unusual' and source == @source"), rows["label"].to_numpy() > 0
+        own, is_incident = alerts[alerts["source"] == source].query("kind == 'unusual'"), rows["label"].to_numpy() > 0
         opened, closed = (own["time"][own["state"] == state].sort_values() for state in ("opened", "closed"))
         is_open = opened.searchsorted(rows["at"], "right") > closed.searchsorted(rows["at"])
         for hits, ours, theirs in ((found, is_incident, is_open), (right, is_open, is_incident)):

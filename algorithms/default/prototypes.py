@@ -9,10 +9,11 @@ import numpy as np
 
 from ..base import NOISE, Record
 from ..numeric.jit import vector_kernel
+from ..numeric.precision import frozen
 from . import thresholds as t
 from .neighbours import squares
 from .projection import sums, whitener
-from .scaling import frozen, moments, patched, with_holes
+from .scaling import moments, patched, with_holes
 
 
 class Labels(NamedTuple):

@@ -76,7 +76,9 @@ def _distinct_points(embedding: Embedding, sample: Reservoir) -> tuple[np.ndarra
     near = nearest(squares(points, points), t.FEW_POINTS)
     if len(first) >= 2 * t.FEW_POINTS:
         reach = np.sqrt(near.square[:, t.LEAST_ROWS - 1])
-        is_stray = reach > t.STRAY * np.median(reach[near.index], axis=1) + np.quantile(reach, 0.75)
+        around = np.median(reach[near.index], axis=1) + np.quantile(reach, 0.75) / t.STRAY + 1e-30
+        middle, high = np.quantile(reach / around, (0.5, 0.9))  # in many columns, all ratios lie near each other
+        is_stray = reach > min(t.STRAY, high + t.STRAY_SPREADS * (high - middle)) * around
     kept = np.sort(first[~is_stray])
     is_held = is_stray & (np.bincount(copy, sample.size) > max(t.HELD * sample.size.sum(), t.BIRTH_ROWS))
     place = np.where(is_stray, -1, np.searchsorted(kept, first))

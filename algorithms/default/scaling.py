@@ -9,16 +9,10 @@ import numpy as np
 
 from ..base import Record
 from ..numeric.jit import vector_kernel
+from ..numeric.precision import frozen
 from . import thresholds as t
 
 _CAP = 2.0  # in ranges
-
-
-def frozen(values: np.ndarray) -> np.ndarray:
-    """A read-only float32 view. Input may come writable or not, and a kernel should be compiled only once."""
-    view = np.ascontiguousarray(values, np.float32).view()
-    view.flags.writeable = False
-    return view
 
 
 @vector_kernel

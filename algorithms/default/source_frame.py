@@ -10,7 +10,8 @@ from ..base import Record
 from ..columns import Columns, align
 from ..impute.donors import FADE
 from ..numeric.jit import vector_kernel
-from .scaling import frozen, moments
+from ..numeric.precision import frozen
+from .scaling import moments
 
 _MEASURED_ROWS = 512  # of a window, at most
 

@@ -81,6 +81,7 @@ DWELL = 0.2  # the share of consecutive points, beyond chance, that must lie in 
 SLOW_DIRECTIONS = 2  # the slowest in time, along which a cluster is tried in halves
 DWELL_ROUNDS = 4  # of redrawing borders
 STRAY = 2.5  # a point is noise if its neighbours lie so many times closer to their own neighbours than to it
+STRAY_SPREADS = 4.0  # or if that ratio passes its ninth decile by so many times the way there from its median
 HELD = 0.05  # unless it is repeated in this share of all rows
 LEAST_ROWS = 3  # in a cluster
 

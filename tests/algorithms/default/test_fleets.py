@@ -112,3 +112,13 @@ def test_aligning_does_not_join_two_noisy_modes_that_most_sources_have_only_one_
     order = np.lexsort((rng.random(900), source))
     parts = [rows_of(part, 0, str(index)) for index, part in enumerate(np.split(values[order], 3))]
     assert agreement(classes[order], np.concatenate(run_of("sihd", clusters).advance(parts))) > 0.95
+
+
+def test_rows_that_are_wild_in_every_column_are_noise_however_many_pile_up():
+    rng, run = np.random.default_rng(0), run_of("sihd")
+    centres = rng.normal(0, 1.5, (4, 100))
+    for window in range(3):
+        classes = np.where(rng.random(1500) < 0.02, -1, rng.integers(4, size=1500))
+        values = np.where(classes[:, None] < 0, rng.uniform(-6, 6, (1500, 100)), rng.normal(centres[classes]))
+        (found,) = run.advance([rows_of(values, window)])
+    assert len(run.stream.latest.numbers) == 4 and np.mean((found < 0) == (classes < 0)) > 0.998

@@ -19,9 +19,10 @@ from sihd.algorithms.default.layout import laid_out
 from sihd.algorithms.default.mixture import gain_of_halves, mixture
 from sihd.algorithms.default.partition import agreement
 from sihd.algorithms.default.reservoir import UNFAMILIAR, Reservoir
-from sihd.algorithms.default.scaling import Scale, frozen, moments, patched, quantiles, robust_scale
+from sihd.algorithms.default.scaling import Scale, moments, patched, quantiles, robust_scale
 from sihd.algorithms.default.voids import Voids
 from sihd.algorithms.impute.donors import FADE
+from sihd.algorithms.numeric.precision import frozen
 
 
 @pytest.fixture
