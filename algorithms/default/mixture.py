@@ -46,7 +46,7 @@ def _fitted(points: np.ndarray, group: np.ndarray, rounds: int) -> tuple[np.ndar
         precision = np.linalg.inv((scatter + pooled) / (mass[:, None] + t.MIXTURE_PRIOR) + floor)
         slope = np.einsum("gij,gj->gi", precision, mean)
         bias = np.log(mass[:, 0]) + (np.linalg.slogdet(precision)[1] - (slope * mean).sum(1)) / 2
-        score = points @ slope.T - products @ precision.reshape(len(mean), -1).T / 2 + bias
-        each = np.logaddexp.reduce(score, axis=1, keepdims=True)
-        share, total = np.exp((score - each).clip(min=-40)), float(each.sum())
+        score = slope @ points.T - precision.reshape(len(mean), -1) @ products.T / 2 + bias[:, None]
+        share = np.exp((score - (best := score.max(0))).clip(min=-40))
+        share, total = (share / share.sum(0)).T, float(best.sum() + np.log(share.sum(0)).sum())
     return share, total

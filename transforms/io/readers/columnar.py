@@ -36,17 +36,17 @@ def to_batches(table: pa.RecordBatch) -> Iterator[ParsedBatch]:
 
 
 def _flattened(table: pa.RecordBatch) -> ParsedBatch:
-    if table.num_columns <= MAX_COLUMNS and all(map(is_plain, table.schema.types)):
-        columns = dict(zip(distinct(tuple(table.schema.names)), table.columns, strict=True))
-        return ParsedBatch(len(table), columns, partial(record_text, table))
-    arrays = list(map(unwrapped, table.columns))
-    too_wide = np.broadcast_to(sum(map(widths, arrays)) > MAX_COLUMNS, len(table))
+    arrays = table.columns
+    odd = {place for place, array in enumerate(arrays) if not is_plain(array.type)}
+    arrays = [unwrapped(array) if place in odd else array for place, array in enumerate(arrays)]
+    width = len(arrays) + sum(widths(arrays[place]) - 1 for place in odd)
+    too_wide = np.broadcast_to(width > MAX_COLUMNS, len(table))
     if too_wide.any():
         others = pa.array(np.arange(len(table)), mask=too_wide)
         arrays = [array.take(others) if pa.types.is_nested(array.type) else array for array in arrays]
     rare: list[Entries] = []
-    named = zip(table.schema.names, arrays, strict=True)
-    flat = [leaf for name, array in named for leaf in leaves(name, array, rare)]
+    named = enumerate(zip(table.schema.names, arrays, strict=True))
+    flat = [leaf for place, column in named for leaf in (leaves(*column, rare) if place in odd else [column])]
     if too_wide.all() and len(flat) > MAX_COLUMNS:
         flat = []
     columns = dict(zip(distinct(tuple(name for name, _ in flat)), (array for _, array in flat), strict=True))

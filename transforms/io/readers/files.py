@@ -145,7 +145,7 @@ def _chunks(
 ) -> Generator[_Chunk]:
     """The file in batches, which are small for a `glance`."""
     # A partitioned table keeps a column in its folders' names, as in device=7/chunk-0.parquet.
-    folders = {key: unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)(?=/)", file.path)}
+    folders = {key: unquote(value) for key, value in re.findall(r"(?<![^/=])([^/=]++)=([^/]*)(?=/)", file.path)}
     constants = {tidy(name): folders[key] for name in layout.keys if (key := find(name, folders))}
     if not file.size:
         raise SihdError(f"{file.name}: {NOTHING}")
