@@ -30,6 +30,7 @@ COMMANDS = {
     "compare": "measure several algorithms on the same windows",
     "replay": "publish a file to a topic, to try a live stream",
     "report": "write a page that explains an output folder",
+    "compact": "join an output folder's closed windows into a file for each day",
     "demo": "cluster a generated sensor fleet",
 }
 _STORAGE = re.compile(r"--(s3_|aws_|gcs_|azure_|blob_|hdfs_)")  # Beam's flags that every command takes

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ..algorithms.columns import Columns, parse
 from ..common.errors import SihdError
 from ..runners.engine import BatchTask, Engine, Reader
 from ..transforms.io.diagnostics import sampled
-from ..transforms.io.folder import UNDATED, Folder, window_of
+from ..transforms.io.folder import UNDATED, Folder, last_window_of, window_of
 from ..transforms.io.readers.files import InputFile, find_files, surveyed
 from ..transforms.io.receipt import outstanding
 from ..transforms.io.storage import absolute
@@ -23,7 +24,7 @@ from ..transforms.settings.layout import Layout
 from ..transforms.stages.source import SourceStage, SourceState
 from .ledger import Ledger, Span
 from .progress import Progress
-from .swap import table_files
+from .regroup import EarlierFiles
 
 
 def input_files(pattern: str, output: Folder, layout: Layout | None = None, *, strict: bool = True) -> list[InputFile]:
@@ -49,6 +50,10 @@ class FileJob:
     progress: Progress
     spans: list[Span] = field(default_factory=list)
 
+    @cached_property
+    def _earlier(self) -> EarlierFiles:
+        return EarlierFiles(self.ledger.folder)
+
     def cluster(self, index: int, files: list[InputFile], *, may_be_empty: bool = False) -> None:
         """Take a span from where it stands to its end."""
         ledger, settings, span = self.ledger, self.settings, self.spans[index]
@@ -60,16 +65,16 @@ class FileJob:
         work = self.engine(BatchTask(reader, files, ledger.folder, checkpoint, may_be_empty or resumed))
         ledger.begin(self.name, settings, self.spans)  # only now that the input has proved readable
         self.progress.clustering(work.rows)
-        old = {name: window_of(name) or "" for name in table_files(ledger.folder)}  # EMPTY and UNDATED sort last
+        old = set() if since is None or span.end is None else self._earlier.take(*map(windows.name, (since, span.end)))
         with closing(work.slices):  # so that no slice is still being written once the folder is unlocked
             for done in work.slices:
                 receipt, until = done.receipt, span.end if done.until is None else done.until
                 check_nothing_lost(receipt.counts)
                 if since is not None and until is not None:  # what an earlier attempt wrote here, and this one did not
-                    first, stop, written = windows.name(since), windows.name(until), set(receipt.files)
-                    ledger.folder.delete(
-                        name for name, window in old.items() if first <= window < stop and name not in written
-                    )
+                    stop = windows.name(until)
+                    passed = {name for name in old if last_window_of(name) < stop}
+                    ledger.folder.delete(sorted(passed.difference(receipt.files)))
+                    old -= passed
                 checkpoint = checkpoint.after(receipt, settings.expire_after)
                 span.reached, span.digest = done.until, checkpoint.digest() if done.until is None else None
                 span.undated += [name for name in receipt.files if window_of(name) == UNDATED]
@@ -81,11 +86,9 @@ class FileJob:
 
 def check_features(ledger: Ledger, span: Span, settings: Settings, decoded: Iterable[Block | Rejects]) -> None:
     """`check_variation` of a finished span. Its input is read again only if the last window's sample shows none."""
-    for name in ledger.files_of("assignments", span)[-1:]:
-        name = name.replace("assignments", "diagnostics")
-        sample = sampled(ledger.folder.read_table(name)) if ledger.folder.exists(name) else None
-        if not (sample and _varies(sample.columns, sample.values, {})):
-            check_variation(settings, decoded)
+    last = ledger.last_window("diagnostics", span)
+    if last is not None and not any(_varies(sample.columns, sample.values, {}) for sample in map(sampled, last)):
+        check_variation(settings, decoded)
 
 
 def check_variation(settings: Settings, decoded: Iterable[Block | Rejects]) -> None:

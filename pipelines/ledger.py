@@ -9,7 +9,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +17,18 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from ..common.errors import FolderBusy, SihdError, UsageError
-from ..transforms.io.folder import EMPTY, NEXT, PRIVATE, SCRATCH, Folder, parquet_bytes, window_of
+from ..transforms.io.folder import (
+    EMPTY,
+    NEXT,
+    PRIVATE,
+    SCRATCH,
+    Folder,
+    is_joined,
+    last_window_of,
+    parquet_bytes,
+    window_of,
+)
+from ..transforms.io.joined import Pieces
 from ..transforms.io.receipt import Receipt
 from ..transforms.io.storage import absolute
 from ..transforms.io.tables import SCHEMAS, conformed, widest
@@ -25,7 +36,10 @@ from ..transforms.rows.grid import FROM_EPOCH
 from ..transforms.settings.job import EXTRAS, Settings
 from ..transforms.state.checkpoint import STATE, Checkpoint
 from ..transforms.state.codec import FORMAT, pack, unpack
+from .regroup import FileGroup
 from .swap import swap_tables, table_files
+from .switch import finish_switch
+from .turns import turn
 
 MANIFEST = f"{PRIVATE}/run.json"
 DATAFLOW_STREAM = "stream on Dataflow"
@@ -52,14 +66,21 @@ class Span:
     undated: list[str] = field(default_factory=list)  # files of its rejects that have no window
     journal: str | None = None  # where a live stream on one machine stands
 
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """Of a backfill's range."""
+        assert self.start is not None and self.end is not None
+        return self.start, self.end
+
 
 class Ledger:
     def __init__(self, root: str) -> None:
         self.folder = Folder(absolute(root))
         self._seen = self.folder.read_if_any(MANIFEST)
         manifest = json.loads(self._seen or "{}")
-        if manifest.get("format", FORMAT) > FORMAT:
-            raise SihdError(f"{root} has format {manifest['format']}, and this sihd reads up to {FORMAT}: upgrade sihd")
+        self.format: int = manifest.get("format", FORMAT)
+        if self.format > FORMAT:
+            raise SihdError(f"{root} has format {self.format}, and this sihd reads up to {FORMAT}: upgrade sihd")
         self.job: str | None = manifest.get("job")
         self.options: dict[str, Any] = manifest.get("options", {})
         if self.options:
@@ -68,6 +89,7 @@ class Ledger:
         self.replacement: str | None = manifest.get("replacement")  # a finished run that is being swapped in
         self._checkpoint_files: dict[str, set[str]] = {}
         self._superseded: deque[tuple[float, set[str]]] = deque()
+        self._has_turn = False
 
     @staticmethod
     def reading(root: str) -> Ledger:
@@ -112,6 +134,20 @@ class Ledger:
                             os.rmdir(folder.root)
 
     @contextmanager
+    def turn(self) -> Iterator[None]:
+        """For changing the files of closed windows, which `sihd compact` may otherwise be joining."""
+        if self._has_turn:
+            yield
+            return
+        with turn(self.folder):
+            self._has_turn = True
+            try:
+                finish_switch(self.folder)
+                yield
+            finally:
+                self._has_turn = False
+
+    @contextmanager
     def draft(self) -> Iterator[Ledger]:
         """Where a run writes: here, or aside if there is output to keep. If it fails, what it wrote is removed."""
         aside = self.folder.inside(NEXT)
@@ -123,15 +159,19 @@ class Ledger:
             with suppress(OSError):
                 # If the manifest has changed, the files are another writer's.
                 if draft is self and self.folder.read_if_any(MANIFEST) == self._seen:
-                    written = [*table_files(self.folder), *self.folder.list(STATE), *self.folder.list(SCRATCH)]
-                    # On an object store the manifest stays, to own what a cluster's workers may still write.
-                    self.folder.delete([*written, MANIFEST] if self._seen and self.folder.is_local else written)
+                    self._discard()
             raise
         finally:
             if draft is not self:
                 with suppress(OSError):
                     Ledger(self.folder.root)._swapped()  # if that was interrupted
                     draft.folder.clear()
+
+    def _discard(self) -> None:
+        with self.turn():
+            written = [*table_files(self.folder), *self.folder.list(STATE), *self.folder.list(SCRATCH)]
+            # On an object store the manifest stays, to own what a cluster's workers may still write.
+            self.folder.delete([*written, MANIFEST] if self._seen and self.folder.is_local else written)
 
     def replace_with(self, draft: Ledger) -> None:
         """From this commit on the draft is the folder's output, even if the job dies before it is in place."""
@@ -144,7 +184,8 @@ class Ledger:
             folder, new = self.folder, Ledger.existing(self.folder.path(self.replacement))
             folder.copy_from(new.folder, sorted(new._needed()))
             folder.delete(filter(folder.exists, [PAGE]))
-            swap_tables(folder, new.folder)
+            with self.turn():
+                swap_tables(folder, new.folder)
             self.job, self.options, self.spans, self.replacement = new.job, new.options, new.spans, None
             self.commit()
             self.collect_garbage()
@@ -191,7 +232,8 @@ class Ledger:
         self.job, self.options, self.spans = job, settings.options(), spans
         self.commit()
         if afresh:
-            self.folder.delete([*table_files(self.folder), *filter(self.folder.exists, [PAGE])])
+            with self.turn():
+                self.folder.delete([*table_files(self.folder), *filter(self.folder.exists, [PAGE])])
         self.upgrade_tables()
 
     def upgrade_tables(self) -> None:
@@ -200,18 +242,25 @@ class Ledger:
             if self.folder.exists(marker := f"{table}/{EMPTY}.parquet"):
                 known = self.folder.read_schema(marker)
                 if new := [column for column in schema if column.name not in known.names]:
-                    self._conform(self.folder.list(table), pa.schema([*known, *new]))
+                    self._conform_all(table, pa.schema([*known, *new]))
             elif table not in EXTRAS or table in self.settings.emit:
                 self.folder.write_table(marker, schema.empty_table())
 
     def table(self, name: str) -> pa.Table:
         return pa.concat_tables(self.folder.read_table(file) for file in self.folder.list(name) if window_of(file))
 
-    def files_of(self, table: str, span: Span) -> list[str]:
-        """A table's files for the span's windows, in order."""
+    def pieces(self, table: str, span: Span) -> Pieces:
+        """Those of the span's windows."""
         name = self.settings.windows.name
         first, stop = "0" if span.start is None else name(span.start), "A" if span.end is None else name(span.end)
-        return [file for file in self.folder.list(table) if first <= (window_of(file) or "") < stop]
+        return Pieces(self.folder, table, first, stop)
+
+    def last_window(self, table: str, span: Span) -> list[pa.Table] | None:
+        """A table's pieces for the span's last window, if it has one."""
+        if not (names := self.pieces("assignments", span).names):
+            return None
+        pieces = Pieces.of_window(self.folder, table, last_window_of(names[-1]))
+        return list(pieces.tables(pieces.names))
 
     def checkpoint(self, span: Span | None) -> Checkpoint:
         return unpack(self.folder.read(span.checkpoint)) if span and span.checkpoint else Checkpoint()
@@ -245,9 +294,9 @@ class Ledger:
     def commit(self) -> None:
         if self.folder.read_if_any(MANIFEST) != self._seen:
             raise FolderBusy(f"another sihd has written to {self.folder.root} meanwhile: run one at a time")
-        manifest = {"format": FORMAT, "job": self.job, "options": self.options, "spans": list(map(asdict, self.spans))}
+        manifest = {"format": FORMAT, "job": self.job, "options": self.options, "spans": list(map(vars, self.spans))}
         manifest |= {"replacement": self.replacement} if self.replacement else {}
-        data = json.dumps(manifest, indent=1).encode()
+        data = json.dumps(manifest).encode()  # an indent would make this ten times as slow, at every commit
         self.folder.write(MANIFEST, data, durable=True)
         self._seen = data
 
@@ -272,11 +321,21 @@ class Ledger:
         known = self.folder.read_schema(f"{table}/{EMPTY}.parquet")
         schemas = {name: self.folder.read_schema(name) for name in new}
         schema = widest([known, *schemas.values()])
-        unlike = [name for name in new if schemas[name] != schema]
-        self._conform(unlike if schema == known else self.folder.list(table), schema)
+        if schema == known:
+            self._conform([name for name in new if schemas[name] != schema], schema)
+        else:
+            self._conform_all(table, schema)
+
+    def _conform_all(self, table: str, schema: pa.Schema) -> None:
+        with self.turn():
+            self._conform(self.folder.list(table), schema)
 
     def _conform(self, files: list[str], schema: pa.Schema) -> None:
         """The empty file goes last, since its schema says that the work is done."""
         for name in sorted(filter(window_of, files), key=lambda name: window_of(name) == EMPTY):
-            if self.folder.read_schema(name) != schema:
+            if self.folder.read_schema(name) == schema:
+                continue
+            if is_joined(name):
+                FileGroup(self.folder, [name]).conform(schema)
+            else:
                 self.folder.write(name, parquet_bytes(conformed(self.folder.read_table(name), schema)), durable=True)

@@ -6,6 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import pyarrow as pa
 
@@ -13,7 +14,8 @@ from ..algorithms.scores import label_scores
 from ..common.errors import TooManyRejected
 from ..common.phrases import counted
 from ..runners.terminal import display
-from ..transforms.io.folder import UNDATED, Folder, window_of
+from ..transforms.io.folder import UNDATED
+from ..transforms.io.joined import Pieces
 from ..transforms.io.notices import notices
 from ..transforms.streaming.counters import ALERTS
 from .ledger import Ledger, Span
@@ -86,10 +88,12 @@ def summarise(ledger: Ledger, span: Span, seconds: float) -> JobSummary:
         counts["deletes"] = deletes
         notes.append(f"passed over {counted(deletes, 'delete')} among the change events, since a delete is no reading")
     if counts["rejected"]:
-        dated = ledger.files_of("rejected", span)[-_SAMPLED_FILES:]
-        listed = span.undated if ledger.job == "backfill" else ledger.folder.list("rejected")
-        undated = [file for file in listed if window_of(file) == UNDATED][-_SAMPLED_FILES:]
-        if reasons := reasons_in(ledger.folder, [*dated, *undated])[:_NOTED_REASONS]:
+        dated, undated = ledger.pieces("rejected", span), Pieces(ledger.folder, "rejected", UNDATED)
+        own = span.undated if ledger.job == "backfill" else undated.names
+        sample = chain(
+            dated.tables(dated.names[-_SAMPLED_FILES:], ["reason"]), undated.tables(own[-_SAMPLED_FILES:], ["reason"])
+        )
+        if reasons := reasons_in(sample)[:_NOTED_REASONS]:
             notes.append(f"among the rejects: {'; '.join(reasons)}")
     clusters = last_clusters(ledger, span) if ledger.checkpoint(span).stream else None
     scores = _scores(ledger, span) if ledger.options["label_column"] else None
@@ -99,14 +103,14 @@ def summarise(ledger: Ledger, span: Span, seconds: float) -> JobSummary:
 
 def alert_lines(ledger: Ledger, span: Span, last: int = 0) -> list[str]:
     """One for each of the span's notices, or for the last few."""
-    tables = map(ledger.folder.read_table, ledger.files_of("alerts", span)[-last:])
-    return [str(notice) for table in tables for notice in notices(table)][-last:]
+    alerts = ledger.pieces("alerts", span)
+    return [str(notice) for table in alerts.tables(alerts.names[-last:]) for notice in notices(table)][-last:]
 
 
 def _scores(ledger: Ledger, span: Span) -> dict[str, float]:
     """Over all labelled rows at once, so a class must keep its cluster's number. Silhouettes go by window."""
-    files = ledger.files_of("assignments", span)
-    tables = [ledger.folder.read_table(name, ["label", "cluster"]).drop_null() for name in files]
+    pieces = ledger.pieces("assignments", span)
+    tables = [table.drop_null() for table in pieces.tables(pieces.names, ["label", "cluster"])]
     if not sum(map(len, tables)):
         return {}
     table = pa.concat_tables(tables)
@@ -119,14 +123,13 @@ def _scores(ledger: Ledger, span: Span) -> dict[str, float]:
 
 def last_clusters(ledger: Ledger, span: Span) -> int | None:
     """How many clusters have rows in the span's last window, if it has one."""
-    last = ledger.files_of("assignments", span)[-1:]
-    names = [name.replace("assignments", "clusters", 1) for name in last]
-    return sum(len(ledger.folder.read_table(name)) for name in names if ledger.folder.exists(name)) if last else None
+    clusters = ledger.last_window("clusters", span)
+    return None if clusters is None else sum(map(len, clusters))
 
 
-def reasons_in(folder: Folder, files: Iterable[str]) -> list[str]:
-    """Why the records in these files of `rejected` were refused, the commonest reason first."""
-    reasons = Counter(reason for file in files for reason in folder.read_table(file, ["reason"])[0].to_pylist())
+def reasons_in(rejected: Iterable[pa.Table]) -> list[str]:
+    """Why these records were refused, the commonest reason first."""
+    reasons = Counter(reason for table in rejected for reason in table["reason"].to_pylist())
     return [reason for reason, _ in reasons.most_common()]
 
 

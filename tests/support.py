@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from sihd.pipelines import cli
 from sihd.pipelines.fleet import fleet
+from sihd.pipelines.ledger import Ledger
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ("common", "algorithms", "transforms", "runners", "pipelines")  # each may import those before it
@@ -84,6 +85,14 @@ def saved(table, path, **options):
 
 def read(output, table):
     return pd.read_parquet(Path(output, table))
+
+
+def go_on(stored, output):
+    """Backfill a fixture's last window, with the folder's own settings."""
+    options = {name: value for name, value in Ledger(str(output)).options.items() if value not in (None, False, [])}
+    flags = [f"--{name}={','.join(value) if isinstance(value, list) else value}" for name, value in options.items()]
+    range_ = ["--start=2026-01-01T00:20", "--end=2026-01-01T00:30"]
+    return sihd("backfill", "--input", stored / "readings.parquet", "--output", output, *range_, *flags)
 
 
 def as_released(output, stored):

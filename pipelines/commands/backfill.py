@@ -15,7 +15,9 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from datetime import datetime
+from functools import cached_property
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -25,7 +27,6 @@ from ...runners.engine import Reader
 from ...runners.terminal import display
 from ...transforms.features.resampling import resampled_rows
 from ...transforms.io.folder import UNDATED, window_of, write_rejects
-from ...transforms.io.readers.files import InputFile
 from ...transforms.io.storage import absolute
 from ...transforms.rows.block import Block, Rejects
 from ...transforms.rows.grid import FROM_EPOCH, micros, moment
@@ -36,6 +37,7 @@ from ..job import FileJob, check_features, check_variation, fingerprint, input_f
 from ..ledger import FAILED, Ledger, Span
 from ..options import MAX_REJECTED, add_job_arguments, settings_from
 from ..progress import Progress
+from ..range_inputs import RangeInputs
 from ..summary import rejected_share, summarise, too_many_rejected
 
 _WHEN = "from {start} to {end}"
@@ -73,24 +75,24 @@ def main(args: argparse.Namespace) -> None:
         backfill = Backfill("backfill", ledger, settings, engine_from(args, progress), progress)
         span = backfill.plan(start, end, args.input, allow_gap=args.allow_gap)
         backfill.check_replacement(span, args.max_rejected)
-        done = backfill.run(span)
-        backfill.tidy(max(args.keep_states, 1))
+        done = backfill.run(span, keep_states := max(args.keep_states, 1))
+        backfill.tidy(keep_states)
         check_features(ledger, span, settings, backfill.decoded(span))
         summary = summarise(ledger, span, time.perf_counter() - started)
     later = backfill.spans[backfill.spans.index(span) + 1 :]
-    redone = [other for other in later if other in done]
+    redone = [other for other in done if other.bounds > span.bounds]
     if settings.windows.grid.start(start) != asked.windows.grid.start(start):
         summary.notes.append(_EPOCH_RULE)
     if not done:
         summary.notes.append("this range was already done, from the same files")
     elif redone:
-        stretch = _WHEN.format(**backfill.times(_bounds(redone[0])[0], _bounds(redone[-1])[1]))
+        stretch = _WHEN.format(**backfill.times(redone[0].bounds[0], redone[-1].bounds[1]))
         summary.notes.append(f"the later windows {stretch} follow from these, so they were clustered again")
     elif later:
         summary.notes.append("the later windows stand, since the state that they started from has not changed")
     display(summary.describe(summary.clustering_hints()), sys.stderr)
     status = {"status": "done" if done else "unchanged"} | backfill.times(start, end)
-    later_redone = [backfill.times(*_bounds(other)) for other in redone]
+    later_redone = [backfill.times(*other.bounds) for other in redone]
     display(json.dumps(status | summary.as_json() | {"later_redone": later_redone}))
     summary.check_rejected(args.max_rejected)
 
@@ -119,20 +121,24 @@ def _edge(window: int, settings: Settings) -> str:
 class Backfill(FileJob):
     """A folder's spans form a chain: each stands while it starts from the state that the one before ends with."""
 
+    @cached_property
+    def _inputs(self) -> RangeInputs:
+        return RangeInputs(self.settings, self.ledger.folder)
+
     def plan(self, start: int, end: int, pattern: str, *, allow_gap: bool) -> Span:
         """Lay the range over the spans that the folder has."""
         old = self.spans = list(self.ledger.spans)
-        new = Span(start, end, absolute(pattern), self._fingerprint(input_files(pattern, self.ledger.folder)))
+        new = Span(start, end, absolute(pattern), self._marked(fingerprint(input_files(pattern, self.ledger.folder))))
         if same := [s for s in old if (s.start, s.end, s.fingerprint) == (start, end, new.fingerprint)]:
             return same[0]
         # A span that is cut short has no state of its own yet.
-        before = [s if _bounds(s)[1] <= start else Span(s.start, start, s.input) for s in old if _bounds(s)[0] < start]
-        after = [s if _bounds(s)[0] >= end else Span(end, s.end, s.input) for s in old if _bounds(s)[1] > end]
+        before = [s if s.bounds[1] <= start else Span(s.start, start, s.input) for s in old if s.bounds[0] < start]
+        after = [s if s.bounds[0] >= end else Span(end, s.end, s.input) for s in old if s.bounds[1] > end]
         self.spans = [*before, new, *after]
-        is_inside = old and _bounds(old[0])[0] <= start and end <= _bounds(old[-1])[1]
+        is_inside = old and old[0].bounds[0] <= start and end <= old[-1].bounds[1]
         for left, right in pairwise([*before[-1:], new, *after[:1]]):
             if left.end != right.start and not (allow_gap or is_inside):
-                gap = _WHEN.format(**self.times(_bounds(left)[1], _bounds(right)[0]))
+                gap = _WHEN.format(**self.times(left.bounds[1], right.bounds[0]))
                 raise UsageError(f"this would leave a gap {gap}: backfill that first, or give --allow_gap")
         return new
 
@@ -141,7 +147,10 @@ class Backfill(FileJob):
         ledger, settings = self.ledger, self.settings
         failed = ledger.folder.inside(FAILED)
         failed.clear()
-        if any(span is old for old in ledger.spans) or not ledger.spans or not (had := self._assigned(span)):
+        if any(span is old for old in ledger.spans) or not ledger.spans:
+            return
+        assigned = ledger.pieces("assignments", span)
+        if not (had := assigned.rows(assigned.names)):
             return
         counts = Counter[str]()
         for decoded in self.decoded(span):
@@ -154,19 +163,20 @@ class Backfill(FileJob):
             raise too_many_rejected(counts, max_rejected, failed.path("rejected"), output_kept=True)
         check_variation(settings, self.decoded(span))
 
-    def run(self, asked: Span) -> list[Span]:
+    def run(self, asked: Span, keep_states: int) -> list[Span]:
         """Bring every span up to date. Returns those that had to be clustered."""
         indices, done = range(len(self.spans)), []
         if (first := next((index for index in indices if not self._stands(index)), None)) is None:
             return done
-        for span in self.spans[self._restart(first) :]:
-            if span is not asked:
-                self._check_input(span)
-        for index in indices:
-            if not self._stands(index):
-                for step in range(self._restart(index), index + 1):
-                    self._redo(step, is_asked=self.spans[step] is asked)
-                    done.append(self.spans[step])
+        self._check_inputs([span for span in self.spans[self._restart(first) :] if span is not asked])
+        with nullcontext() if self._only_adds(self._restart(first)) else self.ledger.turn():
+            for index in indices:
+                if not self._stands(index):
+                    for step in range(self._restart(index), index + 1):
+                        self._redo(step, is_asked=self.spans[step] is asked)
+                        done.append(self.spans[step])
+                        if 0 < step <= len(self.spans) - keep_states:  # or a long redo would pile up states
+                            self.spans[step - 1].checkpoint = None
         return done
 
     def tidy(self, keep_states: int) -> None:
@@ -181,10 +191,10 @@ class Backfill(FileJob):
     def times(self, start: int, end: int) -> dict[str, str]:
         return {"start": _edge(start, self.settings), "end": _edge(end, self.settings)}
 
-    def _fingerprint(self, files: list[InputFile]) -> int:
-        """A range is done again if its files have changed, or the settings of its alerts."""
+    def _marked(self, files: int) -> int:
+        """A range is done again if its files' fingerprint has changed, or the settings of its alerts."""
         own, usual = ((float(each.sensitivity), each.usual_after) for each in (self.settings, Settings()))
-        return fingerprint(files) if own == usual else stable_hash(fingerprint(files), *own)
+        return files if own == usual else stable_hash(files, *own)
 
     def _basis(self, index: int) -> int | None:
         return self.spans[index - 1].digest if index else Checkpoint().digest()
@@ -198,16 +208,35 @@ class Backfill(FileJob):
             index -= 1
         return index
 
-    def _check_input(self, span: Span) -> None:
+    def _marks(self, index: int) -> tuple[int | None, int]:
+        """The basis and the fingerprint that a span gets if it is clustered now."""
+        return self._basis(index), self._marked(self._inputs.fingerprint(self.spans[index].input))
+
+    def _resumes(self, index: int) -> bool:
+        span = self.spans[index]
+        return span.reached is not None and (span.basis, span.fingerprint) == self._marks(index)
+
+    def _only_adds(self, index: int) -> bool:
+        """Whether clustering from this span on touches no window that is closed."""
+        old, is_last = self.ledger.spans, index == len(self.spans) - 1
+        return not old or old[-1].bounds[1] <= self.spans[index].bounds[0] or (is_last and self._resumes(index))
+
+    def _check_inputs(self, spans: list[Span]) -> None:
         """Windows that nobody asked to redo must not be replaced by less than they hold."""
-        had = self._assigned(span)
+        if spans:
+            self._inputs.expect(spans)
+            assigned = self.ledger.pieces("assignments", Span(spans[0].start, spans[-1].end, ""))
+            for span in spans:
+                self._check_input(span, assigned.rows(assigned.between(*map(self.settings.windows.name, span.bounds))))
+
+    def _check_input(self, span: Span, had: int) -> None:
         try:
             has = self._rows(decoded for decoded in self.decoded(span) if isinstance(decoded, Block))
             fault = f"they hold {had:,} rows and {span.input} now has {has:,}" if has < had else None
         except SihdError as error:
             fault = str(error)
         if fault:
-            when = _WHEN.format(**self.times(*_bounds(span)))
+            when = _WHEN.format(**self.times(*span.bounds))
             raise SihdError(
                 f"the windows {when} may have to be clustered again, but {fault}\n"
                 "Put that input back, or widen --start and --end to take those windows in."
@@ -217,24 +246,15 @@ class Backfill(FileJob):
         resampling = self.settings.resampling
         return resampled_rows(blocks, resampling) if resampling else sum(map(len, blocks))
 
-    def _assigned(self, span: Span) -> int:
-        return sum(self.ledger.folder.read_metadata(n).num_rows for n in self.ledger.files_of("assignments", span))
-
     def decoded(self, span: Span) -> Iterator[Block | Rejects]:
-        start, end = map(self.settings.windows.grid.start, _bounds(span))
-        for file in input_files(span.input, self.ledger.folder, self.settings.layout):
+        start, end = map(self.settings.windows.grid.start, span.bounds)
+        for file in self._inputs.files(span):
             yield from Reader(self.settings, start, end)(file)
 
     def _redo(self, index: int, *, is_asked: bool) -> None:
         span = self.spans[index]
-        files = input_files(span.input, self.ledger.folder, self.settings.layout)
-        if span.reached is None or (span.basis, span.fingerprint) != (self._basis(index), self._fingerprint(files)):
+        if not self._resumes(index):
             span.reached, span.digest, span.checkpoint = None, None, None
-            span.basis, span.fingerprint = self._basis(index), self._fingerprint(files)
+            span.basis, span.fingerprint = self._marks(index)
             span.counts, span.notes, span.undated = {}, [], []
-        self.cluster(index, files, may_be_empty=not is_asked)
-
-
-def _bounds(span: Span) -> tuple[int, int]:
-    assert span.start is not None and span.end is not None
-    return span.start, span.end
+        self.cluster(index, self._inputs.files(span), may_be_empty=not is_asked)

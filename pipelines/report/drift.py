@@ -44,7 +44,7 @@ def _rounding(centre: float) -> float:
 
 
 def _shape(snapshot: Snapshot, cluster: int, window: int) -> dict[str, tuple[float, float]]:
-    table = snapshot.read(f"clusters/{snapshot.windows[window]}.parquet", ("cluster", "subspace", "centre", "spread"))
+    table = snapshot.window("clusters", window, ("cluster", "subspace", "centre", "spread"))
     rows = table.filter(table["cluster"].to_numpy() == cluster).to_pylist() if table else []
     return {
         column: (centre, spread)

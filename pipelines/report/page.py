@@ -67,7 +67,7 @@ def contents(root: str, last: int | None = None) -> dict[str, object]:
     """What the page says. A part that the folder has nothing for is None."""
     outer, ledger = Ledger(root), Ledger.reading(root)
     folder, snapshot = ledger.folder, Snapshot(ledger.folder, last)
-    compared = snapshot.read(_COMPARISON) if folder.exists(_COMPARISON) else None
+    compared = folder.read_table(_COMPARISON) if folder.exists(_COMPARISON) else None
     has_run = ledger.job is not None or bool(snapshot.windows or folder.list("rejected"))
     if not has_run and compared is None:
         raise SihdError(f"{root} is not an output folder of sihd")

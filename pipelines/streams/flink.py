@@ -10,6 +10,7 @@ from ...runners.flink.kafka import KafkaTopic
 from ...runners.flink.live import run_stream
 from ...runners.flink.session import Session
 from ...runners.live import LiveOptions
+from ...transforms.io.folder import window_of
 from ...transforms.io.receipt import Receipt
 from ...transforms.settings.job import Settings
 from ..engines import flink_options
@@ -41,6 +42,7 @@ def stream(args: argparse.Namespace, settings: Settings, options: LiveOptions) -
         if (totals := run_stream(session, task, topic, outputs)) is None:
             return None
         span.counts = {}
-        imputed = tuple(ledger.files_of("imputed", span))
-        ledger.record(span, task.checkpoint, Receipt.total([totals, Receipt(files=imputed)]))
+        with ledger.turn():
+            imputed = tuple(filter(window_of, ledger.folder.list("imputed")))
+            ledger.record(span, task.checkpoint, Receipt.total([totals, Receipt(files=imputed)]))
         return StreamEnd(totals.counts["waiting"], last_clusters(ledger, span))

@@ -66,6 +66,6 @@ class _Copies:
             if self.dataset and (table := file.partition("/")[0]) in bigquery.TABLES:
                 self.dataset.insert(table, self.folder.read_table(file))
         say_alerts(self.folder, files)
-        rejected = [file for file in files if file.startswith("rejected/")]
-        for reason in self.reasons.new(reasons_in(self.folder, rejected)):
+        rejected = (self.folder.read_table(file, ["reason"]) for file in files if file.startswith("rejected/"))
+        for reason in self.reasons.new(reasons_in(rejected)):
             say(f"rejected: {reason}")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import filterfalse
 from pathlib import Path
 
 from ...common.errors import SihdError
-from ...transforms.io.folder import Folder
+from ...transforms.io.folder import Folder, is_joined
 from ...transforms.io.receipt import Receipt, outstanding
 from ...transforms.state.codec import pack, unpack
 from ...transforms.streaming.counters import ALERTS
@@ -88,7 +89,7 @@ class _Progress:
         totals = _totals(self.folder)
         if (alerts := list(map(totals.counts.get, ALERTS))) != self.alerts:
             files = set(self.folder.list("alerts"))
-            say_alerts(self.folder, files - self.told)
+            say_alerts(self.folder, filterfalse(is_joined, files - self.told))
             self.told, self.alerts = files, alerts
         return totals
 

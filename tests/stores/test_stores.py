@@ -3,6 +3,8 @@
 import pickle
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -11,10 +13,12 @@ from delta_tables import WITH_VECTORS, actions, delete_by_vector
 from deltalake import DeltaTable, write_deltalake
 from support import FLEET_FLAGS, KEYS, files, run, saved, sihd, small_fleet
 
+from sihd.pipelines import turns
 from sihd.pipelines.commands import replay
 from sihd.runners.local import engine as local
 from sihd.transforms.io.folder import Folder
 from sihd.transforms.io.readers.files import find_files
+from sihd.transforms.io.storage import using_flags
 
 
 @pytest.fixture
@@ -61,6 +65,65 @@ def test_table_folders_are_known_from_above_and_from_inside(bucket, tmp_path):
     for place in ("ice", "ice/data", "ice/d*/*.parquet", "ice/data/a.parquet"):
         outcome = sihd("run", "--input", f"{bucket.url}/{place}", "--output", tmp_path / "out", *bucket.flags)
         assert outcome.code == 1 and "ice is an Apache Iceberg table" in outcome.err
+
+
+def test_compacting_and_redoing_inside_a_joined_day(bucket, source, tmp_path):
+    def backfill(root, flags, start, end):
+        range_ = ["--start", f"2026-01-01T00:{start}0", "--end", f"2026-01-01T00:{end}0"]
+        return ["backfill", "--input", source, "--output", f"{root}/out", *range_, *FLEET_FLAGS, *flags]
+
+    for step in (
+        lambda root, flags: backfill(root, flags, 0, 2),
+        lambda root, flags: ["compact", f"{root}/out", *flags],
+        lambda root, flags: backfill(root, flags, 2, 3),
+        lambda root, flags: ["compact", f"{root}/out", *flags],
+        lambda root, flags: ["report", f"{root}/out", *flags],
+        lambda root, flags: backfill(root, flags, 1, 2),
+        lambda root, flags: ["compact", f"{root}/out", *flags],
+    ):
+        for outcome in (sihd(*step(tmp_path, [])), sihd(*step(bucket.url, bucket.flags))):
+            assert outcome.code == 0, outcome.err
+        assert bucket.tables("out") == files(tmp_path / "out")
+    assert len(bucket.names("out/assignments/")) == 2
+    assert bucket.get("out/report.html") == (tmp_path / "out/report.html").read_bytes()
+    assert not bucket.names("out/_sihd/switch/") + bucket.names("out/_sihd/leases/")
+
+
+@pytest.mark.parametrize("deleted", [0, 1, 3])
+def test_a_killed_compaction_is_finished_once_its_lease_has_run_out(bucket, source, tmp_path, monkeypatch, deleted):
+    def die(folder, names):
+        names = list(names)
+        if any(name.startswith("assignments/") for name in names):
+            delete(folder, names[:deleted])
+            raise KeyboardInterrupt
+        delete(folder, names)
+
+    delete, url = Folder.delete, f"{bucket.url}/out"
+    run(source, url, *FLEET_FLAGS, *bucket.flags), run(source, tmp_path / "out", *FLEET_FLAGS)
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "delete", die)
+        assert sihd("compact", url, *bucket.flags).code == 130
+    bucket.put("out/_sihd/leases/killed", b"0")
+    assert sihd("report", url, *bucket.flags).code == sihd("report", tmp_path / "out").code == 0
+    assert bucket.get("out/report.html") == (tmp_path / "out/report.html").read_bytes()
+    monkeypatch.setattr(turns, "LEASE_SECONDS", 0.3)
+    outcome = sihd("compact", url, *bucket.flags)
+    assert outcome.code == sihd("compact", tmp_path / "out").code == 0 and "waiting" in outcome.err
+    assert bucket.tables("out") == files(tmp_path / "out")
+
+
+def test_a_lease_that_is_renewed_is_waited_for(s3, monkeypatch):
+    def take_turn(name):
+        with turns.turn(Folder(s3.url)):
+            order.append(name)
+            time.sleep(5 * (len(order) == 1))
+            order.append(name)
+
+    order = []
+    monkeypatch.setattr(turns, "LEASE_SECONDS", 3)
+    with using_flags(s3.flags), ThreadPoolExecutor(2) as pool:
+        list(pool.map(take_turn, "ab"))
+    assert "".join(order) in ("aabb", "bbaa")
 
 
 def test_demo(s3):

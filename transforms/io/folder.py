@@ -1,4 +1,8 @@
-"""The output folder. A window is one file a table, under a fixed name, so that writing it again is harmless."""
+"""The output folder. A window is one file a table, under a fixed name, so that writing it again is harmless.
+
+A file is `TABLE/WINDOW.parquet`, or `TABLE/FIRST_LAST.parquet` once windows are joined. Where there are several of
+either, `-PART` follows in hexadecimal.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +37,8 @@ UNDATED = "undated"
 NEXT = f"{PRIVATE}/next"  # runs that are to replace the folder's output, each in a folder of its own
 EMPTY = "empty"  # a file with no rows, so that a table can be read before it has any
 _AS_IT_IS = CompressionTypes.UNCOMPRESSED
+_WINDOW = rf"[\dT.Z]+|{UNDATED}|{EMPTY}"
+_FILE = re.compile(rf"\w+/(?P<first>{_WINDOW})(?:_(?P<last>{_WINDOW}))?(?:-[0-9a-f]+)?\.parquet")
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,18 @@ class Folder:
             with file_system(self.root) as system, system.open(self.path(name), compression_type=_AS_IT_IS) as file:
                 yield file
 
+    @contextmanager
+    def create(self, name: str) -> Iterator[IO[bytes]]:
+        """For a file that is too large to hold. Unlike `write`, a failure may leave a part of it."""
+        if self.is_local:
+            os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
+            with open(self.path(name), "wb") as file:
+                yield file
+        else:
+            kind = "text/html" if name.endswith((".html", ".htm")) else "application/octet-stream"
+            with file_system(self.root) as system, system.create(self.path(name), kind, _AS_IT_IS) as file:
+                yield file
+
     def read(self, name: str) -> bytes:
         with self.open(name) as file:
             return file.read()
@@ -92,22 +110,30 @@ class Folder:
 
     def list(self, under: str = "") -> list[str]:
         """The files at any depth. This takes no pattern, since a folder may have `*` or `[` in its name."""
-        root, start = self.path(""), self.path(f"{under}/" if under else "")
-        if self.is_local:
-            walk = os.walk(start, onerror=_raise_unless_absent)
-            paths = [os.path.join(folder, name) for folder, _, names in walk for name in names]
-        else:
-            with file_system(self.root) as system:
-                paths = [file.path for file in system._list(start) if not file.path.endswith("/")]
+        if not self.is_local:
+            return sorted(self.list_modified(under))
+        root, walk = self.path(""), os.walk(self.path(under), onerror=_raise_unless_absent)
+        paths = (os.path.join(folder, name) for folder, _, names in walk for name in names)
         return sorted(path[len(root) :].replace(os.sep, "/") for path in paths)
+
+    def list_modified(self, under: str) -> dict[str, float]:
+        """The same files, each with the time when it was written."""
+        if self.is_local:
+            times = {}
+            for name in self.list(under):
+                with suppress(FileNotFoundError):  # a job may have removed it since
+                    times[name] = self.modified(name)
+            return times
+        with file_system(self.root) as system:
+            files = [file for file in system._list(self.path(under and f"{under}/")) if not file.path.endswith("/")]
+        return {file.path.removeprefix(self.path("")): file.last_updated_in_seconds for file in files}
 
     def write(self, name: str, data: bytes, *, durable: bool = False, draft: str | None = None) -> None:
         """Readers see the whole file or none of it. A file that already holds `data` is left alone."""
         if self.read_if_any(name) == data:
             return
         if not self.is_local:  # an upload is atomic
-            kind = "text/html" if name.endswith((".html", ".htm")) else "application/octet-stream"
-            with file_system(self.root) as system, system.create(self.path(name), kind, _AS_IT_IS) as file:
+            with self.create(name) as file:
                 file.write(data)
             return
         draft = draft or f"{SCRATCH}/{uuid.uuid4().hex}"
@@ -140,6 +166,15 @@ class Folder:
         elif names:
             with file_system(self.root) as system:
                 system.copy(sources, targets)
+
+    def move_from(self, other: Folder, names: Sequence[str]) -> None:
+        """Each file takes its place in one step. An object store keeps the original too."""
+        if not self.is_local:
+            self.copy_from(other, names)
+            return
+        for name in names:
+            os.replace(other.path(name), self.path(name))
+        self.sync(set(map(os.path.dirname, names)))
 
     def sync(self, names: Iterable[str]) -> None:
         """Make files survive a power cut. Object stores do that by themselves."""
@@ -176,10 +211,6 @@ class Folder:
         with self.open(name) as file:
             return pq.read_schema(file)
 
-    def read_metadata(self, name: str) -> pq.FileMetaData:
-        with self.open(name) as file:
-            return pq.read_metadata(file)
-
     def write_table(self, name: str, table: pa.Table) -> None:
         self.write(name, parquet_bytes(table))
 
@@ -189,10 +220,15 @@ def _raise_unless_absent(error: OSError) -> None:
         raise error
 
 
+def parquet_writer(sink: IO[bytes] | pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
+    repetitive = [column.name for column in schema if not pa.types.is_floating(column.type)]
+    return pq.ParquetWriter(sink, schema, use_dictionary=repetitive)  # type: ignore[arg-type]
+
+
 def parquet_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    repetitive = [column.name for column in table.schema if not pa.types.is_floating(column.type)]
-    pq.write_table(table.combine_chunks(), sink, use_dictionary=repetitive)  # type: ignore[arg-type]
+    with parquet_writer(sink, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
     return sink.getvalue().to_pybytes()
 
 
@@ -219,6 +255,21 @@ def write_rejects(folder: Folder, windows: Windows, rejects: Rejects) -> Receipt
 
 
 def window_of(file: str) -> str | None:
-    """The window's name, UNDATED or EMPTY, if this is a table's file as sihd names them."""
-    match = re.fullmatch(rf"\w+/([\dT.Z]+|{UNDATED}|{EMPTY})(-[0-9a-f]+)?\.parquet", file)
-    return match and match[1]
+    """The name of its first window, UNDATED or EMPTY, if this is a table's file as sihd names them."""
+    match = _FILE.fullmatch(file)
+    return match and match["first"]
+
+
+def last_window_of(file: str) -> str:
+    match = _FILE.fullmatch(file)
+    return match["last"] or match["first"] if match else ""
+
+
+def is_joined(file: str) -> bool:
+    match = _FILE.fullmatch(file)
+    return bool(match and match["last"])
+
+
+def joined_name(first: str, last: str, part: int) -> str:
+    """That of the file which holds these two, and those between."""
+    return f"{first.partition('/')[0]}/{window_of(first)}_{window_of(last)}{f'-{part:x}' if part else ''}.parquet"

@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ from support import FLEET_FLAGS, check_incidents, files, read, run, saved, sihd,
 
 from sihd.common.errors import FolderBusy
 from sihd.pipelines.ledger import Ledger
+from sihd.runners.engine import Reader
 
 
 def at(minutes):
@@ -181,3 +183,16 @@ def test_silent_sources_expire(rows, tmp_path):
     rows = rows[(rows["device"] != "pump-1") | (rows["at"] < "2026-01-01T00:10Z")]
     assert backfill(saved(rows, tmp_path / "in.parquet"), tmp_path / "out", 0, 60, "--expire_after", 3).code == 0
     assert set(Ledger(str(tmp_path / "out")).latest().sources) == {"pump-2", "pump-3"}
+
+
+def test_a_redo_reads_a_shared_input_file_only_for_its_own_ranges(rows, source, thirds, tmp_path, monkeypatch):
+    """One with a record that has no time is every range's."""
+    call, reads = Reader.__call__, Counter()
+    monkeypatch.setattr(Reader, "__call__", lambda *args: reads.update([args[1].name]) or call(*args))
+    saved(rows[:170], source / "00.parquet")
+    saved(rows[:2].assign(at=rows["at"][:2].where(rows.index[:2] < 0)), source / "undated.parquet")
+    assert len(backfill(source, thirds, 0, 20).summary["later_redone"]) == 2
+    assert reads["undated.parquet"] - reads["50.parquet"] == 2  # the check and the redo of the second range
+    assert [span.counts["rejected"] for span in Ledger(str(thirds)).spans] == [3, 3, 2]
+    assert backfill(source, tmp_path / "anew", 0, 60).code == 0
+    assert files(thirds) == files(tmp_path / "anew")

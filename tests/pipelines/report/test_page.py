@@ -245,7 +245,7 @@ def test_a_folder_without_diagnostics_keeps_its_clusters(copy):
 
 
 def test_files_may_come_and_go_while_it_reads(copy, monkeypatch):
-    reading, doomed = Folder.read, [sorted((copy / table).glob("2*"))[2] for table in ("assignments", "clusters")]
+    reading, doomed = Folder.open, [sorted((copy / table).glob("2*"))[2] for table in ("assignments", "clusters")]
 
     def busy(folder, name):
         if name.startswith("assignments/") and doomed:
@@ -255,7 +255,7 @@ def test_files_may_come_and_go_while_it_reads(copy, monkeypatch):
                 shutil.copy(min((copy / table).glob("2*")), copy / table / "20260101T010000Z.parquet")
         return reading(folder, name)
 
-    monkeypatch.setattr(Folder, "read", busy)
+    monkeypatch.setattr(Folder, "open", busy)
     assert contents(str(copy))["run"].tally.rows == 5 * 360
 
 

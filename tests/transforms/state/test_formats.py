@@ -6,21 +6,12 @@ import shutil
 import duckdb
 import pyarrow.parquet as pq
 import pytest
-from support import FIXTURES, as_released, files, read, share_with_old_numbers, sihd
+from support import FIXTURES, as_released, files, go_on, read, share_with_old_numbers, sihd
 
-from sihd.pipelines.ledger import Ledger
 from sihd.transforms.io.tables import SCHEMAS
 from sihd.transforms.state.codec import FORMAT
 
 formats = pytest.mark.parametrize("stored", sorted(FIXTURES.glob("format-*")), ids=lambda p: p.name)
-
-
-def go_on(stored, output):
-    """Backfill the last window, with the folder's own settings."""
-    options = {name: value for name, value in Ledger(str(output)).options.items() if value not in (None, False, [])}
-    flags = [f"--{name}={','.join(value) if isinstance(value, list) else value}" for name, value in options.items()]
-    range_ = ["--start=2026-01-01T00:20", "--end=2026-01-01T00:30"]
-    return sihd("backfill", "--input", stored / "readings.parquet", "--output", output, *range_, *flags)
 
 
 @formats
