@@ -203,6 +203,8 @@ def exports(table):
     ]
     yield "JSON Lines, named readings", "a.json", b"\n".join(map(orjson.dumps, records)).decode(), timed
     yield "Parquet, named readings", "a.parquet", pa.Table.from_pylist(records), timed
+    events = {"after": table.to_struct_array(), "op": pa.repeat("c", len(table))}
+    yield "Parquet, Debezium events", "a.parquet", pa.table(events), timed
 
 
 def as_features(path, flags):

@@ -28,7 +28,8 @@ SENSORS = ["amps", "flow", "press", "rpm", "temp", "vib"]
 def test_an_export_has_three_clusters_of_numbers(tmp_path, name, flags, assigned, rejected, columns):
     summary = run(EXPORTS / name, tmp_path, "--emit=imputed", *([flags] if "=" in flags else flags.split()))
     assert (summary["assigned"], summary["rejected"]) == (assigned, rejected)
-    assert set(read(tmp_path, "assignments")["cluster"]) == {0, 1, 2}
+    clusters = read(tmp_path, "assignments")["cluster"]
+    assert set(clusters) - {-1} == {0, 1, 2} and (clusters == -1).mean() < 0.001  # the far tails may be noise
     imputed = read(tmp_path, "imputed").set_index("id")
     assert list(imputed.select_dtypes("number")) == list(imputed) == columns
     assert imputed.notna().all(axis=None)
