@@ -42,9 +42,10 @@ def repartitioned(reservoir: Reservoir, count: int | None, rng: np.random.Genera
         gain = np.where(np.isin(np.arange(len(view.columns)), model.columns), view.scale.gain, 0)
         embedding = embed(sample, rng, replace(view, scale=replace(view.scale, gain=gain)))
 
-    kept, copy, group, scatter = _distinct_points(embedding, sample)
+    smooth = _with_holds_blurred(embedding, sample, rng)
+    kept, copy, group, scatter = _distinct_points(smooth, sample)
     wanted = count and max(count - group.max() - 1, 1)
-    found, is_aligned = _partitioned(embedding, sample, kept, scatter, wanted, rng)
+    found, is_aligned = _partitioned(smooth, sample, kept, scatter, wanted, rng)
     group = np.where(copy >= 0, found.group[copy] + group.max() + 1, group if found.group.max() + 1 < most else NOISE)
     group = _large_enough(_with_clear_clusters(embedding.rows, renumber(group), sample.cluster, most), sample, most)
     if group.max() < 0:
@@ -61,6 +62,28 @@ def refitted(reservoir: Reservoir, old: Classifier, rng: np.random.Generator) ->
     embedding = embed(reservoir.take(order), rng, old.view if old.view.columns == reservoir.columns else None)
     model, cluster[order] = fitted(embedding, cluster[order], rng)
     return Revision(replace(old, view=embedding.view, model=model), cluster, None)
+
+
+def _with_holds_blurred(embedding: Embedding, sample: Reservoir, rng: np.random.Generator) -> Embedding:
+    """Slow sensors' readings are repeated beside those of fast ones, and each repeat would pass for a cluster.
+
+    So the columns that hold their readings get fresh noise, as large as the steps between their readings.
+    """
+    rows = embedding.rows[np.sort(np.unique(_fingerprints(sample.values), return_index=True)[1])]
+    steps = np.abs(np.diff(rows, axis=0))
+    repeats, changes = steps == 0, steps > 0
+    is_held = (changes[:-1] & repeats[1:]).sum(0) > t.HOLD_ODDS * (changes[:-1] & changes[1:]).sum(0)
+    # A state or a set point comes back to its few values, and a reading seldom does.
+    levels = (np.diff(np.sort(rows, axis=0), axis=0) > 0).sum(0)
+    is_slow = is_held & (levels >= t.GRADED) & (levels > t.NEW_LEVELS * changes.sum(0))
+    if is_slow.sum() < 2:
+        return embedding
+    distinct = np.unique(_fingerprints(embedding.rows[:, is_slow]), return_index=True)[1]
+    readings = embedding.filled[np.ix_(distinct, is_slow)]
+    near = nearest(squares(readings, readings), t.LOCAL_STEPS)
+    noise = np.zeros(len(is_slow), np.float32)
+    noise[is_slow] = np.median(np.abs(readings[:, None] - readings[near.index]), axis=(0, 1)) * t.HOLD_BLUR
+    return replace(embedding, filled=embedding.filled + noise * rng.standard_normal(embedding.filled.shape, np.float32))
 
 
 def _distinct_points(embedding: Embedding, sample: Reservoir) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -83,6 +83,9 @@ DWELL_ROUNDS = 4  # of redrawing borders
 STRAY = 2.5  # a point is noise if its neighbours lie so many times closer to their own neighbours than to it
 STRAY_SPREADS = 4.0  # or if that ratio passes its ninth decile by so many times the way there from its median
 HELD = 0.05  # unless it is repeated in this share of all rows
+HOLD_ODDS = 3  # a column is slow if a new reading is repeated in the next row so many times as often as not
+NEW_LEVELS = 0.25  # and if it has so many different values for each change
+HOLD_BLUR = 1.5  # the deviation of the noise that slow columns get, in median steps between near readings
 LEAST_ROWS = 3  # in a cluster
 
 # Dense regions

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from streams_in_memory import agreement, around, cluster, rings, rows_of, run_of
 
+from sihd.algorithms import SIHD
 from sihd.algorithms.base import NOISE
 from sihd.algorithms.columns import indicator
 from sihd.algorithms.numeric.threads import one_blas_thread
@@ -317,3 +318,12 @@ def test_the_rows_of_a_small_and_distant_cluster_score_above_the_rest():
     assert NOISE not in cluster(in_memory, values)[classes == 29]
     scores = in_memory.model.predict(in_memory.stream.latest, None, rows_of(values))[1]
     assert np.median(scores[classes == 29]) > np.quantile(scores[classes < 29], 0.99)
+
+
+@pytest.mark.parametrize(("slow", "hold"), [(2, 30), (4, 10), (5, 15)])
+def test_slow_sensors_beside_fast_ones_make_no_cluster_of_each_reading(rng, slow, hold):
+    truth = rng.integers(3, size=20).repeat(60)
+    values = centres(3, 6)[truth] + rng.normal(size=(len(truth), 6))
+    values[:, :slow] = values[::hold, :slow].repeat(hold, axis=0)
+    found = SIHD().fit_predict(values)
+    assert len(set(zip(truth, found, strict=True))) == len(set(found)) == 3
