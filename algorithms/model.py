@@ -14,7 +14,8 @@ from .columns import Columns
 from .impute.panel import Panel
 from .moments import SubspaceMoments
 from .monitor import Monitor
-from .monitor.alerts import Alert, Findings, FleetWatch
+from .monitor.alerts import Alert, FleetWatch
+from .monitor.fleet_rows import Findings
 from .monitor.reports import Report
 from .monitor.scores import RowScores
 from .monitor.source import SourceWatch
@@ -170,7 +171,7 @@ class Model:
     ) -> tuple[SourceWatch, RowScores]:
         """The outlier scores of new rows as their source's next, given what `predict` says of them."""
         (state, own, report), merged = self.watch(state, rows), stream.latest
-        findings = stream.fleet.usual.findings(report) if stream.fleet else ()
+        findings = stream.fleet.usual.findings([report]).get(rows.source, ()) if stream.fleet else ()
 
         def observed() -> tuple[Columns, np.ndarray]:
             return (moved := taken_out(self._mapped(rows), merged.offsets, wide=True)).columns, moved.values

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from ..base import Rows
 from . import thresholds as t
-from .alerts import Alert, Findings, FleetWatch
+from .alerts import Alert, FleetWatch
+from .fleet_rows import Findings
 from .reports import Report
 from .scores import RowScores
 from .source import SourceWatch, watch

@@ -11,11 +11,10 @@ import numpy as np
 from ..base import Record
 from ..columns import Columns
 from . import thresholds as t
-from .fleet_rows import Finding, FleetRows
+from .fleet_rows import Finding, Findings, FleetRows
 from .reports import LASTED, RECOVERED, SILENT, Incident, Report
 
 OPENED, CLOSED = "opened", "closed"
-Findings = dict[str, tuple[Finding, ...]]  # by source, for each of its unusual incidents
 
 
 @dataclass(frozen=True)
@@ -67,13 +66,12 @@ class FleetWatch(Record):
     ) -> tuple[FleetWatch, tuple[Alert, ...], Findings]:
         """With one more window. A source is forgotten after `expiry` windows without a row."""
         usual, roster = self.usual.after(reports), self.roster.after(reports, window, expiry)
-        still_open, alerts, findings = dict(self.open), list[Alert](), Findings()
+        still_open, alerts, findings = dict(self.open), list[Alert](), usual.findings(reports)
         for report in reports:
             if report.incidents or report.source in still_open:
-                own, found = dict(still_open.pop(report.source, {})), usual.findings(report)
-                alerts += _changes(report, found, own)
+                own = dict(still_open.pop(report.source, {}))
+                alerts += _changes(report, findings.get(report.source, ()), own)
                 still_open |= {report.source: own} if own else {}
-                findings |= {report.source: found} if found else {}
 
         # The fleet's latest row tells the time, since the input may end before its last window does.
         now = max((report.last_time for report in reports if report.last_time is not None), default=None)

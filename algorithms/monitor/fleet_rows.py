@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 
 import numpy as np
@@ -26,6 +27,9 @@ class Finding(Record):
 
     def is_within(self, distance: float) -> bool:
         return self.distance is not None and self.distance <= distance
+
+
+Findings = dict[str, tuple[Finding, ...]]  # by source, for each of its unusual incidents
 
 
 @dataclass(frozen=True)
@@ -60,26 +64,25 @@ class FleetRows(Record):
             tuple(compress(columns, is_sent.flat)), values.compress(is_sent, axis=1), keys[kept], owners[kept]
         )
 
-    def findings(self, report: Report) -> tuple[Finding, ...]:
-        """For each of a source's unusual incidents, what the other sources' rows say of it."""
-        incidents, profile = [each for each in report.incidents if each.kind == UNUSUAL], report.profile
-        owners = np.where(self.owners == report.priority, -1, self.owners)
-        if profile is None or np.count_nonzero(owners >= 0) < t.NEIGHBOURS:
-            return (Finding(),) * len(incidents)
-        fleet = self._by_column(report.columns)
-        return tuple(
-            _finding(fleet, owners, profile, each.witnesses, report.columns) if each.witnesses else Finding()
-            for each in incidents
-        )
+    def findings(self, reports: Iterable[Report]) -> Findings:
+        """What the other sources' rows say of each source's unusual incidents."""
 
-    def _by_column(self, columns: Columns) -> np.ndarray:
-        """float64 [column, row]. Most sources have the same columns, so the last is kept."""
-        if (kept := vars(self).get("_kept")) is None or kept[0] != columns:
-            kept = vars(self)["_kept"] = (
-                columns,
-                np.array(align(self.values, self.columns, columns).T, float, order="C"),
-            )
-        return kept[1]
+        @lru_cache(maxsize=4)
+        def by_column(columns: Columns) -> np.ndarray:
+            return np.array(align(self.values, self.columns, columns).T, float, order="C")
+
+        found = {}
+        for report in reports:
+            if not (profile := report.profile):
+                continue
+            owners, columns = np.where(self.owners == report.priority, -1, self.owners), report.columns
+            if np.count_nonzero(owners >= 0) >= t.NEIGHBOURS:
+                pieces = (incident.witnesses for incident in report.incidents if incident.kind == UNUSUAL)
+                found[report.source] = tuple(
+                    _finding(by_column(columns), owners, profile, seen, columns) if seen else Finding()
+                    for seen in pieces
+                )
+        return found
 
 
 def _room(columns: Columns) -> int:

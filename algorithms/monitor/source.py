@@ -56,9 +56,8 @@ def watch(
     state = (state or SourceWatch.new()).with_columns(rows.columns)
     columns, values = state.columns, align(rows.values, rows.columns, state.columns)
     times = np.zeros(len(values), np.int64) if rows.times is None else rows.times
-    arrivals, pauses = state.arrivals.after(
-        np.full((len(times), 1), np.nan if rows.times is None else 0), times, least_silence
-    )
+    sighted = np.full((len(times), 1), np.nan if rows.times is None else 0)
+    arrivals, pauses = state.arrivals.after(sighted, times, least_silence)
     policy = _policy(arrivals, sensitivity, usual_after, is_first=not state.rows)
 
     judged, past, run, incidents, ranges = Judged.unscored(len(values)), state.past, None, [], []

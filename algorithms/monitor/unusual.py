@@ -29,18 +29,14 @@ def unusual_incidents(
     is_quiet, is_last = phase == QUIET, phase >= ENDED
     edges = np.flatnonzero(is_last[:-1] | (is_quiet[1:] != is_quiet[:-1])) + 1
     for first, stop in pairwise([0, *edges.tolist(), len(phase)]):
-        start, end = run if run and not first else (None, None)
-        start, last = start if start is not None or end is not None else int(times[first]), int(phase[stop - 1])
+        (start, end), last = run if run and not first else (int(times[first]), None), int(phase[stop - 1])
         if last > SUSPECT:
             raised = first + np.flatnonzero(phase[first:stop] == RAISED)
-            pieces = np.array_split(raised, np.clip(len(raised) // t.PIECE_ROWS[1], 1, t.MOST_PIECES))
+            pieces = np.array_split(raised, min(max(len(raised) // t.PIECE_ROWS[1], 1), t.MOST_PIECES))
             for rows in pieces:
                 # A few rows cannot tell whether an incident that was reported before has changed its nature.
-                details = (
-                    _details(judged, rows, values, history)
-                    if len(rows) >= (t.PIECE_ROWS[0] if start is None else 1)
-                    else ()
-                )
+                least = t.PIECE_ROWS[0] if start is None else 1
+                details = _details(judged, rows, values, history) if len(rows) >= least else ()
                 start = int(times[rows[0]]) if start is None and details else start
                 end = int(times[rows[-1]]) if len(rows) else end
                 ending = _ENDINGS.get(last) if rows is pieces[-1] else None
