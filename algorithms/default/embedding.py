@@ -123,7 +123,7 @@ def _embedded(reservoir: Reservoir, view: View, rng: np.random.Generator) -> Emb
     rows = with_holes(filled, align(reservoir.holes, reservoir.columns, view.columns))
     used = np.fmin.reduce(rows) < np.fmax.reduce(rows)
     filled, spread = _completed(filled, rng), blur(rows)
-    filled = filled + (rng.random(filled.shape, np.float32) - np.float32(0.5)) * (np.float32(12**0.5) * spread * used)
+    filled = filled + rng.standard_normal(filled.shape, np.float32) * (spread * used)  # an even spread could be cut
     axes = np.zeros((len(used), max(min(t.AXES, used.sum(), len(rows)), 1)), np.float32)
     if used.any():
         axes[used] = principal_axes(pulled_in((filled - filled.mean(0))[:, used], t.PULL), t.AXES, rng, 2)
@@ -141,7 +141,8 @@ def _completed(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     scaled = scaled - mean
     if scaled.shape[1] <= t.LOCAL_AXES:
         centre, deviations = np.zeros_like(mean[0]), 4 * scaled  # a range is about four deviations
-        scaled = fill(scaled, space=Space(centre, centre + 1, deviations))
+        # In one group, or the points of a source that lacks a column could be parted from all that have it.
+        scaled = fill(scaled, space=Space(centre, centre + 1, deviations), largest=len(scaled))
     filled = patched(scaled)
     for _ in range(4 if np.isnan(scaled).any() else 0):
         axes = principal_axes(filled, int(np.clip(scaled.shape[1] // 4, 1, t.LOCAL_AXES // 2)), rng)

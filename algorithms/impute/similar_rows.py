@@ -23,10 +23,13 @@ class Space(NamedTuple):
     points: np.ndarray  # float32 [row, axis]: a few axes on which to compare the rows. NaN is unknown
 
 
-def fill(values: np.ndarray, count: int | None = None, space: Space | None = None) -> np.ndarray:
-    """The neighbours' mean at each hole. This is the imputer's first step alone, which is enough for clustering."""
+def fill(values: np.ndarray, count: int | None = None, space: Space | None = None, largest: int = 384) -> np.ndarray:
+    """The neighbours' mean at each hole. This is the imputer's first step alone, which is enough for clustering.
+
+    Neighbours are sought within groups of similar rows, of at most `largest`.
+    """
     filled = values[:count].copy()
-    for group, rows in _groups(values, len(filled), values if space is None else space.points, largest=384):
+    for group, rows in _groups(values, len(filled), values if space is None else space.points, largest):
         if space is None:
             pool = donor_pool(values[rows], subspaces=2)
         else:
