@@ -54,14 +54,16 @@ class FileJob:
     def _earlier(self) -> EarlierFiles:
         return EarlierFiles(self.ledger.folder)
 
-    def cluster(self, index: int, files: list[InputFile], *, may_be_empty: bool = False) -> None:
-        """Take a span from where it stands to its end."""
+    def cluster(
+        self, index: int, files: list[InputFile], whole: Reader | None = None, *, may_be_empty: bool = False
+    ) -> None:
+        """Take a span from where it stands to its end. `whole` may read it from its start."""
         ledger, settings, span = self.ledger, self.settings, self.spans[index]
         windows, resumed = settings.windows, span.reached is not None
         since = span.reached if resumed else span.start
         start, end = (None if window is None else windows.grid.start(window) for window in (since, span.end))
         checkpoint = ledger.checkpoint(span if resumed else self.spans[index - 1] if index else None)
-        reader = Reader(settings, start, end, resumed)
+        reader = whole if whole and not resumed else Reader(settings, start, end, resumed)
         work = self.engine(BatchTask(reader, files, ledger.folder, checkpoint, may_be_empty or resumed))
         ledger.begin(self.name, settings, self.spans)  # only now that the input has proved readable
         self.progress.clustering(work.rows)

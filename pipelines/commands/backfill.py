@@ -23,7 +23,6 @@ from zoneinfo import ZoneInfo
 
 from ...algorithms.base import stable_hash
 from ...common.errors import SihdError, UsageError
-from ...runners.engine import Reader
 from ...runners.terminal import display
 from ...transforms.features.resampling import resampled_rows
 from ...transforms.io.folder import UNDATED, window_of, write_rejects
@@ -247,9 +246,8 @@ class Backfill(FileJob):
         return resampled_rows(blocks, resampling) if resampling else sum(map(len, blocks))
 
     def decoded(self, span: Span) -> Iterator[Block | Rejects]:
-        start, end = map(self.settings.windows.grid.start, span.bounds)
         for file in self._inputs.files(span):
-            yield from Reader(self.settings, start, end)(file)
+            yield from self._inputs.reader(span)(file)
 
     def _redo(self, index: int, *, is_asked: bool) -> None:
         span = self.spans[index]
@@ -257,4 +255,4 @@ class Backfill(FileJob):
             span.reached, span.digest, span.checkpoint = None, None, None
             span.basis, span.fingerprint = self._marks(index)
             span.counts, span.notes, span.undated = {}, [], []
-        self.cluster(index, self._inputs.files(span), may_be_empty=not is_asked)
+        self.cluster(index, self._inputs.files(span), self._inputs.reader(span), may_be_empty=not is_asked)

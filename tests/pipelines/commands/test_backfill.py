@@ -4,9 +4,11 @@ from collections import Counter
 
 import pandas as pd
 import pytest
+from apache_beam.internal import pickler
 from support import FLEET_FLAGS, check_incidents, files, read, run, saved, sihd, small_fleet, troubled_fleet
 
 from sihd.common.errors import FolderBusy
+from sihd.pipelines import range_inputs
 from sihd.pipelines.ledger import Ledger
 from sihd.runners.engine import Reader
 
@@ -185,14 +187,30 @@ def test_silent_sources_expire(rows, tmp_path):
     assert set(Ledger(str(tmp_path / "out")).latest().sources) == {"pump-2", "pump-3"}
 
 
-def test_a_redo_reads_a_shared_input_file_only_for_its_own_ranges(rows, source, thirds, tmp_path, monkeypatch):
-    """One with a record that has no time is every range's."""
+@pytest.mark.parametrize(("room", "later_reads"), [(1 << 30, (1, 1)), (0, (3, 5))])
+def test_later_ranges_read_a_shared_input_once(rows, source, thirds, tmp_path, monkeypatch, room, later_reads):
+    """With no room to keep its rows, each range reads its own files for the check and the redo, and the undated one."""
     call, reads = Reader.__call__, Counter()
-    monkeypatch.setattr(Reader, "__call__", lambda *args: reads.update([args[1].name]) or call(*args))
+
+    def counting(reader, file, counts=None):
+        reads[file.name] += reader.start > pd.Timestamp(at(0)).value // 1000
+        return call(reader, file, counts)
+
+    monkeypatch.setattr(Reader, "__call__", counting)
+    monkeypatch.setattr(range_inputs, "_KEPT_BYTES", room)
     saved(rows[:170], source / "00.parquet")
     saved(rows[:2].assign(at=rows["at"][:2].where(rows.index[:2] < 0)), source / "undated.parquet")
     assert len(backfill(source, thirds, 0, 20).summary["later_redone"]) == 2
-    assert reads["undated.parquet"] - reads["50.parquet"] == 2  # the check and the redo of the second range
+    assert (reads["50.parquet"], reads["undated.parquet"]) == later_reads
     assert [span.counts["rejected"] for span in Ledger(str(thirds)).spans] == [3, 3, 2]
     assert backfill(source, tmp_path / "anew", 0, 60).code == 0
     assert files(thirds) == files(tmp_path / "anew")
+
+
+def test_a_clusters_workers_get_a_plain_reader(source, thirds):
+    ledger = Ledger(str(thirds))
+    inputs = range_inputs.RangeInputs(ledger.settings, ledger.folder)
+    inputs.expect(ledger.spans)
+    file, reader = inputs.files(ledger.spans[1])[0], inputs.reader(ledger.spans[1])
+    sent = pickler.loads(pickler.dumps(reader))
+    assert type(sent) is Reader and sum(map(len, sent(file))) == sum(map(len, reader(file))) == 180
