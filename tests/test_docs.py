@@ -25,7 +25,7 @@ def commands(page):
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
-    source = saved(fleet(sources=3, rows=40, columns=24, incident=True), folder / "fleet.parquet")
+    source = saved(fleet(3, sources=3, rows=40, columns=24, incident=True), folder / "fleet.parquet")
     keys = ["--source_column=device", "--time_column=at", "--id_column=id", "--label_column=mode", "--window=10m"]
     assert sihd("run", "--input", source, "--output", folder / "sihd-demo", *keys).code == 0
     return folder

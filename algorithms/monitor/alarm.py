@@ -33,11 +33,17 @@ class Alarm(Record):
     raised: int = 0  # rows, since they were last counted
 
     def after(
-        self, surprise: np.ndarray, agreement: np.ndarray, held: np.ndarray, learnt: float, sensitivity: float
+        self,
+        surprise: np.ndarray,
+        agreement: np.ndarray,
+        held: np.ndarray,
+        learnt: float,
+        youth: float,
+        sensitivity: float,
     ) -> tuple[Alarm, np.ndarray, np.ndarray]:
         """Then the rows' scores and phases. The last rows of `held` are these, and it is marked in place."""
         scores, phases = np.empty(len(surprise), np.float32), np.empty(len(surprise), np.int8)
-        limits = t.HOLD_LEVEL * (1 + (t.HOLD_YOUTH / learnt) ** 2), sensitivity, 1 / (1 + t.ALERT_YOUTH / learnt)
+        limits = t.HOLD_LEVEL * (1 + (t.HOLD_YOUTH / learnt) ** 2), sensitivity, 1 / youth
         alarm = _follow(tuple(vars(self).values()), surprise, agreement, *limits, held, scores, phases)
         return Alarm(*alarm), scores, phases
 

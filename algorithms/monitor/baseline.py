@@ -30,6 +30,7 @@ class Baseline(Record):
     per_smoothed: np.ndarray  # the inverse of the deviation of the residuals' moving average
     usual_distance: np.ndarray  # [kind]
     distance_spread: np.ndarray  # [kind]
+    youth: float  # from 1 up: by how much its surprises may be overstated, since it has seen little of a slow column
 
     @staticmethod
     def of(usual: Moments, distances: np.ndarray, columns: Columns) -> Baseline:
@@ -62,7 +63,8 @@ class Baseline(Record):
             (smoothed + t.SMOOTHED_FLOOR[0] + t.SMOOTHED_FLOOR[1] / readings[1]) ** -0.5,
             *_usual_distances(distances, max(int(np.count_nonzero(counts)), 1)),
         )
-        return Baseline(*map(frozen, parts))
+        slowness = max(1 - change[0, 0].min(where=counts, initial=1), t.YOUTH[1])
+        return Baseline(*map(frozen, parts), youth=float(1 + t.YOUTH[0] * slowness / usual.rows))
 
     @property
     def doubt(self) -> np.ndarray:

@@ -103,7 +103,9 @@ class UsualHistory(Record):
         if not policy.is_trusting:
             surprise = ((new.distances - baseline.usual_distance) / baseline.distance_spread).max(1)
             sensitivity = policy.sensitivity / min(1 + t.RESTLESS[0] * self.restless / learnt, t.RESTLESS[1])
-            alarm, out.score[:], out.phase[:] = alarm.after(surprise, found.agreement, rows.held, learnt, sensitivity)
+            alarm, out.score[:], out.phase[:] = alarm.after(
+                surprise, found.agreement, rows.held, learnt, baseline.youth, sensitivity
+            )
             out.is_held[:] = rows.held[-len(values) :]
             if len(high := np.flatnonzero((out.score > 0.5) | (out.phase == RAISED))):
                 out.columns[high], out.deviations[high], out.expected[high] = explained(baseline, new, found, high)

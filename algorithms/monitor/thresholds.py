@@ -41,7 +41,7 @@ JUMP = 4.0  # the rise in surprise from one row to the next with which it must h
 
 # Alerts
 ALLOWANCE = 4.5  # the surprise that a row may have without adding to the evidence. It scores about one half
-ALERT_YOUTH = 100.0  # surprise counts half with so few rows learnt
+YOUTH = (100.0, 0.25)  # surprise counts half with so few rows, times the greatest autocorrelation or at least this
 RESTLESS = (8.0, 1.6)  # and is divided by one plus the first times the share of the past in incidents, up to the second
 SETTLED_ROWS = 1000  # that are learnt before incidents count in that share, since a young source meets its modes
 EVIDENCE = 10.0  # that opens an incident
