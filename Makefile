@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-browser test-stores test-stores-flink lint
+.PHONY: demo test test-long test-browser test-stores test-stores-flink lint
 
 demo: .venv/installed
 	$(BIN)/sihd demo
 
 test: .venv/installed
-	$(BIN)/python -m pytest -n auto --dist worksteal
+	$(BIN)/python -m pytest -n auto --dist worksteal -m 'not long'
+
+test-long: .venv/installed
+	$(BIN)/python -m pytest -n auto --dist worksteal -m long
 
 # Needs Chromium on PATH.
 test-browser: .venv/installed

@@ -46,6 +46,7 @@ for pipeline, source in (
 """
 
 
+@pytest.mark.long
 def test_beam_and_blas_are_left_as_they_were():
     done = subprocess.run([sys.executable, "-c", HOST], capture_output=True, text=True)
     assert done.returncode == 0 and "type hint" not in done.stderr, done.stderr

@@ -5,6 +5,7 @@ from operator import itemgetter
 
 import apache_beam as beam
 import pandas as pd
+import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing import test_stream
 from apache_beam.testing.util import assert_that, equal_to
@@ -13,6 +14,8 @@ from support import KEYS, ROOT, read, small_fleet
 
 from sihd.transforms import ClusterStreams
 from sihd.transforms.rows.rejects import LATE
+
+pytestmark = pytest.mark.long
 
 
 def test_the_documented_test_passes():

@@ -302,6 +302,7 @@ def test_a_large_window_has_a_bounded_summary_and_every_row_a_cluster(rng):
     assert large < 1.05 * small
 
 
+@pytest.mark.long
 def test_saved_state_gives_the_same_result_and_does_not_grow(rng):
     shapes, in_memory, resumed, sizes = rng.normal(0, 3, (4, 40)), run_of("sihd"), run_of("sihd"), []
     for _ in range(12):

@@ -131,6 +131,7 @@ def test_one_misspelt_category_does_not_make_a_row_noise(text_columns):
     assert not model.events_
 
 
+@pytest.mark.long
 def test_the_catalogue_stays_bounded_as_sources_come_and_go():
     model, sizes = SIHD(), []
     for window in range(300):

@@ -21,6 +21,8 @@ from sihd.transforms.io.folder import Folder
 from sihd.transforms.io.joined import Pieces
 from sihd.transforms.io.tables import SCHEMAS
 
+pytestmark = pytest.mark.long
+
 # The day ends in Kolkata at 18:30 UTC, after the third of six windows.
 START = pd.Timestamp("2026-01-01T18:00Z")
 FLAGS = [*KEYS, "--window", "10m", "--time_zone", "Asia/Kolkata"]

@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from support import FLEET_FLAGS, files, saved, sihd, small_fleet
 
+pytestmark = pytest.mark.long
+
 # Counts each opening for writing, renaming and deleting under the output folder, and strikes at one of them.
 STRIKE = """
 import errno, itertools, os, signal, sys

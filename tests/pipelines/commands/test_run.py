@@ -73,6 +73,7 @@ def test_duckdb_reads_each_table(output, table):
 
 
 @pytest.mark.parametrize(("pieces", "slice_mb", "spill"), [(1, 64, False), (7, 0.05, False), (5, 0.3, True)])
+@pytest.mark.long
 def test_file_split_row_order_and_slices_do_not_matter(
     readings, output, tmp_path, monkeypatch, pieces, slice_mb, spill
 ):
@@ -187,6 +188,7 @@ def test_assign_replaces_its_own_labels_but_no_clusters(readings, output, tmp_pa
     assert files(tmp_path / "other") == before
 
 
+@pytest.mark.long
 def test_imputed_fills_an_outage_from_the_other_sources_however_the_run_is_sliced(tmp_path):
     truth = np.random.default_rng(0).normal(size=(120, 1)) * [1, 2, 3]  # which neither time nor the row predicts
     at = pd.date_range("2026-01-01", periods=120, freq="1min", tz="UTC").repeat(3)

@@ -40,6 +40,7 @@ def test_a_stored_folder_is_read_and_continued(stored, tmp_path):
 
 
 @formats
+@pytest.mark.long
 def test_every_algorithms_stored_state_is_continued(stored, tmp_path):
     shutil.unpack_archive(stored / "other-algorithms.tar.xz", tmp_path, filter="data")
     outputs = list(tmp_path.iterdir())

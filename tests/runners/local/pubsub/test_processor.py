@@ -48,6 +48,8 @@ from sihd.transforms.rows.grid import SECOND
 from sihd.transforms.settings.job import Settings
 from sihd.transforms.streaming import arrivals
 
+pytestmark = pytest.mark.long
+
 NOW, MINUTE = 1_800_000_000_000_000, 60_000_000
 
 
