@@ -42,9 +42,8 @@ class SourceUnits(Record):
     def __call__(self, values: np.ndarray, width: int) -> np.ndarray:
         """float32, and padded with holes to this width."""
         out = np.empty((len(values), width), np.float32)
-        _scale(
-            read_only(values) if values.dtype == float else frozen(values), *map(read_only, vars(self).values()), out
-        )
+        cells = read_only(values) if values.dtype == float else frozen(values)
+        _scale(cells, read_only(self.origin), read_only(self.unit), out)
         return out
 
 
