@@ -62,9 +62,9 @@ def test_every_chart_is_drawn_and_the_page_fits_a_phone(opened, kind):
     assert page.evaluate("document.documentElement.scrollWidth") == NARROW
 
 
-def test_the_page_answers_its_three_questions_in_order(opened):
+def test_the_page_answers_its_questions_in_order(opened):
     page = opened(folders.demo)
-    questions = ["What are the clusters?", "What changed, and when?", "Can I trust it?"]
+    questions = ["What are the clusters?", "What changed, and when?", "Which sources went wrong?", "Can I trust it?"]
     assert page.locator("h2").all_text_contents() == questions
     charts = [chart.get_attribute("id") for chart in page.locator(".plot").all()]
     assert charts == ["subspaces", "sizes", "lanes", "missing-over-time", "map"]
